@@ -1,0 +1,24 @@
+"""Fast density estimation on large data, with an error bound at every point."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    pass
+
+# Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
+_HOMES: dict[str, str] = {}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastkde' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"fastkde.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

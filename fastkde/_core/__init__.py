@@ -1,0 +1,1 @@
+"""Compiled loops: arrays in, arrays out, and no knowledge of validation."""

@@ -1,0 +1,1 @@
+"""Plain Python between the public classes and the compiled loops."""

@@ -1,0 +1,33 @@
+"""Arrays in the form that compiled loops want."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+
+_CACHE_LINE = 64
+_SMALLEST_ALIGNED = 2048  # below this many elements, aligning costs more than it saves
+
+
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """An uninitialised float64 array in which vector loads do not straddle cache lines."""
+    size = math.prod(shape)
+    if size < _SMALLEST_ALIGNED:
+        return np.empty(shape)
+    memory = np.empty(size + _CACHE_LINE // 8)
+    start = -memory.ctypes.data % _CACHE_LINE // 8
+    return memory[start : start + size].reshape(shape)
+
+
+def for_loops(array: np.ndarray) -> np.ndarray:
+    """`array` as C-contiguous float64, copied only if it is not that already. Never write to it.
+
+    Numba compiles every loop again for a read-only array, so that flag is dropped from the view.
+    """
+    array = np.ascontiguousarray(array, dtype=np.float64)
+    if not array.flags.aligned:
+        return array.copy()
+    if array.flags.writeable:
+        return array
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))

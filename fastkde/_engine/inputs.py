@@ -1,0 +1,266 @@
+"""Turning what users hold into float64 arrays, or into an error that names the cause."""
+
+import decimal
+import math
+import numbers
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._core.scan import VALUES_PER_TASK, check_and_copy
+from fastkde._engine.arrays import for_loops
+from fastkde._engine.slices import map_rows, run, task_count
+
+MAX_DIMENSION = 100_000
+_NOT_REAL = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans", "V": "records"}
+_REAL_OBJECTS = (numbers.Real, decimal.Decimal, np.bool_)
+
+
+class Columns(NamedTuple):
+    """What queries must share with the samples."""
+
+    width: int
+    names: tuple[str, ...] | None = None
+
+    def label(self, axis: int) -> str:
+        return f"column {axis if self.names is None else repr(self.names[axis])}"
+
+
+class Table(NamedTuple):
+    """A user's 2-D array of real numbers, not yet converted, so that it can be read in slices."""
+
+    values: np.ndarray
+    columns: Columns
+    argument: str
+
+    def points(
+        self, start: int = 0, stop: int | None = None, *, copy: bool = False, check: bool = True
+    ) -> np.ndarray:
+        """Some rows as finite float64 for the loops. Only a `copy` may be kept or written to."""
+        rows = self.values[start:stop]
+        points = for_loops(rows)
+        copy = copy and np.may_share_memory(points, rows)
+        if points.size <= VALUES_PER_TASK or not check:
+            if check and not np.isfinite(points).all():
+                raise self.non_finite_error(points, start)
+            return points.copy() if copy else points
+        target = np.empty(points.size if copy else 0)
+        finite = np.empty(task_count(points.size, VALUES_PER_TASK), np.bool_)
+        run(check_and_copy, len(finite), points.reshape(-1), target, finite)
+        if not finite.all():
+            raise self.non_finite_error(points, start)
+        return target.reshape(points.shape) if copy else points
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray], width: int = 0) -> np.ndarray:
+        """Apply `function`, which needs `width` more values a row, to the points in slices."""
+        n_rows, d = self.values.shape
+        return map_rows(lambda start, stop: function(self.points(start, stop)), n_rows, d + width)
+
+    def non_finite_error(self, points: np.ndarray, first_row: int) -> ValueError:
+        row, axis = np.unravel_index(np.argmin(np.isfinite(points)), points.shape)
+        kind = "NaN" if np.isnan(points[row, axis]) else "infinity"
+        place = f"row {first_row + row}, {self.columns.label(int(axis))}"
+        return ValueError(f"{self.argument} contains {kind} at {place}; drop or fill that row.")
+
+
+def read_samples(X: ArrayLike, argument: str = "X", *, allow_empty: bool = False) -> Table:
+    """Check the shape and type of samples."""
+    table = _read_table(X, argument)
+    n, d = shape = table.values.shape
+    if d == 0 or (n == 0 and not allow_empty):
+        lacking = "feature" if d == 0 else "sample"
+        raise ValueError(
+            f"{argument} is empty: it has 0 {lacking}(s) (shape={shape}) "
+            "while a minimum of 1 is required."
+        )
+    if d > MAX_DIMENSION:
+        raise ValueError(
+            f"{argument} has {d:,} columns, and the limit is {MAX_DIMENSION:,}. "
+            "Samples belong in rows: is it transposed?"
+        )
+    return table
+
+
+def read_queries(
+    Q: ArrayLike, columns: Columns, owner: str = "the model", argument: str = "Q"
+) -> Table:
+    """Check queries against the columns of the samples."""
+    table = _read_table(Q, argument)
+    width, names = table.columns
+    if names is not None and columns.names is not None and names != columns.names:
+        raise ValueError(_other_names_message(argument, names, columns.names))
+    if width == columns.width:
+        return table
+    if len(table.values) == 0 and width <= 1:  # a bare [] has no width of its own
+        return Table(np.empty((0, columns.width)), columns, argument)
+    hint = " Reshape your data to (1, d) if it is a single point." if width == 1 else ""
+    # The second sentence is scikit-learn's wording, which its checks and its users look for.
+    raise ValueError(
+        f"{argument} has the wrong width. X has {width} features, "
+        f"but {owner} is expecting {columns.width} features as input.{hint}"
+    )
+
+
+def read_weights(
+    weights: ArrayLike | None, n: int, argument: str = "sample_weight", *, allow_zero: bool = False
+) -> np.ndarray | None:
+    """A private copy of n non-negative weights, which may all be zero only if `allow_zero`."""
+    if weights is None:
+        return None
+    values = real_array(weights, argument)
+    if values.ndim == 0:
+        values = np.full(n, values)
+    if values.shape != (n,):
+        raise ValueError(f"{argument} has shape {values.shape}, but needs one value a row: ({n},).")
+    values = np.array(values, dtype=np.float64)
+    low, high = values.min(initial=np.inf), values.max(initial=0.0)
+    if not (low >= 0 and high < np.inf):
+        row = np.argmin(np.isfinite(values) & (values >= 0))
+        kind = "NaN" if np.isnan(values[row]) else "negative" if values[row] < 0 else "infinity"
+        raise ValueError(f"{argument} is {kind} at row {row}; weights must be finite and >= 0.")
+    if high == 0 and not allow_zero:
+        raise ValueError(f"{argument} is zero in every row; at least one weight must be positive.")
+    return values
+
+
+def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
+    """A positive length for each axis, from one number or d of them."""
+    lengths = np.array(real_array(value, argument), dtype=np.float64)
+    if lengths.shape not in ((), (d,)):
+        raise ValueError(
+            f"{argument} must be a number or one for each of the {d} columns, "
+            f"not an array of shape {lengths.shape}."
+        )
+    if not all(0 < length < math.inf for length in lengths.flat):
+        raise ValueError(f"{argument} must be positive and finite, not {value!r}.")
+    return np.full(d, lengths)
+
+
+def read_count(value: Any, argument: str, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"{argument} must be an integer of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def read_fraction(value: Any, argument: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{argument} must be a number from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def read_choice(value: Any, choices: Collection[str], argument: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        options = ", ".join(map(repr, choices))
+        raise ValueError(f"{argument} must be one of {options}, not {value!r}.")
+    return value
+
+
+def read_generator(random_state: Any) -> np.random.Generator:
+    """A generator from None, a seed, a `Generator` or a `RandomState`, which it advances."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**32, size=4, dtype=np.uint32)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"random_state must be None, a seed or a NumPy generator, not {random_state!r}."
+        ) from error
+
+
+def real_array(data: Any, argument: str) -> np.ndarray:
+    """`data` as an array of real numbers of any shape. A numeric array is not copied."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return data
+    if hasattr(data, "tocsr"):
+        raise TypeError(f"{argument} is sparse, which is not supported; pass {argument}.toarray().")
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        place = _place(np.argwhere(np.ma.getmaskarray(data))[0], None)
+        raise ValueError(f"{argument} has a masked entry{place}; drop or fill that row.")
+    names = _column_names(data)
+    _refuse_dates(data, argument)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{argument} must have rows of equal length: {error}") from error
+    kind = array.dtype.kind
+    if kind in "fiub":
+        return array
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {argument} must hold real numbers.")
+    if kind == "O" or (kind == "U" and isinstance(data, list | tuple)):
+        return _from_objects(np.asarray(data, dtype=object), argument, names)
+    raise ValueError(f"{argument} holds {_NOT_REAL.get(kind, array.dtype)}; it must hold numbers.")
+
+
+def _read_table(data: Any, argument: str) -> Table:
+    values = real_array(data, argument)
+    if values.ndim > 2:
+        raise ValueError(f"{argument} must be 1-D or (rows, columns), not of shape {values.shape}.")
+    if values.ndim < 2:
+        values = values.reshape(-1, 1)
+    return Table(values, Columns(values.shape[1], _column_names(data)), argument)
+
+
+def _column_names(data: Any) -> tuple[str, ...] | None:
+    if not hasattr(data, "columns"):
+        return None
+    names = tuple(getattr(data, "column_names", None) or data.columns)  # Arrow's, or a frame's
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def _refuse_dates(data: Any, argument: str) -> None:
+    """Polars turns a date column into plain numbers when it stands beside numeric ones."""
+    if type(data).__module__.startswith("polars") and hasattr(data, "schema"):
+        for name, dtype in data.schema.items():
+            if dtype.is_temporal():
+                raise ValueError(
+                    f"{argument} holds dates in column {name!r}; it must hold numbers."
+                )
+
+
+def _from_objects(array: np.ndarray, argument: str, names: tuple[str, ...] | None) -> np.ndarray:
+    """Convert mixed columns, without letting NumPy parse text or count a date's ticks."""
+    unreal = {
+        kind
+        for kind in set(map(type, array.flat))
+        if not issubclass(kind, _REAL_OBJECTS) or issubclass(kind, np.timedelta64)
+    }
+    if not unreal:
+        return array.astype(np.float64)
+    index, item = next(entry for entry in np.ndenumerate(array) if type(entry[1]) in unreal)
+    place = _place(index, names)
+    if item is None or item is np.ma.masked or type(item).__name__ == "NAType":
+        raise ValueError(f"{argument} has a missing value (NaN){place}; drop or fill that row.")
+    if isinstance(item, str | bytes):
+        raise ValueError(f"{argument} holds the text {item[:40]!r}{place}; it must hold numbers.")
+    if isinstance(item, complex | np.datetime64) or hasattr(item, "isoformat"):
+        raise ValueError(f"{argument} holds {item!r}{place}; it must hold real numbers.")
+    raise TypeError(
+        f"{argument} holds a {type(item).__name__}{place}; "
+        "the argument must be made of neither strings nor objects, but of real numbers."
+    )
+
+
+def _place(index: Any, names: tuple[str, ...] | None) -> str:
+    if len(index) < 2:
+        return f" at row {index[0]}" if len(index) else ""
+    return f" at row {index[0]}, {Columns(0, names).label(int(index[1]))}"
+
+
+def _other_names_message(argument: str, names: tuple[str, ...], fitted: tuple[str, ...]) -> str:
+    """Say how the columns differ, in the words that scikit-learn uses for it."""
+    lines = [
+        f"{argument} has the columns {list(names)}, but the samples had {list(fitted)}. "
+        "The feature names should match those that were passed during fit."
+    ]
+    for heading, odd in [
+        ("Feature names unseen at fit time:", set(names) - set(fitted)),
+        ("Feature names seen at fit time, yet now missing:", set(fitted) - set(names)),
+    ]:
+        if odd:
+            lines += [heading, *(f"- {name}" for name in sorted(odd))]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    return "\n".join(lines) + "\n"

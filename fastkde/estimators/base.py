@@ -1,0 +1,109 @@
+"""What the estimators share: column checks, pickling, and the densities' common methods."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import NotFittedError
+
+from fastkde._engine.inputs import Columns, Table, read_queries
+from fastkde._engine.pickles import stamp, unstamp
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose fitted state is plain arrays, plus an `_engine` that is derived from them.
+
+    `fit` finishes all that can fail before it sets any attribute, so an error or Ctrl-C leaves the
+    model as it was. The `_engine` is left out of pickles and rebuilt by `_build_engine`.
+    """
+
+    n_features_in_: int
+    _engine: Any
+
+    def _build_engine(self) -> Any:
+        """Derive the `_engine` from the fitted attributes."""
+        return None
+
+    def _remember_columns(self, columns: Columns) -> None:
+        self.n_features_in_ = columns.width
+        if columns.names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    @property
+    def _columns(self) -> Columns:
+        self._require_fitted()
+        names = vars(self).get("feature_names_in_")
+        return Columns(self.n_features_in_, None if names is None else tuple(names))
+
+    def _read_queries(self, Q: ArrayLike, argument: str = "Q") -> Table:
+        return read_queries(Q, self._columns, type(self).__name__, argument)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamp({name: value for name, value in vars(self).items() if name != "_engine"})
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        self.__dict__.update(unstamp(stored))
+        if self.__sklearn_is_fitted__():
+            self._engine = self._build_engine()
+
+
+class Density(DensityMixin, Estimator):
+    """A density estimator. Subclasses give `fit` and `_log_density`."""
+
+    def _log_density(self, points: np.ndarray) -> np.ndarray:
+        """The log-density at checked points, of which there may be none."""
+        raise NotImplementedError
+
+    def score_samples(self, Q: ArrayLike) -> np.ndarray:
+        """Compute the log-density at each query.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d), or (m,) for one variable
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
+        return self._read_queries(Q).map(self._log_density)
+
+    def pdf(self, Q: ArrayLike) -> np.ndarray:
+        """Compute the density at each query.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d), or (m,) for one variable
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            Far in the tails this underflows to 0, and `score_samples` does not.
+        """
+        log_density = self.score_samples(Q)
+        with np.errstate(over="ignore", under="ignore"):
+            return np.exp(log_density, out=log_density)
+
+    def score(self, Q: ArrayLike, y: None = None) -> float:
+        """Compute the total log-density of the queries.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d), or (m,) for one variable
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
+        with np.errstate(over="ignore"):
+            return float(self.score_samples(Q).sum())
