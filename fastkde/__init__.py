@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    pass
+    from fastkde._engine.window import window_count as window_count
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "window_count": "_engine.window",
+}
 __all__ = list(_HOMES)
 
 
