@@ -2,23 +2,32 @@
 
 import numpy as np
 
+from fastkde._core.splits import split_nodes
 from fastkde._core.tree import LEAF, LEAVES_PER_TASK, Tree, enclose_leaves, fill_leaves
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run, task_count
 
 
 def kd_tree(points: np.ndarray) -> Tree:
-    """A tree whose every node is split across its widest axis."""
-    order = np.arange(len(points))
-    pending = [order]
-    while pending:
-        rows = pending.pop()
-        if len(rows) > LEAF:
-            left = 1 << ((len(rows) - 1).bit_length() - 1)
-            part = points[rows]
-            rows[:] = rows[np.argpartition(part[:, np.ptp(part, axis=0).argmax()], left)]
-            pending += [rows[:left], rows[left:]]
-    return tree_in_order(points, order)
+    """A tree whose every node is split across one of its wide axes."""
+    return tree_in_order(points, kd_order(points))
+
+
+def kd_order(points: np.ndarray) -> np.ndarray:
+    """The rows in the order of a KD-tree's leaves. Identical points stay in the order given."""
+    n = len(points)
+    order = np.arange(n)
+    nodes = [(0, 1 << (n - 1).bit_length())] if n > LEAF else []
+    while nodes:
+        parts = np.array(nodes)
+        run(split_nodes, len(nodes), points, order, parts)
+        nodes = [
+            (first, part)
+            for (start, span), part in zip(nodes, parts[:, 1].tolist(), strict=True)
+            if part
+            for first in range(start, min(start + span, n), part)
+        ]
+    return order
 
 
 def tree_in_order(points: np.ndarray, order: np.ndarray) -> Tree:

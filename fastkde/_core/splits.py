@@ -1,0 +1,191 @@
+"""Ordering points so that each node of the implicit tree is a slab of its parent.
+
+A node is a run of `order` with room for `span` points, a power of two. One pass cuts it into up to
+eight slabs along one axis, by a counting sort that keeps the slabs unsorted inside. Only the bins
+that a cut falls in are sorted again. Every pass is stable, so identical points stay in row order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.jit import helper, inline
+from fastkde._core.parallel import parallel
+from fastkde._core.tree import LEAF
+
+POINTS_PER_TASK = 1 << 14  # a node of up to this span is finished by one task
+_MOST_BINS = 2048
+_FEW = 12  # insertion sort is quicker up to here
+_MOST_SLABS = 8
+_MOST_SLABS_ON_A_LINE = 64
+
+
+class _Scratch(NamedTuple):
+    rows: np.ndarray  # a copy of the run being sorted
+    bins: np.ndarray  # the bin of each of those rows
+    counts: np.ndarray  # per bin: how many rows, then which segment they go to
+    cursors: np.ndarray  # per segment: where its next row goes
+    pending: np.ndarray  # runs that still hold a cut
+    axes: np.ndarray  # (3, d): low, high and spread of a node's sample
+
+
+@inline
+def _at(index: int) -> np.uint64:
+    """An index that Numba need not test for being negative."""
+    return np.uint64(index)
+
+
+@helper
+def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) -> float:
+    """Describe each axis from `size` of the rows, and return the largest spread."""
+    stride = len(rows) // size
+    share = 0.25 / size  # a quarter, so that no sum overflows
+    widest = 0.0
+    for axis in range(points.shape[1]):
+        low, high, mean, spread = np.inf, -np.inf, 0.0, 0.0
+        for sweep in range(2):
+            for i in range(size):
+                # Golden-ratio offsets keep the sample from falling in step with gridded data.
+                offset = ((i * 40503 & 0xFFFF) * stride) >> 16
+                value = points[_at(rows[_at(i * stride + offset)]), axis]
+                if sweep == 0:
+                    low = value if value < low else low
+                    high = value if value > high else high
+                    mean += value * share
+                else:
+                    spread += abs(value * 0.25 - mean) * share
+        spread = max(spread, 5e-324) if low < high else 0.0
+        axes[0, axis], axes[1, axis], axes[2, axis] = low, high, spread
+        widest = max(widest, spread)
+    return widest
+
+
+@inline
+def _widest(axes: np.ndarray) -> int:
+    best = 0
+    for axis in range(axes.shape[1]):
+        best = axis if axes[2, axis] > axes[2, best] else best
+    return best
+
+
+@inline
+def _slab_size(axes: np.ndarray, axis: int, span: int) -> int:
+    """Halve `axis` as often as a tree that always halves its widest side would, within a limit."""
+    most = _MOST_SLABS if axes.shape[1] > 1 else _MOST_SLABS_ON_A_LINE
+    slab = cell = span
+    while cell > LEAF and slab * most > span:
+        widest = _widest(axes)
+        axes[2, widest] *= 0.5
+        cell >>= 1
+        slab >>= widest == axis
+    return slab
+
+
+@helper
+def _cut(points: np.ndarray, order: np.ndarray, axis: int, slab: int, scratch: _Scratch) -> None:
+    """Rearrange `order` so that no value along `axis` exceeds one in a later slab."""
+    rows, bins, counts, cursors, pending, axes = scratch
+    low, high = axes[0, axis], axes[1, axis]
+    pending[0], pending[1] = 0, len(order)
+    waiting = 2
+    while waiting:
+        waiting -= 2
+        start, stop = pending[waiting], pending[waiting + 1]
+        size = stop - start
+        if size <= _FEW:
+            for i in range(start + 1, stop):
+                row, place = order[_at(i)], i
+                value = points[_at(row), axis]
+                while place > start and points[_at(order[_at(place - 1)]), axis] > value:
+                    order[_at(place)] = order[_at(place - 1)]
+                    place -= 1
+                order[_at(place)] = row
+            continue
+        if low == high:
+            low, high = np.inf, -np.inf
+            for i in range(start, stop):
+                value = points[_at(order[_at(i)]), axis]
+                low = value if value < low else low
+                high = value if value > high else high
+            if low == high:
+                continue
+
+        n_bins = min(size >> 1, _MOST_BINS)
+        unit = 2.0**600 if high - low < 1e-290 else 0.5  # keeps `scale` finite and positive
+        origin = low * unit
+        scale, last = n_bins / (high * unit - origin), n_bins - 1.0
+        low = high  # the sample's range serves once; later runs measure their own
+        for number in range(n_bins):
+            counts[number] = 0
+        for i in range(size):
+            rows[i] = row = order[_at(start + i)]
+            position = (points[_at(row), axis] * unit - origin) * scale
+            position = position if position > 0.0 else 0.0
+            bins[i] = number = np.int64(position if position < last else last)
+            counts[_at(number)] += 1
+
+        # Bins between two cuts share a segment, and a bin that holds a cut has its own.
+        segment, end, next_cut = 0, start, (start | (slab - 1)) + 1
+        cursors[0] = start
+        for number in range(n_bins):
+            begin = end
+            end += counts[number]
+            counts[number] = segment
+            if end >= next_cut:
+                if end > next_cut:
+                    segment += 1
+                    counts[number], cursors[segment] = segment, begin
+                    pending[waiting], pending[waiting + 1] = begin, end
+                    waiting += 2
+                segment += 1
+                cursors[segment] = end
+                next_cut = (end | (slab - 1)) + 1
+        for i in range(size):
+            target = _at(counts[_at(bins[i])])
+            order[_at(cursors[target])] = rows[i]
+            cursors[target] += 1
+
+
+@parallel
+def split_nodes(task: int, points: np.ndarray, order: np.ndarray, nodes: np.ndarray) -> None:
+    """Split the node (start, span) = `nodes[task]`, and leave there the span of its parts.
+
+    That span is 0 if the parts need no more splitting.
+    """
+    first, whole = nodes[task, 0], nodes[task, 1]
+    size = min(whole, len(order) - first)
+    scratch = _Scratch(
+        np.empty(size, np.int64),
+        np.empty(size, np.uint16),
+        np.empty(_MOST_BINS, np.int64),
+        np.empty(2 * _MOST_SLABS_ON_A_LINE + 2, np.int64),
+        np.empty(2 * _MOST_SLABS_ON_A_LINE + 2, np.int64),
+        np.empty((3, points.shape[1])),
+    )
+    stack = np.empty(4 * _MOST_SLABS_ON_A_LINE, np.int64)
+    stack[0], stack[1] = first, whole
+    waiting = 2
+    nodes[task, 1] = 0
+    while waiting:
+        waiting -= 2
+        start, span = stack[waiting], stack[waiting + 1]
+        rows = order[start : start + span]
+        if len(rows) <= LEAF:
+            continue
+        while span >= 2 * len(rows):
+            span >>= 1
+        sample = min(16 + (len(rows) >> 6), 256)
+        if not (
+            _measure(points, rows, sample, scratch.axes)
+            or _measure(points, rows, len(rows), scratch.axes)
+        ):
+            continue  # the points are identical
+        axis = _widest(scratch.axes)
+        slab = _slab_size(scratch.axes, axis, span)
+        _cut(points, rows, axis, slab, scratch)
+        if whole > POINTS_PER_TASK:
+            nodes[task, 1] = slab
+        elif slab > LEAF:
+            for part in range(start, start + len(rows), slab):
+                stack[waiting], stack[waiting + 1] = part, slab
+                waiting += 2
