@@ -1,0 +1,175 @@
+"""The two loops of a Gaussian model: sums of products, and quadratic forms.
+
+Both read a matrix where it lies, in float32 or float64 and by rows or by columns. A block of rows
+is laid out axis by axis in a scratch array, so that the lanes of a vector hold different rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import config, uint64
+from numba.core.codegen import get_host_cpu_features
+
+from fastkde._core.jit import helper
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import fma, load, max_lanes, maximum, splat, sqrt, store, sum_lanes
+
+# Each tile keeps eight accumulators, which fit in registers only at the hardware's own width.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_LANES = 8 if "+avx512f" in _FEATURES else 4
+_WIDE = 2 * _LANES
+TILE = 4  # axes are padded with zeros to a multiple of this
+BLOCK = 256  # rows
+_PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
+SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
+
+
+class Matrix(NamedTuple):
+    """Entry (i, j) is `values[i * row_step + j * column_step]`."""
+
+    values: np.ndarray
+    rows: int
+    columns: int
+    row_step: int
+    column_step: int
+
+
+@helper
+def _lay_out(
+    matrix: Matrix, start: int, count: int, unit: np.ndarray, shift: np.ndarray, block: np.ndarray
+) -> int:
+    """Put x·unit − shift in `block`, with zeros up to a whole vector. Return that padded count."""
+    values, step = matrix.values, uint64(matrix.row_step)
+    padded = (count + _WIDE - 1) // _WIDE * _WIDE
+    for axis in range(matrix.columns):
+        source = uint64(start * matrix.row_step + axis * matrix.column_step)
+        target, factor, offset = uint64(axis * _PITCH), unit[axis], shift[axis]
+        for i in range(uint64(count)):
+            block[target + i] = values[source + i * step] * factor - offset
+        for i in range(uint64(count), uint64(padded)):
+            block[target + i] = 0.0
+    return padded
+
+
+@helper
+def _aligned_start(memory: np.ndarray) -> int:
+    return (64 - np.int64(memory.ctypes.data) % 64) // 8
+
+
+@helper
+def _add_products(block: np.ndarray, count: int, sums: np.ndarray) -> None:
+    """Add the lower triangle of block·blockᵀ, in tiles of 4 × 2 axes."""
+    for j in range(0, len(sums) - PRODUCTS, TILE):
+        for k in range(0, j + TILE, 2):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0, _LANES)
+            for i in range(0, count, _LANES):
+                a, b = (
+                    load(block, k * _PITCH + i, _LANES),
+                    load(block, (k + 1) * _PITCH + i, _LANES),
+                )
+                x = load(block, j * _PITCH + i, _LANES)
+                a0, b0 = fma(x, a, a0), fma(x, b, b0)
+                x = load(block, (j + 1) * _PITCH + i, _LANES)
+                a1, b1 = fma(x, a, a1), fma(x, b, b1)
+                x = load(block, (j + 2) * _PITCH + i, _LANES)
+                a2, b2 = fma(x, a, a2), fma(x, b, b2)
+                x = load(block, (j + 3) * _PITCH + i, _LANES)
+                a3, b3 = fma(x, a, a3), fma(x, b, b3)
+            row = PRODUCTS + j
+            for a, b in ((a0, b0), (a1, b1), (a2, b2), (a3, b3)):
+                sums[uint64(row), uint64(k)] += sum_lanes(a)
+                sums[uint64(row), uint64(k + 1)] += sum_lanes(b)
+                row += 1
+
+
+@parallel
+def sum_products(
+    task: int,
+    rows_per_task: int,
+    matrix: Matrix,
+    unit: np.ndarray,
+    shift: np.ndarray,
+    weights: np.ndarray,
+    all_sums: np.ndarray,
+) -> None:
+    """With y = x·unit − shift, find Σ w y, Σ w y², max √w |y| and, if there is room, Σ w y yᵀ.
+
+    They are added to `all_sums[task]`. Empty `weights` mean 1.
+    """
+    sums = all_sums[task]
+    roots = sums.shape[1] * _PITCH  # √w follows the axes in the block
+    memory = np.zeros(roots + _PITCH + 8)
+    block = memory[_aligned_start(memory) :]
+    stop = min(matrix.rows, (task + 1) * rows_per_task)
+    for start in range(task * rows_per_task, stop, BLOCK):
+        count = min(BLOCK, stop - start)
+        padded = _lay_out(matrix, start, count, unit, shift, block)
+        if len(weights):
+            for row in range(uint64(count)):
+                block[uint64(roots) + row] = weights[uint64(start) + row]
+            for i in range(0, padded, _WIDE):
+                store(block, roots + i, sqrt(load(block, roots + i, _WIDE)))
+        for axis in range(matrix.columns):
+            total = squares = largest = splat(0.0, _WIDE)
+            for i in range(0, padded, _WIDE):
+                y = load(block, axis * _PITCH + i, _WIDE)
+                if len(weights):
+                    root = load(block, roots + i, _WIDE)
+                    y *= root
+                    store(block, axis * _PITCH + i, y)
+                    total = fma(y, root, total)
+                else:
+                    total += y
+                squares, largest = fma(y, y, squares), maximum(abs(y), largest)
+            sums[SUM, axis] += sum_lanes(total)
+            sums[SQUARES, axis] += sum_lanes(squares)
+            sums[LARGEST, axis] = max(sums[LARGEST, axis], max_lanes(largest))
+        _add_products(block, padded, sums)
+
+
+class QuadraticForm(NamedTuple):
+    """|A (x·unit − shift) + b|², with A lower triangular and padded to whole tiles."""
+
+    unit: np.ndarray
+    shift: np.ndarray
+    A: np.ndarray  # a single row stands for a diagonal matrix
+    b: np.ndarray
+
+
+@parallel
+def quadratic_forms(
+    task: int,
+    rows_per_task: int,
+    matrix: Matrix,
+    form: QuadraticForm,
+    slope: float,
+    intercept: float,
+    out: np.ndarray,
+) -> None:
+    """Set `out` to slope·form(x) + intercept for each row x."""
+    A, b = form.A, form.b
+    results = len(b) * _PITCH  # they follow the axes in the block
+    memory = np.zeros(results + _PITCH + 8)
+    block = memory[_aligned_start(memory) :]
+    stop = min(matrix.rows, (task + 1) * rows_per_task)
+    for start in range(task * rows_per_task, stop, BLOCK):
+        count = min(BLOCK, stop - start)
+        padded = _lay_out(matrix, start, count, form.unit, form.shift, block)
+        for i in range(0, padded, _WIDE):
+            total = splat(0.0, _WIDE)
+            if len(A) == 1:
+                for k in range(uint64(matrix.columns)):
+                    z0 = fma(load(block, np.int64(k) * _PITCH + i, _WIDE), A[0, k], b[k])
+                    total = fma(z0, z0, total)
+            else:
+                for j in range(0, len(b), TILE):
+                    z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
+                    z2, z3 = splat(b[j + 2], _WIDE), splat(b[j + 3], _WIDE)
+                    for k in range(uint64(j + TILE)):
+                        y = load(block, np.int64(k) * _PITCH + i, _WIDE)
+                        z0, z1 = fma(y, A[j, k], z0), fma(y, A[j + 1, k], z1)
+                        z2, z3 = fma(y, A[j + 2, k], z2), fma(y, A[j + 3, k], z3)
+                    total += fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
+            store(block, results + i, fma(total, slope, intercept))
+        for row in range(uint64(count)):
+            out[uint64(start) + row] = block[uint64(results) + row]
