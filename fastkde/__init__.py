@@ -7,9 +7,11 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from fastkde._engine.window import window_count as window_count
+    from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
+    "GaussianDensity": "estimators.gaussian",
     "window_count": "_engine.window",
 }
 __all__ = list(_HOMES)

@@ -53,7 +53,7 @@ def _lay_out(
 
 @helper
 def _aligned_start(memory: np.ndarray) -> int:
-    return (64 - np.int64(memory.ctypes.data) % 64) // 8
+    return int(64 - memory.ctypes.data % uint64(64)) // 8
 
 
 @helper

@@ -88,13 +88,18 @@ def read_queries(
 ) -> Table:
     """Check queries against the columns of the samples."""
     table = _read_table(Q, argument)
-    width, names = table.columns
+    if len(table.values) == 0 and table.columns in ((0, None), (1, None)):  # [] has no width
+        return Table(np.empty((0, columns.width)), columns, argument)
+    check_columns(table.columns, columns, owner, argument)
+    return table
+
+
+def check_columns(found: Columns, columns: Columns, owner: str, argument: str) -> None:
+    width, names = found
     if names is not None and columns.names is not None and names != columns.names:
         raise ValueError(_other_names_message(argument, names, columns.names))
     if width == columns.width:
-        return table
-    if len(table.values) == 0 and width <= 1:  # a bare [] has no width of its own
-        return Table(np.empty((0, columns.width)), columns, argument)
+        return
     hint = " Reshape your data to (1, d) if it is a single point." if width == 1 else ""
     # The second sentence is scikit-learn's wording, which its checks and its users look for.
     raise ValueError(
@@ -123,6 +128,11 @@ def read_weights(
     if high == 0 and not allow_zero:
         raise ValueError(f"{argument} is zero in every row; at least one weight must be positive.")
     return values
+
+
+def check_total_weight(total: float) -> None:
+    if total == math.inf:
+        raise ValueError("sample_weight adds up to more than a float can hold; scale it down.")
 
 
 def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
@@ -195,6 +205,8 @@ def real_array(data: Any, argument: str) -> np.ndarray:
 
 
 def _read_table(data: Any, argument: str) -> Table:
+    if isinstance(data, Table):  # one estimator handing rows to another, column names included
+        return data
     values = real_array(data, argument)
     if values.ndim > 2:
         raise ValueError(f"{argument} must be 1-D or (rows, columns), not of shape {values.shape}.")

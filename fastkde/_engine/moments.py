@@ -12,12 +12,11 @@ import numpy as np
 
 from fastkde._core.moments import BLOCK, LARGEST, PRODUCTS, SQUARES, SUM, TILE, Matrix, sum_products
 from fastkde._engine.inputs import Columns, Table
-from fastkde._engine.slices import Progress, run, task_count
+from fastkde._engine.slices import for_slices, run, task_count
 
 _SMALLEST_COMPILED = 1 << 13  # values
 _WIDEST_COMPILED = 256  # beyond this many columns BLAS is faster at the products
 _VALUES_PER_TASK = 1 << 16
-_VALUES_PER_SLICE = 1 << 22
 _SHIFT_SAMPLE = 15  # rows
 _EPSILON = float(np.finfo(np.float64).eps)
 _CORRELATION_NOISE = 256 * _EPSILON  # for each column; it allows for a long stream of merges
@@ -44,25 +43,20 @@ def moments_of(
     """
     if not isinstance(samples, Table):
         samples = Table(samples, Columns(samples.shape[1]), "X")
-    n, d = samples.values.shape
     weight_unit = 1.0
     if weights is not None:
         weight_unit = math.ldexp(0.5, math.frexp(weights.max(initial=0.0))[1])
         weights = weights / weight_unit
-    step = max(BLOCK, _VALUES_PER_SLICE // d)
-    if n <= step:
-        total = _of_slice(samples, weights, 0, n, diagonal)
-    else:
-        total = no_moments(d, diagonal)
-        with Progress(task_count(n, step)) as progress:
-            for number, start in enumerate(range(0, n, step)):
-                progress.reach(number)
-                total = merge(total, _of_slice(samples, weights, start, start + step, diagonal))
+    total: Moments | None = None
+
+    def add(start: int, stop: int) -> None:
+        nonlocal total
+        part = _of_slice(samples, weights, start, stop, diagonal)
+        total = part if total is None else merge(total, part)
+
+    for_slices(add, *samples.values.shape)
+    assert total is not None
     return total if weights is None else total._replace(weight=total.weight * weight_unit)
-
-
-def no_moments(d: int, diagonal: bool) -> Moments:
-    return Moments(0.0, np.zeros(d), np.zeros(d), np.zeros(d), None if diagonal else np.eye(d))
 
 
 def merge(a: Moments, b: Moments) -> Moments:
@@ -186,7 +180,7 @@ def _in_two_passes(points: np.ndarray, weights: np.ndarray | None, diagonal: boo
         points, weights = points[weights > 0], weights[weights > 0]
     n, d = points.shape
     if n == 0:
-        return no_moments(d, diagonal)
+        return Moments(0.0, np.zeros(d), np.zeros(d), np.zeros(d), None if diagonal else np.eye(d))
     axes = np.array(points.T, order="C" if d < 16 else "K")  # NumPy is slow along short rows
     unit = unit_for(np.maximum(axes.max(axis=1), -axes.min(axis=1)))
     axes *= unit[:, None]

@@ -36,18 +36,33 @@ def run(loop: parallel, n_tasks: int, *args: Any) -> None:
             done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, address, done, n_tasks, args)
 
 
-def map_rows(function: Callable[[int, int], np.ndarray], n_rows: int, width: int) -> np.ndarray:
-    """Join `function(start, stop)` over slices of rows, each small enough to copy and work on."""
+def for_slices(function: Callable[[int, int], None], n_rows: int, width: int) -> None:
+    """Call `function(start, stop)` on slices of rows, each small enough to copy and work on."""
     step = max(1, _VALUES_PER_SLICE // width)
     if n_rows <= step:
-        return function(0, n_rows)
+        function(0, n_rows)
+        return
     with Progress(task_count(n_rows, step)) as progress:
         for number, start in enumerate(range(0, n_rows, step)):
             progress.reach(number)
-            part = function(start, min(start + step, n_rows))
-            if start == 0:
-                result = np.empty((n_rows, *part.shape[1:]), part.dtype)
-            result[start : start + step] = part
+            function(start, min(start + step, n_rows))
+
+
+def map_rows(function: Callable[[int, int], np.ndarray], n_rows: int, width: int) -> np.ndarray:
+    """Join the results of `function(start, stop)` over those slices."""
+    result: Any = None
+
+    def fill(start: int, stop: int) -> None:
+        nonlocal result
+        part = function(start, stop)
+        if stop - start == n_rows:
+            result = part
+            return
+        if start == 0:
+            result = np.empty((n_rows, *part.shape[1:]), part.dtype)
+        result[start:stop] = part
+
+    for_slices(fill, n_rows, width)
     return result
 
 

@@ -1,0 +1,219 @@
+"""The maximum-likelihood Gaussian."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._engine.inputs import (
+    Columns,
+    check_columns,
+    check_total_weight,
+    read_choice,
+    read_count,
+    read_fraction,
+    read_generator,
+    read_samples,
+    read_weights,
+)
+from fastkde._engine.moments import Moments, merge, moments_of
+from fastkde._engine.normal import Normal, Settings
+from fastkde.estimators.base import Density
+
+MAX_FULL_DIMENSION = 10_000  # one matrix of this width takes 800 MB
+
+
+class GaussianDensity(Density):
+    """A normal density, fitted by maximum likelihood in one pass over the samples.
+
+    Fitting never fails for a singular covariance, since more rows may mend it. Asking for a
+    density, a distance or a sample then raises `numpy.linalg.LinAlgError` and names the columns.
+
+    Parameters
+    ----------
+    covariance_type : {"full", "diag", "spherical"}, default="full"
+        Any covariance, independent columns, or independent columns with one shared variance.
+    ddof : int, default=0
+        The covariance divides by n − ddof. 0 is the maximum-likelihood estimate.
+    shrinkage : float from 0 to 1, default=0.0
+        Correlations are multiplied by 1 − shrinkage and variances stay, so units do not matter. A
+        constant column gets `shrinkage` times the mean variance of the columns that vary.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (d,)
+    covariance_ : ndarray of shape (d, d)
+        It has this shape for every `covariance_type`.
+    n_samples_seen_ : int or float
+        The number of rows, or their total weight.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (d,)
+        Set only if `X` has column names.
+
+    Examples
+    --------
+    >>> GaussianDensity().fit([1, 2]).partial_fit([3, 6]).mean_
+    array([3.])
+    """
+
+    _engine: Normal
+
+    def __init__(
+        self, *, covariance_type: str = "full", ddof: int = 0, shrinkage: float = 0.0
+    ) -> None:
+        self.covariance_type = covariance_type
+        self.ddof = ddof
+        self.shrinkage = shrinkage
+
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to these samples alone. A memory-mapped array is streamed and never copied whole.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n,) for one variable
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            Frequencies: a weight of 3 is the same as three copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        table = read_samples(X)
+        weights = read_weights(sample_weight, len(table.values))
+        diagonal = self._needs_only_variances(table.columns)
+        return self._become(moments_of(table, weights, diagonal=diagonal), table.columns)
+
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add samples to those already seen.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n,) for one variable
+            It may have no rows.
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            Frequencies, which may all be zero.
+
+        Returns
+        -------
+        self
+        """
+        fitted = self.__sklearn_is_fitted__()
+        table = self._read_queries(X, "X") if fitted else read_samples(X, allow_empty=True)
+        weights = read_weights(sample_weight, len(table.values), allow_zero=True)
+        diagonal = self._needs_only_variances(table.columns)
+        return self._add(moments_of(table, weights, diagonal=diagonal), table.columns)
+
+    def merge(self, other: "GaussianDensity") -> Self:
+        """Add the samples that another model has seen. That model is left as it is.
+
+        Parameters
+        ----------
+        other : GaussianDensity
+            Either model may be unfitted. The result has this model's parameters.
+
+        Returns
+        -------
+        self
+        """
+        if not isinstance(other, GaussianDensity):
+            raise TypeError(f"other must be a GaussianDensity, not {type(other).__name__}.")
+        if not other.__sklearn_is_fitted__():
+            return self
+        if self.__sklearn_is_fitted__():
+            check_columns(other._columns, self._columns, type(self).__name__, "other")
+        return self._add(other._engine.moments, other._columns)
+
+    @property
+    def covariance_(self) -> np.ndarray:
+        self._require_fitted()
+        return self._engine.covariance()
+
+    def score_samples(self, Q: ArrayLike) -> np.ndarray:
+        """Compute the log-density at each query.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d), or (m,) for one variable
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
+        queries = self._read_queries(Q)
+        return self._engine.log_density(queries)
+
+    def mahalanobis(self, Q: ArrayLike) -> np.ndarray:
+        """Compute the squared Mahalanobis distance of each query from the mean.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d), or (m,) for one variable
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
+        queries = self._read_queries(Q)
+        return self._engine.mahalanobis(queries)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw points from the density.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, d)
+        """
+        self._require_fitted()
+        n = read_count(n_samples, "n_samples", minimum=0)
+        return self._engine.sample(n, read_generator(random_state))
+
+    def _read_settings(self) -> Settings:
+        return Settings(
+            read_choice(self.covariance_type, ("full", "diag", "spherical"), "covariance_type"),
+            read_count(self.ddof, "ddof", minimum=0),
+            read_fraction(self.shrinkage, "shrinkage"),
+        )
+
+    def _needs_only_variances(self, columns: Columns) -> bool:
+        diagonal = self._read_settings().covariance_type != "full"
+        if not diagonal and columns.width > MAX_FULL_DIMENSION:
+            raise ValueError(
+                f"X has {columns.width:,} columns, and the limit for a full covariance is "
+                f"{MAX_FULL_DIMENSION:,}; use covariance_type='diag'."
+            )
+        return diagonal
+
+    def _add(self, moments: Moments, columns: Columns) -> Self:
+        if self.__sklearn_is_fitted__():
+            check_total_weight(self._engine.moments.weight + moments.weight)
+            return self._become(merge(self._engine.moments, moments), self._columns)
+        return self._become(moments, columns) if moments.weight > 0 else self
+
+    def _become(self, moments: Moments, columns: Columns) -> Self:
+        settings, weight = self._read_settings(), moments.weight
+        check_total_weight(weight)
+        if settings.covariance_type != "full":
+            moments = moments._replace(correlation=None)
+        elif moments.correlation is None:
+            raise ValueError(
+                "covariance_type='full' needs correlations, which were not kept for the samples "
+                "seen under 'diag' or 'spherical'; fit those again."
+            )
+        self.mean_ = moments.mean.copy()
+        self.n_samples_seen_ = int(weight) if weight.is_integer() and weight < 2**63 else weight
+        self._moments, self._settings = moments._asdict(), settings._asdict()
+        self._remember_columns(columns)
+        self._engine = self._build_engine()
+        return self
+
+    def _build_engine(self) -> Normal:
+        return Normal(Moments(**self._moments), Settings(**self._settings), self._columns)
