@@ -8,10 +8,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from fastkde._engine.window import window_count as window_count
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
+    from fastkde.estimators.kde import KDE as KDE
+    from fastkde.one_call import kde as kde
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
     "GaussianDensity": "estimators.gaussian",
+    "KDE": "estimators.kde",
+    "kde": "one_call",
     "window_count": "_engine.window",
 }
 __all__ = list(_HOMES)

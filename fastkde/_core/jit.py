@@ -28,8 +28,9 @@ _CORE_IMPORT = re.compile(r"^from fastkde\._core\.(\w+) import", re.MULTILINE)
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial entry point on first use, and keep it on disk if any folder is writable."""
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    with contextlib.suppress(RuntimeError):  # Numba's word for "no writable cache folder"
-        dispatcher._cache = _DiskCache(function)
+    if function.__closure__ is None:  # a closure would write a new file in every process
+        with contextlib.suppress(RuntimeError):  # Numba's word for "no writable cache folder"
+            dispatcher._cache = _DiskCache(function)
     return dispatcher
 
 

@@ -1,0 +1,357 @@
+"""Kernel sums pair by pair, over all the samples or over those that pruning leaves.
+
+A block of `LEAF` queries walks the tree together, one query to a lane. At the bottom, each query
+that still needs a node meets its samples `LEAF` at a time. With no pruning that is the direct sum.
+
+A query's sum is kept as `sums · 2^-shifts`, and its shift follows the largest term, so the sum
+neither underflows nor overflows however far out the query is. Compact kernels need no shift.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.elementary import exp2, log2_below, rough_exp2
+from fastkde._core.jit import compiled, helper, inline
+from fastkde._core.kernels import (
+    EPANECHNIKOV,
+    TOPHAT,
+    Profile,
+    compact_kernel,
+    log2_kernel,
+    squared_distance,
+)
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import (
+    Vector,
+    bits,
+    fma,
+    lane_numbers,
+    load,
+    lowest_bit,
+    max_lanes,
+    maximum,
+    minimum,
+    splat,
+    store,
+    sum_lanes,
+    where,
+)
+from fastkde._core.tree import LEAF, Tree, extend_distance
+
+ONE_SIDED = -1
+_SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
+_SMALLEST_SUM = 2.0**-_SHIFT_SLACK
+_WORTH_A_DETOUR = 8.0  # log₂ of the gain in its sum for which a query leaves its block's order
+_STACK = 128  # two pending nodes for each level
+
+
+class Sources(NamedTuple):
+    tree: Tree
+    masses: (
+        np.ndarray
+    )  # in tree order: weights, as log₂ for an unbounded kernel; or one leaf of them
+    # For each node, log₂ of its weight over its share of the error, and in the unused place 0, log₂
+    # of the mean weight. Empty for a direct sum.
+    levels: np.ndarray
+    moments: np.ndarray  # (n_nodes, d + 2): see `_add_whole_node`; empty if the kernel has no use
+    run: int  # the most leaves that a query meets in one go, which then stay in cache
+    compact_size: float  # a node with a smaller squared diagonal is not worth splitting
+
+
+class Targets(NamedTuple):
+    points: np.ndarray  # (m, d)
+    order: np.ndarray  # (m,): the rows of `points`, neighbours together
+    own: np.ndarray  # like a row of `sums`: where in the tree a sample to skip is; or empty
+    sums: np.ndarray  # (roots, m padded to whole blocks), in that order
+    shifts: np.ndarray  # likewise. For a compact kernel, a plain factor on every term
+    floors: np.ndarray  # for each node, log₂ of a lower bound on its samples' sums; symmetric only
+
+
+@inline
+def _log2_bound(profile: Profile, tree: Tree, node: int, block: np.ndarray) -> Vector:
+    """For each query, log₂ of the most that the kernel can be in the node's box."""
+    distance = splat(0.0, LEAF)
+    for axis in range(len(block)):
+        q = load(block, axis * LEAF, LEAF)
+        gap = maximum(maximum(tree.low[node, axis] - q, q - tree.high[node, axis]), 0.0)
+        distance = extend_distance(profile.metric, distance, gap)
+    return log2_kernel(profile, squared_distance(profile, distance))
+
+
+@inline
+def _sum_leaves(
+    profile: Profile,
+    sources: Sources,
+    first: int,
+    stop: int,
+    block: np.ndarray,
+    lane: int,
+    shift: float,
+    own: int,
+    mirror: np.ndarray,
+) -> tuple[float, Vector]:
+    """One query's shifted sum over some leaves, and the largest unshifted log₂ term in each lane.
+
+    With a `mirror`, each term is added to that sample's sum too, and only later samples count.
+    """
+    leaves, masses = sources.tree.leaves, sources.masses
+    d = len(block)
+    stride = LEAF if len(masses) > LEAF else 0
+    compact = profile.shape >= TOPHAT
+    total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
+    for leaf in range(first, stop):
+        distance = splat(0.0, LEAF)
+        for axis in range(d):
+            gap = (
+                load(leaves, (leaf * d + axis) * LEAF, LEAF)
+                - block[np.uint64(axis), np.uint64(lane)]
+            )
+            distance = extend_distance(profile.metric, distance, gap)
+        if leaf == own // LEAF:
+            ahead = lane_numbers(LEAF) - own % LEAF
+            distance = where(ahead <= 0 if len(mirror) else ahead == 0, np.inf, distance)
+        squared = squared_distance(profile, distance)
+        mass = load(masses, leaf * stride, LEAF)
+        if compact:
+            terms = compact_kernel(profile, squared) * (mass * shift)
+        else:
+            power = log2_kernel(profile, squared) + mass
+            peak = maximum(peak, power)
+            terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
+        total += terms
+        if len(mirror):
+            place = leaf * LEAF & (len(mirror) - 1)
+            store(mirror, place, load(mirror, place, LEAF) + terms)
+    return sum_lanes(total), peak
+
+
+@helper
+def _add_leaves(
+    profile: Profile,
+    sources: Sources,
+    targets: Targets,
+    first: int,
+    stop: int,
+    block: np.ndarray,
+    start: int,
+    row: int,
+    lanes: int,
+    mirror: np.ndarray,
+) -> None:
+    """Add some leaves to the sums of the queries `start + lane`, for each bit in `lanes`."""
+    sums, shifts = targets.sums[row], targets.shifts[row]
+    symmetric = len(mirror) > 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        query = start + lane
+        own = query if symmetric else targets.own[query] if len(targets.own) else -1
+        shift = shifts[query]
+        total, peak = _sum_leaves(profile, sources, first, stop, block, lane, shift, own, mirror)
+        if not symmetric and profile.shape < TOPHAT:
+            if bits(peak > _SHIFT_SLACK - shift) or sums[query] + total < _SMALLEST_SUM:
+                top = max_lanes(peak)
+                if top > -np.inf:
+                    if sums[query] > 0:
+                        sums[query] *= 2.0 ** (-top - shift)
+                    shifts[query] = -top
+                    continue  # the same query again
+                total = 0.0
+        sums[query] += total
+        lanes &= lanes - 1
+
+
+# Inside the support, Σ w = W for the tophat, and for the Epanechnikov kernel
+#     Σ w (R² − |q − x|²) = W (R² − |q − c|²) − S,
+# where c is the node's centre of mass and S = Σ w |x − c|². A row of `moments` is (W, S, c − low):
+# measured from the box's corner, c keeps its digits in data with a large offset.
+@helper
+def _add_whole_node(
+    profile: Profile, sources: Sources, node: int, block: np.ndarray, sums: np.ndarray, lanes: int
+) -> int:
+    """Add a node to those of the queries whose support holds all of it, and return the others."""
+    tree, moments = sources.tree, sources.moments
+    farthest, to_centre = splat(0.0, LEAF), splat(0.0, LEAF)
+    for axis in range(len(block)):
+        q = load(block, axis * LEAF, LEAF)
+        above = q - tree.low[node, axis]
+        gap = maximum(above, tree.high[node, axis] - q)
+        farthest = extend_distance(profile.metric, farthest, gap)
+        gap = above - moments[node, 2 + axis]
+        to_centre = fma(gap, gap, to_centre)
+    wanted = (splat(lanes, LEAF) >> lane_numbers(LEAF)) & 1 == 1
+    inside = wanted & (squared_distance(profile, farthest) < profile.edge)
+    total = splat(moments[node, 0], LEAF)
+    if profile.shape == EPANECHNIKOV:
+        total = maximum(total * (profile.edge - to_centre) - moments[node, 1], 0.0) / profile.edge
+    store(sums, 0, load(sums, 0, LEAF) + where(inside, total, 0.0))
+    return lanes & ~bits(inside)
+
+
+@inline
+def _is_terminal(sources: Sources, node: int, n_leaves: int) -> bool:
+    if n_leaves == 1 or n_leaves > sources.run:
+        return n_leaves == 1
+    size = 0.0
+    for axis in range(sources.tree.low.shape[1]):
+        side = sources.tree.high[node, axis] - sources.tree.low[node, axis]
+        size += side * side
+    return size <= sources.compact_size
+
+
+@inline
+def _boxes_matter(profile: Profile, sources: Sources, floors: np.ndarray, a: int, b: int) -> bool:
+    """Whether any sample under node a can matter to any under node b, or the reverse."""
+    low, high = sources.tree.low, sources.tree.high
+    distance = splat(0.0, LEAF)
+    for axis in range(low.shape[1]):
+        gap = max(low[a, axis] - high[b, axis], low[b, axis] - high[a, axis], 0.0)
+        distance = extend_distance(profile.metric, distance, splat(gap, LEAF))
+    bound = log2_kernel(profile, squared_distance(profile, distance)) + sources.levels[1]
+    return bits(bound > min(floors[a], floors[b]) + profile.log2_tolerance) != 0
+
+
+# A query drops a node when  K_max · W_node ≤ tolerance · (its sum so far) · share(node).  Shares of
+# disjoint nodes add up to 1 at most, so all that is dropped is within the tolerance of the sum.
+#
+# Tasks are (group of query blocks, root) pairs, where the roots are the nodes `n_roots + i`. In a
+# symmetric sum the queries are the samples, group i is root i, and `pairing` names one round of a
+# tournament: i meets i XOR pairing. No two tasks of a round then write to the same sums.
+@parallel
+def sum_pairs(
+    task: int,
+    profile: Profile,
+    sources: Sources,
+    targets: Targets,
+    n_roots: int,
+    blocks_per_group: int,
+    pairing: int,
+) -> None:
+    tree, levels, floors = sources.tree, sources.levels, targets.floors
+    n_leaves, d, _ = tree.leaves.shape
+    first_leaf = len(tree.low) // 2
+    prune, symmetric = len(levels) > 0, pairing != ONE_SIDED
+    if symmetric:
+        group, root, row = task, task ^ pairing, 0
+        if root < group or root * blocks_per_group >= n_leaves:
+            return
+        if prune and not _boxes_matter(profile, sources, floors, n_roots + group, n_roots + root):
+            return
+    else:
+        group, root = divmod(task, len(targets.sums))
+        row = root
+
+    scratch = np.empty((d + _STACK, LEAF))
+    block, bounds = scratch[:d], scratch[d:]
+    stack = np.empty((_STACK, 3), np.int64)  # node, its width in leaves, the lanes that want it
+    m = len(targets.order)
+    group_size = blocks_per_group * LEAF
+    # What the root's samples receive is gathered apart, which keeps rounding small in long sums.
+    mirror = np.empty(group_size if symmetric else 0)
+    for i in range(len(mirror)):
+        mirror[i] = 0.0
+    for start in range(group * group_size, min((group + 1) * group_size, m), LEAF):
+        filled = min(LEAF, m - start)
+        for lane in range(LEAF):
+            source = targets.order[start + min(lane, filled - 1)]
+            for axis in range(d):
+                block[axis, lane] = targets.points[source, axis]
+        sums, shifts = targets.sums[row, start:], targets.shifts[row, start:]
+        stack[0, 0], stack[0, 1] = n_roots + root, first_leaf // n_roots
+        stack[0, 2] = (1 << filled) - 1
+        store(bounds, 0, splat(0.0, LEAF))
+        top = 1
+        while top:
+            top -= 1
+            node, width, lanes = stack[top, 0], stack[top, 1], stack[top, 2]
+            first = node * width - first_leaf
+            stop = min(first + width, n_leaves)
+            if symmetric:
+                first = max(first, start // LEAF)
+            if first >= stop:
+                continue
+
+            reached = splat(0.0, LEAF)  # log₂ of a lower bound on each query's sum
+            if prune:
+                if profile.shape < TOPHAT:
+                    so_far = load(sums, 0, LEAF)
+                    reached = where(so_far > 0.0, log2_below(so_far), -np.inf)
+                    reached -= load(shifts, 0, LEAF)
+                # Rounding must not hide a tolerance that is small beside a huge logarithm.
+                negligible = fma(abs(reached), -1e-15, reached + profile.log2_tolerance)
+                if symmetric:
+                    negligible = minimum(negligible, floors[node] + profile.log2_tolerance)
+                lanes &= bits(load(bounds, top * LEAF, LEAF) + levels[node] > negligible)
+                if lanes and len(sources.moments):
+                    hosts = 0  # a query must open the nodes that hold the sample it skips
+                    if len(targets.own):
+                        own = load(targets.own, start, LEAF)
+                        hosts = lanes & bits((own >= first * LEAF) & (own < stop * LEAF))
+                    lanes = hosts | _add_whole_node(
+                        profile, sources, node, block, sums, lanes & ~hosts
+                    )
+                if not lanes:
+                    continue
+            if _is_terminal(sources, node, width):
+                _add_leaves(
+                    profile, sources, targets, first, stop, block, start, row, lanes, mirror
+                )
+                continue
+
+            # The child that most queries prefer goes first, since larger sums prune more. A query
+            # that would gain much from the other child visits that one before both.
+            near, far, detour = 2 * node, 2 * node + 1, 0
+            if prune:
+                for child in range(2):
+                    bound = _log2_bound(profile, tree, near + child, block)
+                    store(bounds, (top + 1 - child) * LEAF, bound)
+                to_far, to_near = (
+                    load(bounds, top * LEAF, LEAF),
+                    load(bounds, (top + 1) * LEAF, LEAF),
+                )
+                if sum_lanes(where(to_far > to_near, splat(1.0, LEAF), 0.0)) > sum_lanes(
+                    where(to_far < to_near, splat(1.0, LEAF), 0.0)
+                ):
+                    near, far, to_near, to_far = far, near, to_far, to_near
+                    store(bounds, top * LEAF, to_far)
+                    store(bounds, (top + 1) * LEAF, to_near)
+                store(bounds, (top + 2) * LEAF, to_far)
+                if not symmetric:
+                    gain = to_far + levels[0] - reached
+                    detour = lanes & bits((to_far > to_near) & (gain > _WORTH_A_DETOUR))
+            for child, wanting in ((far, lanes & ~detour), (near, lanes), (far, detour)):
+                stack[top, 0], stack[top, 1], stack[top, 2] = child, width // 2, wanting
+                top += 1
+            top -= detour == 0
+    for i in range(min(len(mirror), m - root * group_size)):
+        targets.sums[0, root * group_size + i] += mirror[i]
+
+
+@compiled
+def measure_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> None:
+    """Fill the `moments` of `_add_whole_node`, which start as zeros, from the leaves up."""
+    n_leaves, d, _ = tree.leaves.shape
+    first_leaf = len(tree.low) // 2
+    stride = LEAF if len(weights) > LEAF else 0
+    for leaf in range(n_leaves):
+        node = first_leaf + leaf
+        filled = lane_numbers(LEAF) < len(tree.order) - leaf * LEAF
+        w = where(filled, load(weights, leaf * stride, LEAF), 0.0)
+        moments[node, 0] = total = sum_lanes(w)
+        for axis in range(d):
+            x = load(tree.leaves, (leaf * d + axis) * LEAF, LEAF) - tree.low[node, axis]
+            x = where(filled, x, 0.0)
+            moments[node, 2 + axis] = centre = sum_lanes(w * x) / total
+            moments[node, 1] += sum_lanes(w * (x - centre) * (x - centre))
+    for node in range(first_leaf - 1, 0, -1):
+        left, right = 2 * node, 2 * node + 1
+        moments[node, 0] = total = moments[left, 0] + moments[right, 0]
+        moments[node, 1] = moments[left, 1] + moments[right, 1]
+        for axis in range(d):
+            a = moments[left, 2 + axis] + (tree.low[left, axis] - tree.low[node, axis])
+            b = moments[right, 2 + axis] + (tree.low[right, axis] - tree.low[node, axis])
+            moments[node, 2 + axis] = a
+            if moments[right, 0] > 0:
+                share_a, share_b = moments[left, 0] / total, moments[right, 0] / total
+                moments[node, 2 + axis] = share_a * a + share_b * b
+                moments[node, 1] += moments[left, 0] * share_b * (b - a) * (b - a)

@@ -1,0 +1,214 @@
+"""The cost model behind `algorithm="auto"`, and every constant that tunes the kernel sums.
+
+Times are nanoseconds on two cores with 512-bit vectors; only their ratios matter. They steer speed
+and never accuracy. No choice depends on the thread count or a clock, so results are repeatable.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
+from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF
+
+HIGHEST_TRANSFORM_DIMENSION = 3
+# The distances, in bandwidths, within which successive transforms are accurate. The first serves
+# the bulk. The others are made only for many queries far from many samples.
+TRANSFORM_REACHES = (4.6, 13.0, 28.0)
+FEWEST_QUERIES_FOR_A_TILE = 2
+FEWEST_ROWS_TO_MERGE = 1024
+FEWEST_PAIRS_TO_MERGE = 1 << 22
+TRIVIAL = 3e4  # no method is much faster than a direct sum this short
+CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
+
+_PROBE_QUERIES, _PROBE_SAMPLES = 32, 1024
+_TIE_SAMPLE = 2048
+_PRODUCTS_PER_TASK = (1 << 18, 1 << 27)  # least and most, in pairs times columns
+_TASKS_FOR_BALANCE = 64
+
+
+class Cost(NamedTuple):
+    setup: float  # paid once by a fitted model
+    call: float
+
+
+class Job(NamedTuple):
+    """A sum of n samples at m queries in d dimensions."""
+
+    profile: Profile
+    n: int
+    m: int
+    d: int
+    at_samples: bool = False
+
+    @property
+    def pair(self) -> float:
+        """The cost of one term."""
+        profile = self.profile
+        kernel = 0.06 if profile.shape >= TOPHAT else 0.10 if profile.rough else 0.13
+        kernel += 0.1 * (profile.shape == EXPONENTIAL) + 0.1 * profile.on_sphere
+        return kernel + 0.011 * self.d
+
+    def direct(self) -> Cost:
+        pairs = self.n * self.m * (0.6 if self.at_samples else 1.0)
+        return Cost(self.n * (1 + 1.5 * self.d), pairs * self.pair + self.m * 10)
+
+    def tree(self, share: float) -> Cost:
+        """`share` is the part of the samples that matter to a typical query."""
+        # Boxes are looser than the ball that matters, the more so in many dimensions.
+        visited = self.n * share ** (1 / (1 + self.d / 12))
+        if self.profile.shape == TOPHAT:
+            visited = min(visited, 30 * visited ** (1 - 1 / self.d))
+        pairs = self.m * visited * (0.6 if self.at_samples else 1.0)
+        ordering = 0 if self.at_samples else kd_build(self.m, self.d)
+        walk = self.m * (40 + 25 * self.d)
+        return Cost(kd_build(self.n, self.d), ordering + walk + 1.2 * pairs * self.pair + 5e3)
+
+    def transform(self, order: int, side: int, tiles: float) -> Cost:
+        """`tiles` is how many tiles hold the samples."""
+        point = 6 + 0.012 * order**self.d * (16 if self.d < 3 else 10)
+        setup = 2e5 * self.d + self.n * (6 + point) + tiles * tile_cost(self.d, side)
+        return Cost(setup, self.m * point + 5e3)
+
+
+def kd_build(n: int, d: int) -> float:
+    return 1e4 + n * (30 + 4 * d)
+
+
+def least_setup(job: Job) -> float:
+    """No tree or transform is worth a thought for less work than this."""
+    return 3e5 + 10 * job.n
+
+
+def longer_transform(job: Job, order: int, side: int) -> float:
+    """The least that another transform would cost; infinite if its tiles do not fit in memory."""
+    if tile_budget(job.n * job.d, side**job.d) < 3**job.d:
+        return math.inf
+    return sum(job.transform(order, side, 3**job.d))
+
+
+def fine_tree_pays(work: float, n: int, d: int) -> bool:
+    """Whether to build a KD-tree for this work, which is larger in a tree of whole tiles."""
+    return work * d > kd_build(n, d)
+
+
+def tile_cost(d: int, side: int) -> float:
+    """Filtering and clearing the nodes of one tile, with its share of the tiles around it."""
+    nodes = max(side**d, 8 * side)
+    return 1500 + nodes * d * (0.04 * side + 1.0)
+
+
+def tile_gain(queries: np.ndarray, neighbours: np.ndarray, d: int, side: int) -> np.ndarray:
+    """The time saved by a tile with so many queries, and so many samples in and around it."""
+    gain = queries * (100 * d + 0.08 * neighbours) - tile_cost(d, side)
+    return np.where(neighbours > 0, gain, -1.0)
+
+
+def tile_budget(values: int, nodes_per_tile: int) -> int:
+    """How many tiles may be in memory for one field, when the samples have so many values."""
+    return (12_000_000 + values) // nodes_per_tile
+
+
+def samples_per_spread(n: int) -> int:
+    return min(max(n // _TASKS_FOR_BALANCE, 1 << 15), 1 << 17)
+
+
+def sorting_pays(m: int, d: int) -> bool:
+    """Whether gathering gains more from cache than it costs to sort the queries by tile."""
+    return d == 3 and m > 20_000
+
+
+def leaves_per_run(d: int) -> int:
+    return max(1, 128 // d)  # 32 KB
+
+
+def compact_node_size(profile: Profile) -> float:
+    """The squared diagonal below which splitting a node prunes too little to pay."""
+    diagonal = {GAUSSIAN: 3.0, EXPONENTIAL: 8.0}.get(profile.shape, 0.25)
+    return (diagonal * profile.radius) ** 2
+
+
+def split_pairs(m: int, values: int, prune: bool) -> tuple[int, int]:
+    """Into how many roots to split the samples, and how many blocks of queries make a task."""
+    least, most = _PRODUCTS_PER_TASK
+    n_blocks = -(-m // LEAF)
+    per_block = values * min(m, LEAF)
+    if per_block * n_blocks < 2 * least and m < 2048:
+        return 1, n_blocks
+    n_roots = 1
+    if not prune:  # a pruned sum needs all its samples in one task, to know what it may drop
+        wanted = max(min(_TASKS_FOR_BALANCE // n_blocks, per_block // least), per_block // most, 1)
+        n_roots = 1 << (wanted.bit_length() - 1)
+    blocks = max(n_blocks // (8 * _TASKS_FOR_BALANCE), min(least // per_block, 32))
+    return n_roots, max(1, min(blocks, most // per_block))
+
+
+def leaves_per_root(shape: tuple[int, ...], prune: bool) -> int:
+    """The size of the parts that meet in pairs in a symmetric sum."""
+    n_leaves, d, _ = shape
+    most = max(1, int((1024 if prune else 256) / math.sqrt(d + 8)))
+    wanted = min(max(n_leaves // 32, 8), most)
+    return 1 << (wanted.bit_length() - 1)
+
+
+def symmetry_pays(job: Job, share: float) -> bool:
+    """Whether halving the pairs beats adding whole nodes, which a symmetric sum cannot do."""
+    return job.n * share < 100 * 4 ** min(job.d, 16)
+
+
+def merging_pays(rows: np.ndarray) -> bool:
+    """Whether a typical row has enough copies, judged from the ties in a sample."""
+    n = len(rows)
+    if n < FEWEST_ROWS_TO_MERGE:
+        return False
+    sample = scattered(rows, min(_TIE_SAMPLE, n // 4)).view(np.uint64)
+    mixers = np.arange(1, 2 * rows.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    hashes = np.sort(((sample ^ sample >> np.uint64(32)) * mixers).sum(axis=1))
+    ties = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+    # With c copies of each row, a sample of s rows has about s² (c − 1) / 2n ties.
+    return ties >= max(3.0, min(len(sample) ** 2 / n / 2, len(sample) / 4))
+
+
+def share_that_matters(profile: Profile, points: np.ndarray, queries: np.ndarray) -> float:
+    """The share of the samples that pruning would leave for a typical query, from a few of each."""
+    samples, probes = scattered(points, _PROBE_SAMPLES), scattered(queries, _PROBE_QUERIES)
+    distances = np.zeros((len(probes), len(samples)))
+    with np.errstate(all="ignore"):
+        for x, q in zip(np.ascontiguousarray(samples.T), probes.T, strict=True):
+            gaps = np.abs(x - q[:, None])
+            if profile.metric == CHEBYSHEV:
+                np.maximum(distances, gaps, out=distances)
+            else:
+                distances += gaps * gaps if profile.metric == EUCLIDEAN else gaps
+        distances = np.sqrt(distances) if profile.metric == EUCLIDEAN else distances
+        distances /= profile.radius
+        if profile.shape >= TOPHAT:
+            return float(np.mean(distances < 1))
+        depths = distances if profile.shape == EXPONENTIAL else 0.5 * distances**2
+        # The nearest sample stands for the sum. Of so few it may be far too distant, so it counts
+        # in full only where the next nearest are at about the same depth, as beside a cluster.
+        nearest = depths.min(axis=1, keepdims=True)
+        margin = 3 - profile.log2_tolerance * math.log(2)
+        counts = np.count_nonzero(depths < nearest + margin, axis=1) - 1
+    return float(np.maximum(counts, 0).mean()) / len(samples)
+
+
+def tiles_in_use(points: np.ndarray, tile_size: float) -> float:
+    """About how many tiles the samples occupy: a sample's tiles, with Chao's estimate of the rest."""
+    with np.errstate(all="ignore"):
+        tiles = np.floor(scattered(points, _PROBE_SAMPLES) / tile_size)
+        keys = (tiles * np.pi ** np.arange(tiles.shape[1])).sum(axis=1)
+    counts = np.unique(keys, return_counts=True)[1]
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    return min(len(counts) + once * (once - 1) / (2 * twice + 2), len(points))
+
+
+def scattered(rows: np.ndarray, size: int) -> np.ndarray:
+    """Some rows, spread by the golden ratio so that no period in the data lines up with them."""
+    n = len(rows)
+    if n <= size:
+        return rows
+    jitter = np.arange(size) * 0.6180339887498949 % 1
+    starts = np.arange(size + 1) * n // size
+    return rows[starts[:-1] + (jitter * np.diff(starts)).astype(np.int64)]

@@ -1,0 +1,126 @@
+"""Rows grouped by equal values or by lattice cell, in linear time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.groups import ROWS_PER_TASK, find_rows, group_rows, sort_rows
+from fastkde._engine.slices import run, task_count
+
+_FIRST_CAPACITY = (
+    2048  # groups in one task; most data needs no more, and small tables stay in cache
+)
+_MORTON_BITS = 62
+
+
+class RowIndex:
+    """The distinct `keys` of some rows: `floor(row · scale)`, or the row itself for a scale of 0."""
+
+    def __init__(self, rows: np.ndarray, scale: float = 0.0) -> None:
+        found = _group(rows, scale, max(len(rows), 1), len(rows))
+        self._table = found.tables[0]
+        self.keys = found.keys[0, : found.n_groups[0]]
+        self.labels = found.labels
+
+    def find(self, rows: np.ndarray, scale: float = 0.0) -> np.ndarray:
+        """The position in `keys` of each row's key, or -1."""
+        labels = np.empty(len(rows), np.int32)
+        arguments = (rows, scale, unrolled(rows), self._table, self.keys, labels)
+        run(find_rows, task_count(len(rows), ROWS_PER_TASK), *arguments)
+        return labels
+
+
+class Groups(NamedTuple):
+    """Rows sorted by key. Group i has the rows `starts[i]:starts[i + 1]`, in their first order."""
+
+    keys: np.ndarray
+    starts: np.ndarray
+    rows: np.ndarray
+    order: np.ndarray  # where each sorted row came from
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+
+def sort_by_cell(rows: np.ndarray, scale: float) -> Groups:
+    """Sort rows by their lattice cell, with the cells along a Z curve."""
+    found = _group(rows, scale, ROWS_PER_TASK, _FIRST_CAPACITY)
+    used = found.used
+    index = RowIndex(found.keys[used])
+    curve = _z_order(index.keys)
+    ranks = np.empty_like(curve)
+    ranks[curve] = np.arange(len(curve))
+    # A piece is what one task holds of one cell. Pieces are laid out by cell, then by task.
+    cell_of_piece, sizes = ranks[index.labels], found.counts[used]
+    layout = np.argsort(cell_of_piece, kind="stable")
+    first_places = np.empty_like(layout)
+    first_places[layout] = np.cumsum(sizes[layout]) - sizes[layout]
+    places = np.empty(used.shape, np.int64)
+    places[used] = first_places
+    order, out = np.empty(len(rows), np.int64), np.empty_like(rows)
+    run(sort_rows, len(places), rows, unrolled(rows), found.labels, places, order, out)
+    starts = np.concatenate([[0], np.bincount(cell_of_piece, sizes).cumsum()]).astype(np.int64)
+    return Groups(index.keys[curve], starts, out, order)
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, and for each row its position among them."""
+    found = _group(rows, 0.0, ROWS_PER_TASK, _FIRST_CAPACITY)
+    index = RowIndex(found.keys[found.used])
+    labels = found.labels
+    ends = found.n_groups.cumsum()
+    for task, (size, end) in enumerate(zip(found.n_groups, ends, strict=True)):
+        part = labels[task * ROWS_PER_TASK : (task + 1) * ROWS_PER_TASK]
+        part[:] = index.labels[end - size : end].take(part)
+    return index.keys.copy(), labels
+
+
+def unrolled(rows: np.ndarray) -> tuple[int, ...]:
+    """A tuple whose length tells the compiler the number of columns, if they are few."""
+    return (0,) * rows.shape[1] if rows.shape[1] <= 3 else ()
+
+
+class _TaskGroups(NamedTuple):
+    """The outputs of `group_rows`, one row for each task."""
+
+    tables: np.ndarray
+    keys: np.ndarray
+    counts: np.ndarray
+    labels: np.ndarray
+    n_groups: np.ndarray
+
+    @property
+    def used(self) -> np.ndarray:
+        return np.arange(self.counts.shape[1]) < self.n_groups[:, None]
+
+
+def _group(rows: np.ndarray, scale: float, rows_per_task: int, capacity: int) -> _TaskGroups:
+    n, d = rows.shape
+    n_tasks = max(1, task_count(n, rows_per_task))
+    capacity = max(1, min(capacity, n, rows_per_task))
+    found = _TaskGroups(
+        np.zeros((n_tasks, 2 << (capacity - 1).bit_length()), np.int32),
+        np.empty((n_tasks, capacity, d)),
+        np.empty((n_tasks, capacity), np.int32),
+        np.empty(n, np.int32),
+        np.full(n_tasks, -1),
+    )
+    run(group_rows, n_tasks, rows, scale, unrolled(rows), rows_per_task, *found)
+    return found if found.n_groups.min() >= 0 else _group(rows, scale, rows_per_task, 8 * capacity)
+
+
+def _z_order(cells: np.ndarray) -> np.ndarray:
+    """Order cells by interleaving the bits of their ranks on each axis, which closes up gaps."""
+    d = cells.shape[1]
+    if d == 1:
+        return np.argsort(cells[:, 0])
+    codes = np.zeros(len(cells), np.int64)
+    for axis in range(d):
+        values, ranks = np.unique(cells[:, axis], return_inverse=True)
+        n_bits = (len(values) - 1).bit_length()
+        dropped = max(0, n_bits - _MORTON_BITS // d)
+        bit = np.arange(n_bits - dropped)
+        digits = np.arange(len(values))[:, None] >> (bit + dropped) & 1
+        codes |= (digits << (bit * d + axis)).sum(axis=1)[ranks]
+    return np.argsort(codes, kind="stable")

@@ -1,0 +1,240 @@
+"""The one way into the kernel sums: a weighted density, in logs, to a tolerance."""
+
+import math
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from fastkde._core.kernels import TOPHAT
+from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
+from fastkde._engine import costs
+from fastkde._engine.groups import distinct_rows
+from fastkde._engine.inputs import Table
+from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
+from fastkde._engine.pair_sum import make_profile
+from fastkde._engine.radial_sum import EarlyCalls, RadialSum, can_transform
+from fastkde._engine.user_kernel import UserSum, kernel_values
+from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere
+from fastkde._engine.window import Windows
+
+ALGORITHMS = ("auto", "direct", "tree", "transform")
+METRICS = {
+    "euclidean": EUCLIDEAN,
+    "manhattan": MANHATTAN,
+    "chebyshev": CHEBYSHEV,
+    "haversine": EUCLIDEAN,  # between unit vectors
+}
+_HEAVIEST = 900  # log₂ of the largest scaled weight, which leaves room for sums
+
+
+class _Summer(Protocol):
+    def log_sums(self, queries: np.ndarray) -> np.ndarray: ...
+
+    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray: ...
+
+
+class KernelSum:
+    """p(q) = Σ wᵢ K(H^(-1/2) (q − xᵢ)) / (|H|^½ Σ wᵢ), with log p within `rtol` at every query.
+
+    It keeps `points`, finite float64 of shape (n, d), and `weights`, None or positive. Trees and
+    grids are built when a call first needs them. A `metric` changes the distance in a radial kernel
+    and, as in scikit-learn, not its normalisation. A model that is pickled passes and stores
+    `early_calls`, so that its copy answers with the same bits.
+    """
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        weights: np.ndarray | None,
+        kernel: Kernel,
+        bandwidth: Bandwidth,
+        rtol: float,
+        *,
+        algorithm: str = "auto",
+        metric: str = "euclidean",
+        early_calls: EarlyCalls | None = None,
+    ) -> None:
+        self.points, self.weights, self.kernel, self.bandwidth = points, weights, kernel, bandwidth
+        self.rtol, self.algorithm = rtol, algorithm
+        self._early_calls = {} if early_calls is None else early_calls
+        n, d = points.shape
+        self._weights = _scaled(weights)
+        self._total = n if self._weights is None else float(self._weights.sum())
+        self._log_volume = bandwidth.log_volume() + kernel.log_volume(d)
+
+        # A window along the axes is compared in the data's own units: whitening could move an edge.
+        self._sides = np.ones(d)
+        self._place: Callable[[np.ndarray], np.ndarray]
+        if isinstance(kernel, Hypercube) and bandwidth.factor is None:
+            self._place, self._sides = np.asarray, bandwidth.scales
+        elif metric == "haversine":
+            self._place, radius = on_unit_sphere, float(bandwidth.scales[0])
+        else:
+            self._place = Whitening(points, bandwidth, radial=isinstance(kernel, RadialKernel))
+            radius = self._place.radius
+        self._profile = None
+        if isinstance(kernel, RadialKernel):
+            on_sphere = metric == "haversine"
+            self._profile = make_profile(kernel.shape, METRICS[metric], on_sphere, radius, rtol)
+        self._refuse_unfit_algorithm()
+        self._peak = 1.0
+        if isinstance(kernel, UserKernel):  # this compiles it, so a faulty one fails in `fit`
+            self._peak = float(kernel_values(kernel.function, np.zeros((1, d)))[0])
+
+    def score(self, queries: Table) -> np.ndarray:
+        """The log-density at a user's queries, which are checked and summed in slices."""
+        if self._is_at_samples(queries.values):
+            return self.log_density_at_samples()
+        return queries.map(self.log_density)
+
+    def log_density(self, queries: np.ndarray) -> np.ndarray:
+        """At checked (m, d) queries, which may be none."""
+        if not len(queries):
+            return np.empty(0)
+        if len(queries) * len(self.points) > costs.FEWEST_PAIRS_TO_MERGE and costs.merging_pays(
+            queries
+        ):
+            distinct, copies = distinct_rows(queries)
+            logs = self._summer.log_sums(self._place(distinct))[copies]
+        else:
+            logs = self._summer.log_sums(self._place(queries))
+        return self._normalised(logs, math.log(self._total))
+
+    def log_density_at_samples(self) -> np.ndarray:
+        return self._normalised(self._summer.log_sums_at_samples(None), math.log(self._total))
+
+    def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
+        """At each sample, the density of the others. With `frequencies`, one copy of it is left out."""
+        n = len(self.points)
+        weights = np.ones(n) if self._weights is None else self._weights
+        kept = np.zeros(n)
+        if frequencies and self.weights is not None:
+            kept = weights * (np.maximum(self.weights - 1, 0) / self.weights)
+        remaining = _rest_of_group(weights, np.zeros(n, np.int64)) + kept
+        if not remaining.all():
+            raise ValueError("Leaving one sample out needs at least two samples with weight.")
+        return self._normalised(self._summer.log_sums_at_samples(kept), np.log(remaining))
+
+    def _is_at_samples(self, queries: np.ndarray) -> bool:
+        """Whether the queries, of any real type, are the samples, which saves up to half the work."""
+        points = self.points
+        if queries.shape != points.shape or queries[-1, -1] != points[-1, -1]:
+            return False
+        return queries is points or bool((queries == points).all())
+
+    @cached_property
+    def _summer(self) -> _Summer:
+        if self.algorithm != "direct" and costs.merging_pays(self.points):
+            return _MergedSum(self.points, self._weights, self._peak, self._make_summer)
+        return self._make_summer(self.points, self._weights)
+
+    def _make_summer(self, points: np.ndarray, weights: np.ndarray | None) -> _Summer:
+        points = self._place(points)
+        if isinstance(self.kernel, UserKernel):
+            return UserSum(points, weights, self.kernel.function, self._peak)
+        if self._profile is None:
+            return _WindowSum(points, weights, self._sides)
+        return RadialSum(
+            points, weights, self._profile, self.rtol, self.algorithm, self._early_calls
+        )
+
+    def _normalised(self, logs: np.ndarray, log_total: float | np.ndarray) -> np.ndarray:
+        logs -= log_total + self._log_volume
+        if self._profile is not None and self._profile.shape < TOPHAT:
+            np.maximum(logs, -sys.float_info.max, out=logs)  # where a squared distance overflowed
+        return logs
+
+    def _refuse_unfit_algorithm(self) -> None:
+        d = self.points.shape[1]
+        if self.algorithm == "transform" and not (
+            self._profile and can_transform(self._profile, d)
+        ):
+            raise ValueError(
+                "algorithm='transform' needs the Gaussian kernel and at most "
+                f"{costs.HIGHEST_TRANSFORM_DIMENSION} columns, not the {self.kernel.name} kernel "
+                f"and {d}. Use algorithm='auto'."
+            )
+        if self.algorithm == "tree" and isinstance(self.kernel, UserKernel):
+            raise ValueError(
+                "algorithm='tree' needs a bound on the kernel, which a function does not give. "
+                "Use algorithm='auto'."
+            )
+
+
+class _WindowSum:
+    def __init__(self, points: np.ndarray, weights: np.ndarray | None, sides: np.ndarray) -> None:
+        self._points, self._windows = points, Windows(points, weights, sides)
+
+    def log_sums(self, queries: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self._windows.total(queries))
+
+    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
+        if kept is None:
+            return self.log_sums(self._points)
+        with np.errstate(divide="ignore"):
+            return np.log(self._windows.total_of_others() + kept)
+
+
+class _MergedSum:
+    """A sum over the distinct rows, each with the weight of all its copies."""
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        weights: np.ndarray | None,
+        peak: float,
+        make_summer: Callable[[np.ndarray, np.ndarray], _Summer],
+    ) -> None:
+        distinct, self._groups = distinct_rows(points)
+        self._weights, self._peak, self._n_distinct = weights, peak, len(distinct)
+        self._inner = make_summer(distinct, _group_totals(weights, self._groups))
+
+    def log_sums(self, queries: np.ndarray) -> np.ndarray:
+        return self._inner.log_sums(queries)
+
+    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
+        if kept is None:
+            return self._inner.log_sums_at_samples(None)[self._groups]
+        weights = np.ones(len(kept)) if self._weights is None else self._weights
+        own = _rest_of_group(weights, self._groups) + kept
+        # Each group keeps the least that any of its rows does, and the rows add the difference.
+        least = np.full(self._n_distinct, np.inf)
+        np.minimum.at(least, self._groups, own)
+        logs = self._inner.log_sums_at_samples(least)[self._groups]
+        with np.errstate(divide="ignore"):
+            return np.logaddexp(logs, np.log((own - least[self._groups]) * self._peak))
+
+
+def _scaled(weights: np.ndarray | None) -> np.ndarray | None:
+    """Weights times the power of two that centres their range on 1, or None if they are equal."""
+    if weights is None or (lightest := weights.min()) == (heaviest := weights.max()):
+        return None
+    low, high = math.frexp(lightest)[1], math.frexp(heaviest)[1]
+    with np.errstate(under="ignore"):
+        scaled = np.ldexp(weights, -max((low + high) // 2, high - _HEAVIEST))
+    return np.maximum(scaled, sys.float_info.min, out=scaled)
+
+
+def _group_totals(weights: np.ndarray | None, groups: np.ndarray) -> np.ndarray:
+    """Each group's weight. Long sums are made in runs, which keeps their rounding small."""
+    size = int(groups.max()) + 1
+    step = len(groups) if weights is None else max(4096, 4 * size)
+    totals = np.zeros(size)
+    for start in range(0, len(groups), step):
+        rows = slice(start, start + step)
+        totals += np.bincount(groups[rows], None if weights is None else weights[rows], size)
+    return totals
+
+
+def _rest_of_group(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the weight of the others in its group, even where its own dwarfs theirs."""
+    totals = _group_totals(weights, groups)[groups]
+    dominant = weights > 0.75 * totals
+    if not dominant.any():
+        return totals - weights
+    minor = _group_totals(np.where(dominant, 0.0, weights), groups)[groups]
+    return np.where(dominant, minor, totals - weights)

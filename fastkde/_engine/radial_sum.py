@@ -1,0 +1,174 @@
+"""Sums of a radial kernel: chooses among direct, tree and transform, and keeps what they build."""
+
+import zlib
+from functools import cached_property
+
+import numpy as np
+
+from fastkde._core.kernels import GAUSSIAN, Profile
+from fastkde._core.tree import EUCLIDEAN, LEAF
+from fastkde._engine import costs
+from fastkde._engine.costs import Job
+from fastkde._engine.pair_sum import PairSum, adds_whole_nodes, tolerance_for
+from fastkde._engine.transform import GaussTransform
+from fastkde._engine.transform_plan import Plan, make_plan
+from fastkde._engine.trees import kd_order, kd_tree, tree_in_order
+
+EarlyCalls = dict[int, float]  # see `RadialSum._calls_to_come`
+
+
+def can_transform(profile: Profile, d: int) -> bool:
+    flat = (profile.metric == EUCLIDEAN or d == 1) and not profile.on_sphere
+    return profile.shape == GAUSSIAN and flat and d <= costs.HIGHEST_TRANSFORM_DIMENSION
+
+
+class RadialSum:
+    """log Σ w k(|q − x|), with k(0) = 1."""
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        weights: np.ndarray | None,
+        profile: Profile,
+        rtol: float,
+        algorithm: str,
+        early_calls: EarlyCalls,
+    ) -> None:
+        self._points, self._weights, self._profile = points, weights, profile
+        self._rtol, self._algorithm, self._early_calls = rtol, algorithm, early_calls
+        self._n, self._d = points.shape
+
+    def log_sums(self, queries: np.ndarray) -> np.ndarray:
+        method = self.method_for(queries)
+        if method == "transform":
+            return self._by_transform(queries, None)
+        if method == "direct":
+            return self._direct.log_sums(queries, np.arange(len(queries)))
+        order = kd_order(queries)
+        logs = np.empty(len(queries))
+        logs[order] = self._tree.log_sums(queries, order)
+        return logs
+
+    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
+        """The sum at each sample, whose own weight counts as `kept` if that is given."""
+        method = self.method_for(self._points)
+        if method == "transform":
+            return self._by_transform(self._points, kept)
+        if method == "direct":
+            return self._direct.log_sums_at_samples(self._points, kept, symmetric=self._n > 96)
+        whole_nodes = adds_whole_nodes(self._profile)
+        symmetric = not whole_nodes or costs.symmetry_pays(self._job(self._points), self._own_share)
+        return self._tree.log_sums_at_samples(self._points, kept, symmetric=symmetric)
+
+    def method_for(self, queries: np.ndarray) -> str:
+        if self._algorithm != "auto":
+            return self._algorithm
+        job = self._job(queries)
+        options = {"direct": job.direct()}
+        if options["direct"].call < costs.TRIVIAL:
+            return "direct"
+        calls = self._calls_to_come(job, queries)
+        if options["direct"].call * calls < costs.least_setup(job):
+            return "direct"
+        few = job.at_samples or job.m <= LEAF
+        options["tree"] = job.tree(self._own_share if few else self._share(queries))
+        if can_transform(self._profile, self._d):
+            plan = self._plan(costs.TRANSFORM_REACHES[0])
+            options["transform"] = job.transform(plan.order, plan.side, self._tiles_in_use)
+        return min(options, key=lambda name: options[name].setup / calls + options[name].call)
+
+    def _calls_to_come(self, job: Job, queries: np.ndarray) -> int:
+        """How many calls will share a set-up: this one alone, until calls have cost a set-up.
+
+        Methods differ in the last digits, so the calls before that point are remembered by a
+        checksum, and get the same method whenever they are repeated.
+        """
+        if job.at_samples:
+            return 1
+        checksum = zlib.crc32(queries[:: 1 + job.m // LEAF].tobytes(), job.m)
+        if checksum not in self._early_calls:
+            if sum(self._early_calls.copy().values()) > costs.kd_build(self._n, self._d):
+                return costs.CALLS_IN_A_LOOP
+            self._early_calls[checksum] = job.direct().call
+        return 1
+
+    def _by_transform(self, queries: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
+        """Use the transform where its bound holds, longer ones where they pay, and last a tree."""
+        removed = None if kept is None else (1.0 if self._weights is None else self._weights) - kept
+        sums = self._transform.sums(queries, removed)
+        missed = np.flatnonzero(sums < 0)
+        work = self._pair_work(queries, missed)
+        for reach in costs.TRANSFORM_REACHES[1:]:
+            if work < costs.least_setup(self._job(queries)):
+                break
+            plan = self._plan(reach)
+            if work > costs.longer_transform(self._job(queries[missed]), plan.order, plan.side):
+                longer = GaussTransform(self._points, self._weights, self._profile.radius, plan)
+                own = None if removed is None else removed[missed]
+                sums[missed] = longer.fresh_sums(queries[missed], own)
+                missed = missed[sums[missed] < 0]
+                work = self._pair_work(queries, missed)
+        if not len(missed):
+            return np.log(sums, out=sums)
+
+        sums[missed] = 1.0
+        logs = np.log(sums, out=sums)
+        fine = costs.fine_tree_pays(work, self._n, self._d)
+        tree = self._tree if fine else self._tile_tree
+        if len(missed) > LEAF:
+            rows = queries[missed]
+            missed = missed[kd_order(rows) if fine else self._transform.sort(rows).order]
+        if kept is None:
+            logs[missed] = tree.log_sums(queries, missed)
+        else:
+            positions = np.empty(self._n, np.int64)
+            positions[tree.tree.order] = np.arange(self._n)
+            logs[missed] = tree.log_sums(queries, missed, positions[missed], kept[missed])
+        return logs
+
+    def _pair_work(self, queries: np.ndarray, rows: np.ndarray) -> float:
+        """The cost of the terms that a tree would compute for these queries, if it could be much."""
+        job = Job(self._profile, self._n, len(rows), self._d)
+        most = job.direct().call
+        if most < costs.least_setup(job):
+            return 0.0
+        return most * self._share(queries[costs.scattered(rows, LEAF)])
+
+    def _job(self, queries: np.ndarray) -> Job:
+        return Job(self._profile, self._n, len(queries), self._d, queries is self._points)
+
+    def _plan(self, reach: float) -> Plan:
+        return make_plan(self._d, tolerance_for(self._rtol) / 2, reach)
+
+    def _share(self, queries: np.ndarray) -> float:
+        return costs.share_that_matters(self._profile, self._points, queries)
+
+    @cached_property
+    def _own_share(self) -> float:
+        return self._share(self._points)
+
+    @cached_property
+    def _tiles_in_use(self) -> float:
+        tile_size = self._plan(costs.TRANSFORM_REACHES[0]).tile_size * self._profile.radius
+        return costs.tiles_in_use(self._points, tile_size)
+
+    @cached_property
+    def _direct(self) -> PairSum:
+        tree = tree_in_order(self._points, np.arange(self._n))
+        return PairSum(tree, self._weights, self._profile, prune=False)
+
+    @cached_property
+    def _tree(self) -> PairSum:
+        return PairSum(kd_tree(self._points), self._weights, self._profile, prune=True)
+
+    @cached_property
+    def _tile_tree(self) -> PairSum:
+        """A tree in the transform's order: coarse, but several times cheaper than a KD-tree."""
+        samples = self._transform.samples
+        tree = tree_in_order(samples.rows, np.arange(self._n))._replace(order=samples.order)
+        return PairSum(tree, self._weights, self._profile, prune=True)
+
+    @cached_property
+    def _transform(self) -> GaussTransform:
+        plan = self._plan(costs.TRANSFORM_REACHES[0])
+        return GaussTransform(self._points, self._weights, self._profile.radius, plan)

@@ -1,0 +1,42 @@
+"""Checked samples with their weights, as the selectors and the kernel sums take them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._engine.inputs import Columns, read_samples, read_weights
+
+
+class Samples(NamedTuple):
+    points: np.ndarray  # (n, d), finite
+    weights: np.ndarray | None  # positive
+    frequencies: bool  # whether a weight counts copies of its row, or is only relative
+    columns: Columns
+
+    def size(self) -> float:
+        """The number of observations: the copies, or Kish's effective size for relative weights."""
+        if self.weights is None:
+            return len(self.points)
+        with np.errstate(over="ignore", under="ignore"):
+            if self.frequencies:
+                return min(float(self.weights.sum()), 1e300)
+            shares = self.weights / self.weights.max()
+            return float(shares.sum() ** 2 / (shares * shares).sum())
+
+
+def read_weighted(
+    X: ArrayLike,
+    weights: ArrayLike | None,
+    argument: str,
+    *,
+    frequencies: bool = False,
+    copy: bool = True,
+) -> tuple[Samples, np.ndarray | None]:
+    """The samples that have weight, and a mask of those rows if any were dropped."""
+    table = read_samples(X)
+    checked = read_weights(weights, len(table.values), argument)
+    if checked is None or checked.all():
+        return Samples(table.points(copy=copy), checked, frequencies, table.columns), None
+    present = checked > 0
+    return Samples(table.points()[present], checked[present], frequencies, table.columns), present

@@ -1,0 +1,119 @@
+"""Bandwidths, and the coordinates in which a kernel needs only a radius."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._core.whiten import whiten
+from fastkde._engine.inputs import read_lengths, real_array
+from fastkde._engine.slices import run, task_count
+
+_NO_MIXING = np.empty((0, 0))
+_PRODUCTS_PER_TASK = 1 << 17
+_MEDIAN_SAMPLE = 255  # rows
+_PLAIN_RADII = (2.0**-200, 2.0**200)  # their squares and those of distances stay in range
+
+
+class Bandwidth(NamedTuple):
+    """H = diag(scales) · factor · factorᵀ · diag(scales). H itself overflows beyond 1e154."""
+
+    scales: np.ndarray  # (d,)
+    factor: np.ndarray | None = None  # the lower Cholesky factor of H's correlations, if any
+
+    def times(self, multiple: float) -> "Bandwidth":
+        return Bandwidth(self.scales * multiple, self.factor)
+
+    def matrix(self) -> np.ndarray:
+        with np.errstate(over="ignore", under="ignore"):
+            if self.factor is None:
+                return np.diag(self.scales**2)
+            return (self.factor @ self.factor.T) * self.scales * self.scales[:, None]
+
+    def log_volume(self) -> float:
+        """log |H|^½."""
+        total = sum(map(math.log, self.scales.tolist()))
+        if self.factor is not None:
+            total += sum(map(math.log, self.factor.diagonal().tolist()))
+        return total
+
+    def root(self, *, symmetric: bool = False) -> np.ndarray:
+        """A matrix R with R Rᵀ = H, so that R u has the kernel's law when u has the unit kernel's."""
+        if self.factor is None:
+            return np.diag(self.scales)
+        root = self.scales[:, None] * self.factor
+        return root @ self._rotation() if symmetric else root
+
+    def _rotation(self) -> np.ndarray:
+        """The orthogonal matrix that turns the Cholesky root of H into the symmetric one."""
+        assert self.factor is not None
+        left, _, right = np.linalg.svd((self.scales / self.scales.max())[:, None] * self.factor)
+        return (left @ right).T
+
+
+def read_bandwidth(value: Any, d: int) -> Bandwidth:
+    """A bandwidth from a number, one for each axis, or the matrix H."""
+    given = real_array(value, "bandwidth")
+    if given.ndim < 2:
+        return Bandwidth(read_lengths(value, d, "bandwidth"))
+    if given.shape != (d, d):
+        raise ValueError(f"A bandwidth matrix must have shape {(d, d)}, not {given.shape}.")
+    matrix = np.array(given, dtype=np.float64)
+    if not (np.isfinite(matrix).all() and (matrix.diagonal() > 0).all()):
+        raise ValueError("A bandwidth matrix must be finite, with a positive diagonal.")
+    scales = np.sqrt(matrix.diagonal())
+    if np.count_nonzero(matrix) == d:
+        return Bandwidth(scales)
+    with np.errstate(over="ignore"):
+        correlation = np.clip(matrix / scales / scales[:, None], -2, 2)
+    if np.abs(correlation - correlation.T).max() > 1e-6:  # float32 rounding is not a fault
+        raise ValueError("A bandwidth matrix must be symmetric.")
+    try:
+        factor = np.linalg.cholesky((correlation + correlation.T) / 2)
+    except np.linalg.LinAlgError:
+        factor = np.zeros((d, d))
+    if factor.diagonal().min() ** 2 < 4 * d * np.finfo(float).eps:
+        raise ValueError("A bandwidth matrix must be positive definite.")
+    return Bandwidth(scales, factor)
+
+
+class Whitening:
+    """Maps points to coordinates in which the bandwidth is `radius` on every axis.
+
+    A radial kernel with one plain bandwidth needs no map, so its distances are the data's own.
+    Others get u = H^(-1/2) (x − median), with the symmetric root where the kernel is not radial.
+    """
+
+    def __init__(self, points: np.ndarray, bandwidth: Bandwidth, *, radial: bool) -> None:
+        scales = bandwidth.scales.tolist()
+        self.is_identity = (
+            radial
+            and bandwidth.factor is None
+            and _PLAIN_RADII[0] < min(scales) == max(scales) < _PLAIN_RADII[1]
+        )
+        self.radius = scales[0] if self.is_identity else 1.0
+        if self.is_identity:
+            return
+        sample = np.sort(points[:: task_count(len(points), _MEDIAN_SAMPLE)], axis=0)
+        mixing = _NO_MIXING
+        if bandwidth.factor is not None:
+            mixing = np.linalg.inv(bandwidth.factor).T
+            mixing = np.ascontiguousarray(mixing if radial else mixing @ bandwidth._rotation())
+        self._map = (sample[len(sample) // 2].copy(), bandwidth.scales, mixing)
+        self._rows_per_task = task_count(_PRODUCTS_PER_TASK, mixing.size or len(scales))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        if self.is_identity:
+            return points
+        out, step = np.empty(points.shape), self._rows_per_task
+        run(whiten, task_count(len(points), step), points, *self._map, step, out)
+        return out
+
+
+def on_unit_sphere(points: np.ndarray) -> np.ndarray:
+    """Unit vectors for (latitude, longitude) rows in radians."""
+    latitude, longitude = points.T
+    across = np.cos(latitude)
+    return np.column_stack(
+        [across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)]
+    )

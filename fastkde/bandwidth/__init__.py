@@ -1,0 +1,36 @@
+"""Bandwidth selectors. Each chooses for the Gaussian kernel, and `choose` converts the result."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastkde._engine.inputs import read_choice
+from fastkde._engine.kernels import Kernel
+from fastkde._engine.samples import Samples
+from fastkde._engine.whitening import Bandwidth, read_bandwidth
+from fastkde.bandwidth import rules
+
+SELECTORS: dict[str, Callable[[Samples], Bandwidth]] = {
+    "auto": rules.robust_reference,
+    "scott": rules.scott,
+    "silverman": rules.silverman,
+}
+
+
+def choose(bandwidth: Any, samples: Samples, kernel: Kernel) -> Bandwidth:
+    """The bandwidth that a user's argument stands for.
+
+    A selector's choice is scaled so that the kernel has the covariance that a Gaussian would.
+    """
+    d = samples.columns.width
+    if not isinstance(bandwidth, str):
+        return read_bandwidth(bandwidth, d)
+    selector = SELECTORS[read_choice(bandwidth, SELECTORS, "A bandwidth that is a name")]
+    if len(samples.points) < 2:
+        raise ValueError(f"bandwidth={bandwidth!r} cannot be chosen from 1 sample. {rules.WAY_OUT}")
+    with np.errstate(over="ignore", under="ignore"):
+        chosen = selector(samples).times(1 / kernel.spread(d))
+    if not all(0 < scale < np.inf for scale in chosen.scales):
+        raise ValueError(f"bandwidth={bandwidth!r} is beyond the range of float64. Rescale X.")
+    return chosen

@@ -1,0 +1,39 @@
+"""Rules of thumb: the best bandwidth if the data were normal."""
+
+import math
+
+import numpy as np
+
+from fastkde._engine.moments import correlation_factor, moments_of
+from fastkde._engine.samples import Samples
+from fastkde._engine.whitening import Bandwidth
+
+WAY_OUT = "Pass a bandwidth as a number, or as one for each column."
+
+
+def scott(samples: Samples) -> Bandwidth:
+    d = samples.columns.width
+    return covariance_of(samples).times(samples.size() ** (-1 / (d + 4)))
+
+
+def silverman(samples: Samples) -> Bandwidth:
+    d = samples.columns.width
+    return scott(samples).times((4 / (d + 2)) ** (1 / (d + 4)))
+
+
+def robust_reference(samples: Samples) -> Bandwidth:
+    """Silverman's rule on the data with its outliers pulled in."""
+    low, high = np.quantile(samples.points, [0.25, 0.75], axis=0)
+    margin = np.where(high > low, 2 * (high - low), np.inf)
+    return silverman(samples._replace(points=samples.points.clip(low - margin, high + margin)))
+
+
+def covariance_of(samples: Samples) -> Bandwidth:
+    """The unbiased covariance of the samples, in the form of a bandwidth."""
+    moments = moments_of(samples.points, samples.weights)
+    factor = correlation_factor(moments, samples.columns, WAY_OUT)
+    size = samples.size()
+    if size <= 1:
+        raise ValueError(f"The weights amount to 1 sample or less, which has no spread. {WAY_OUT}")
+    scales = moments.std * math.sqrt(size / (size - 1))
+    return Bandwidth(scales, factor if len(scales) > 1 else None)

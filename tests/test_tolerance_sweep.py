@@ -1,0 +1,113 @@
+"""Every method, forced, meets the accuracy contract from the mode to 50 bandwidths out."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from fastkde import KDE
+from fastkde._engine import costs
+from fastkde._engine.transform import GaussTransform
+from fastkde._engine.transform_plan import make_plan
+from tests.oracles import kernel_sum as oracle
+
+N, H = 2500, 0.3
+RTOLS = [1e-2, 1e-4, 1e-6, 1e-9, 0]
+SHAPES = ["normal", "cauchy", "clustered", "tied", "outlier", "weighted", "sheet"]
+
+
+@functools.cache
+def problem(shape, d):
+    random = np.random.default_rng([d, SHAPES.index(shape)])
+    X, weights = random.normal(size=(N, d)), None
+    if shape == "cauchy":
+        X = random.standard_cauchy((N, d))
+    elif shape == "clustered":
+        X = X * random.choice([0.01, 0.5], (N, 1)) + random.choice([0, 6, 1e9], (N, 1))
+    elif shape == "tied":
+        X = X.round()
+    elif shape == "outlier":
+        X[:3] *= [[1e3], [1e8], [1e15]]
+    elif shape == "weighted":
+        weights = 10 ** np.clip(8 * X[:, 0] + random.normal(size=N), -15, 15)
+    elif shape == "sheet":
+        X[:, -1] *= 1e-4
+    directions = random.normal(size=(250, d))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    Q = X[:250] + directions * H * 50 * np.linspace(0, 1, 250)[:, None] ** 2
+    return X, weights, Q
+
+
+@functools.cache
+def expected(shape, d, kernel):
+    X, weights, Q = problem(shape, d)
+    return (
+        oracle.log_density(X, Q, H, kernel, weights),
+        oracle.log_density(X, X[:80], H, kernel, weights),
+        oracle.log_density_left_out(X, range(80), H, kernel, weights),
+    )
+
+
+def check(shape, d, kernel, algorithm, rtol):
+    X, weights, Q = problem(shape, d)
+    model = KDE(H, kernel=kernel, algorithm=algorithm, rtol=rtol).fit(X, sample_weight=weights)
+    found = (
+        model.score_samples(Q),
+        model.score_samples(X)[:80],
+        model._engine.log_density_left_out()[:80],
+    )
+    for ours, right in zip(found, expected(shape, d, kernel), strict=True):
+        oracle.assert_within_contract(ours, right, rtol)
+
+
+@pytest.fixture
+def eager_tiles(monkeypatch):
+    """Make a tile for the busiest groups of queries, where so few samples would go to the tree."""
+
+    def gain(queries, neighbours, d, side):
+        busiest = np.sort(queries)[-(3 if d == 3 else 50) :]
+        return np.where((queries >= busiest.min(initial=N)) & (neighbours > 0), queries, -1.0)
+
+    monkeypatch.setattr(costs, "tile_gain", gain)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_transform(shape, d, eager_tiles):
+    for rtol in RTOLS:
+        check(shape, d, "gaussian", "transform", rtol)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("d", [1, 2, 3, 7])
+@pytest.mark.parametrize("algorithm", ["direct", "tree", "auto"])
+def test_gaussian(shape, d, algorithm):
+    for rtol in RTOLS:
+        check(shape, d, "gaussian", algorithm, rtol)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("kernel", [name for name in oracle.KERNELS if name != "gaussian"])
+def test_other_kernels(shape, kernel):
+    for d in (1, 3):
+        for algorithm, rtol in [("direct", 0), ("tree", 0), ("tree", 1e-3)]:
+            check(shape, d, kernel, algorithm, rtol)
+
+
+@pytest.mark.parametrize(
+    ("d", "reach"), [(d, r) for d in (1, 2, 3) for r in costs.TRANSFORM_REACHES if d < 3 or r < 5]
+)
+@pytest.mark.parametrize("relative", [5e-3, 5e-7, 2e-13])
+def test_transform_bounds_its_error_for_a_lone_sample(d, reach, relative, monkeypatch):
+    """With one sample no errors cancel, so this is the worst case for the bound."""
+    monkeypatch.setattr(costs, "tile_gain", lambda queries, *_: 1.0 * queries)
+    random = np.random.default_rng(d)
+    for sample in random.uniform(-10, 10, (2, 1, d)):
+        offsets = random.normal(size=(20_000, d))
+        distances = random.uniform(0, reach + 3, len(offsets))
+        Q = sample + offsets * (distances / np.linalg.norm(offsets, axis=1))[:, None]
+        sums = GaussTransform(sample, None, 1.0, make_plan(d, relative, reach)).fresh_sums(Q, None)
+        answered = sums > 0
+        assert answered[distances < reach - 0.5].mean() > 0.999
+        logs = -0.5 * ((Q - sample) ** 2).sum(axis=1)[answered]
+        assert (np.abs(np.log(sums[answered]) - logs) <= 2 * relative - 1e-15 * logs).all()
