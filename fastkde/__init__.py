@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from fastkde._engine.kdtree import KDTree as KDTree
+    from fastkde._engine.knn import knn_density as knn_density
     from fastkde._engine.window import window_count as window_count
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
     from fastkde.estimators.kde import KDE as KDE
+    from fastkde.estimators.knn_density import KNNDensity as KNNDensity
     from fastkde.one_call import kde as kde
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
@@ -17,6 +20,9 @@ _HOMES: dict[str, str] = {
     "KDE": "estimators.kde",
     "kde": "one_call",
     "window_count": "_engine.window",
+    "KDTree": "_engine.kdtree",
+    "knn_density": "_engine.knn",
+    "KNNDensity": "estimators.knn_density",
 }
 __all__ = list(_HOMES)
 

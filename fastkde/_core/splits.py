@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkde._core.bins import at, bin_of, equal_bins
 from fastkde._core.jit import helper, inline
 from fastkde._core.parallel import parallel
 from fastkde._core.tree import LEAF
@@ -29,12 +30,6 @@ class _Scratch(NamedTuple):
     axes: np.ndarray  # (3, d): low, high and spread of a node's sample
 
 
-@inline
-def _at(index: int) -> np.uint64:
-    """An index that Numba need not test for being negative."""
-    return np.uint64(index)
-
-
 @helper
 def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) -> float:
     """Describe each axis from `size` of the rows, and return the largest spread."""
@@ -47,7 +42,7 @@ def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) 
             for i in range(size):
                 # Golden-ratio offsets keep the sample from falling in step with gridded data.
                 offset = ((i * 40503 & 0xFFFF) * stride) >> 16
-                value = points[_at(rows[_at(i * stride + offset)]), axis]
+                value = points[at(rows[at(i * stride + offset)]), axis]
                 if sweep == 0:
                     low = value if value < low else low
                     high = value if value > high else high
@@ -94,35 +89,31 @@ def _cut(points: np.ndarray, order: np.ndarray, axis: int, slab: int, scratch: _
         size = stop - start
         if size <= _FEW:
             for i in range(start + 1, stop):
-                row, place = order[_at(i)], i
-                value = points[_at(row), axis]
-                while place > start and points[_at(order[_at(place - 1)]), axis] > value:
-                    order[_at(place)] = order[_at(place - 1)]
+                row, place = order[at(i)], i
+                value = points[at(row), axis]
+                while place > start and points[at(order[at(place - 1)]), axis] > value:
+                    order[at(place)] = order[at(place - 1)]
                     place -= 1
-                order[_at(place)] = row
+                order[at(place)] = row
             continue
         if low == high:
             low, high = np.inf, -np.inf
             for i in range(start, stop):
-                value = points[_at(order[_at(i)]), axis]
+                value = points[at(order[at(i)]), axis]
                 low = value if value < low else low
                 high = value if value > high else high
             if low == high:
                 continue
 
         n_bins = min(size >> 1, _MOST_BINS)
-        unit = 2.0**600 if high - low < 1e-290 else 0.5  # keeps `scale` finite and positive
-        origin = low * unit
-        scale, last = n_bins / (high * unit - origin), n_bins - 1.0
+        grid = equal_bins(low, high, n_bins)
         low = high  # the sample's range serves once; later runs measure their own
         for number in range(n_bins):
             counts[number] = 0
         for i in range(size):
-            rows[i] = row = order[_at(start + i)]
-            position = (points[_at(row), axis] * unit - origin) * scale
-            position = position if position > 0.0 else 0.0
-            bins[i] = number = np.int64(position if position < last else last)
-            counts[_at(number)] += 1
+            rows[i] = row = order[at(start + i)]
+            bins[i] = bin_of(points[at(row), axis], grid)
+            counts[at(bins[i])] += 1
 
         # Bins between two cuts share a segment, and a bin that holds a cut has its own.
         segment, end, next_cut = 0, start, (start | (slab - 1)) + 1
@@ -141,8 +132,8 @@ def _cut(points: np.ndarray, order: np.ndarray, axis: int, slab: int, scratch: _
                 cursors[segment] = end
                 next_cut = (end | (slab - 1)) + 1
         for i in range(size):
-            target = _at(counts[_at(bins[i])])
-            order[_at(cursors[target])] = rows[i]
+            target = at(counts[at(bins[i])])
+            order[at(cursors[target])] = rows[i]
             cursors[target] += 1
 
 

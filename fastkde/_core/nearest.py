@@ -1,0 +1,278 @@
+"""The k nearest points of a tree, ranked by (distance, row).
+
+Each query of a packet first descends on its own side of every split, until it holds k candidates
+and so has a radius. From then on it follows the majority, into the boxes that its radius reaches.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.bins import at
+from fastkde._core.candidates import (
+    CHUNK,
+    MOST_BINS,
+    MOST_SORTED,
+    NO_ROW,
+    Candidates,
+    insert_sorted,
+    precedes,
+    sort_ranks,
+)
+from fastkde._core.jit import compiled, helper, inline
+from fastkde._core.masks import bit_count
+from fastkde._core.packets import (
+    DEEPEST,
+    GROUP,
+    GROUP_BITS,
+    PACKET,
+    Metric,
+    Queries,
+    distances_of,
+    filled_lanes,
+    is_squared,
+    load_packet,
+    measure_box,
+    measure_leaf,
+)
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import bits, load, lowest_bit, store
+from fastkde._core.sketch import Sketch, may_reach, set_thresholds, sketch_packet
+from fastkde._core.tree import LEAF, Tree
+
+# Several squares round to the same distance. All of them lie within this factor of its square.
+_SLACK = 1 + 2.0**-50
+
+
+class Signposts(NamedTuple):
+    """What a search needs of each node, besides its box."""
+
+    first_row: np.ndarray  # the lowest row under it, which decides whether a tie is worth a visit
+    axis: np.ndarray
+    plane: np.ndarray  # the right child lies beyond this along `axis`
+
+
+class Answer(NamedTuple):
+    """Where the neighbours go. Each array takes as many of the last ranks as it has columns."""
+
+    k: int
+    distances: np.ndarray  # (m, k) or (m, 1)
+    rows: np.ndarray  # (m, k) or (m, 0)
+    scans: np.ndarray  # per task: how many times a query met a leaf
+
+
+class _Limits(NamedTuple):
+    """Per query, the k-th best candidate as last known: what a point has to beat."""
+
+    radius: np.ndarray
+    row: np.ndarray
+    measure: np.ndarray  # no point with a larger measure is within `radius`
+
+
+@compiled
+def place_signposts(tree: Tree, signposts: Signposts) -> None:
+    _, order, low, high = tree
+    first_row, axes, planes = signposts
+    first_leaf = len(low) // 2
+    for leaf in range(first_leaf):
+        lowest = NO_ROW
+        for place in range(leaf * LEAF, min((leaf + 1) * LEAF, len(order))):
+            lowest = min(lowest, order[at(place)])
+        first_row[first_leaf + leaf] = lowest
+    for node in range(first_leaf - 1, 0, -1):
+        left, right = 2 * node, 2 * node + 1
+        first_row[node] = min(first_row[left], first_row[right])
+        axes[node], planes[node], widest = 0, np.inf, 0.0
+        for axis in range(low.shape[1]):
+            width = high[right, axis] - low[left, axis]
+            if high[left, axis] <= low[right, axis] and width > widest:
+                axes[node], widest = axis, width
+                planes[node] = 0.5 * high[left, axis] + 0.5 * low[right, axis]
+
+
+@inline
+def _tighten(metric: Metric, limits: _Limits, lane: int, candidates: Candidates, kth: int) -> None:
+    limits.radius[at(lane)] = radius = candidates.distances[at(kth)]
+    limits.row[at(lane)] = candidates.rows[at(kth)]
+    limits.measure[at(lane)] = radius * radius * _SLACK if is_squared(metric) else radius
+
+
+@inline
+def _reaching(
+    metric: Metric,
+    tree: Tree,
+    node: int,
+    first_row: int,
+    packet: np.ndarray,
+    limits: _Limits,
+    active: int,
+) -> int:
+    """Those of the `active` queries for which this node may hold a better candidate."""
+    reaching, untested = 0, active
+    while untested:
+        first = lowest_bit(untested) & -GROUP
+        untested &= ~(GROUP_BITS << first)
+        measures = measure_box(metric, tree, node, packet, first)
+        limit = load(limits.measure, first, GROUP)
+        inside = bits(measures <= limit)
+        if inside & bits(measures * _SLACK**2 >= limit):  # a tie, or within rounding of one
+            distances, radius = distances_of(metric, measures), load(limits.radius, first, GROUP)
+            earlier = load(limits.row, first, GROUP) > first_row
+            inside = bits((distances < radius) | ((distances == radius) & earlier))
+        reaching |= inside << first
+    return reaching & active
+
+
+@inline
+def _offer_to_lists(
+    metric: Metric,
+    k: int,
+    rows: np.ndarray,
+    measures: np.ndarray,
+    queue: np.ndarray,
+    waiting: int,
+    candidates: Candidates,
+    limits: _Limits,
+) -> None:
+    """Insert hits into sorted lists. Queries take turns, so no insertion waits for the last."""
+    head = 0
+    while head < waiting:
+        entry = queue[head & (PACKET - 1)]
+        head += 1
+        lane, point = entry >> LEAF, lowest_bit(entry)
+        measure = measures[at(lane * LEAF + point)]
+        distance = math.sqrt(measure) if is_squared(metric) else measure
+        start = lane * candidates.room
+        insert_sorted(candidates, start, distance, rows[at(point)])
+        _tighten(metric, limits, lane, candidates, start + k - 1)
+        hits = bits(load(measures, lane * LEAF, LEAF) <= limits.measure[at(lane)])
+        hits &= entry & (entry - 1)
+        queue[waiting & (PACKET - 1)] = lane << LEAF | hits
+        waiting += hits != 0
+
+
+@helper
+def _offer_to_piles(
+    metric: Metric,
+    k: int,
+    rows: np.ndarray,
+    measures: np.ndarray,
+    entries: np.ndarray,
+    candidates: Candidates,
+    limits: _Limits,
+    sizes: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add hits to piles, and cut back those that are full or can give a first radius."""
+    for i in range(len(entries)):
+        lane, hits = entries[i] >> LEAF, entries[i] & ((1 << LEAF) - 1)
+        start = lane * candidates.room
+        stop, radius, worst_row = start + sizes[lane], limits.radius[lane], limits.row[lane]
+        store(measures, lane * LEAF, distances_of(metric, load(measures, lane * LEAF, LEAF)))
+        while hits:
+            point = lowest_bit(hits)
+            hits &= hits - 1
+            distance, row = measures[at(lane * LEAF + point)], rows[at(point)]
+            candidates.distances[at(stop)], candidates.rows[at(stop)] = distance, row
+            stop += precedes(distance, row, radius, worst_row)
+        if stop + LEAF > start + candidates.room:
+            kth = start + k - 1
+            sort_ranks(candidates, start, stop, kth, kth, scratch)
+            _tighten(metric, limits, lane, candidates, kth)
+            stop = kth + 1
+        sizes[lane] = stop - start
+
+
+@parallel
+def find_nearest(
+    task: int,
+    metric: Metric,
+    tree: Tree,
+    signposts: Signposts,
+    sketch: Sketch | None,
+    queries: Queries,
+    answer: Answer,
+    prune: bool,
+) -> None:
+    """Answer one packet of queries. Without `prune`, every query meets every leaf."""
+    k, d, first_leaf = answer.k, tree.low.shape[1], len(tree.low) // 2
+    members = queries.order[task * queries.per_packet : (task + 1) * queries.per_packet]
+    packet = np.empty((d, PACKET))
+    everyone = load_packet(queries, members, packet)
+    if sketch is not None:
+        rough = np.empty((d + 2, PACKET), np.float32)
+        sketch_packet(sketch, packet, rough)
+
+    in_lists = k <= MOST_SORTED
+    room = (k + CHUNK - 1) & -CHUNK if in_lists else 2 * k + LEAF
+    size = (len(members) + 1) * room
+    candidates = Candidates(np.empty(size), np.empty(size, np.int64), room)
+    for i in range(size if in_lists else 0):
+        candidates.distances[i], candidates.rows[i] = np.inf, NO_ROW
+    limits = _Limits(np.empty(PACKET), np.empty(PACKET, np.int64), np.empty(PACKET))
+    sizes, queue = np.empty(PACKET, np.int64), np.empty(PACKET, np.int64)
+    for lane in range(PACKET):
+        limits.radius[lane] = limits.measure[lane] = np.inf
+        limits.row[lane], sizes[lane] = NO_ROW, 0
+    measures = np.empty(PACKET * LEAF)
+    scratch = np.empty(0 if in_lists else MOST_BINS + 2 * room, np.int64)
+
+    stack = np.empty(4 * DEEPEST, np.int64)  # pairs of a node and the queries to take there
+    stack[0], stack[1] = 1, everyone
+    depth, scans = 2, 0
+    while depth:
+        depth -= 2
+        node, active = stack[at(depth)], stack[at(depth + 1)]
+        first_row = signposts.first_row[at(node)]
+        if prune:
+            active = _reaching(metric, tree, node, first_row, packet, limits, active)
+        if active == 0 or first_row == NO_ROW:
+            continue
+        if node < first_leaf:
+            along = load(packet, signposts.axis[at(node)] * PACKET, PACKET)
+            rightward = bits(along > signposts.plane[at(node)]) & active
+            to_right = 2 * bit_count(rightward) > bit_count(active)
+            near, dissenters = 2 * node + to_right, active ^ rightward if to_right else rightward
+            held_back = dissenters & bits(load(limits.row, 0, PACKET) == NO_ROW) if prune else 0
+            stack[at(depth)], stack[at(depth + 1)] = near, held_back
+            depth += 2 * (held_back != 0)
+            stack[at(depth)], stack[at(depth + 1)] = near ^ 1, active
+            stack[at(depth + 2)], stack[at(depth + 3)] = near, active ^ held_back
+            depth += 4
+            continue
+
+        leaf = node - first_leaf
+        scans += bit_count(active)
+        if sketch is not None:
+            active = may_reach(metric, sketch, leaf, rough, active)
+        filled, waiting = filled_lanes(tree, leaf), 0
+        while active:
+            lane = lowest_bit(active)
+            active &= active - 1
+            found = measure_leaf(metric, tree, leaf, packet, lane)
+            store(measures, lane * LEAF, found)
+            hits = bits(found <= limits.measure[at(lane)]) & filled
+            queue[at(waiting)] = lane << LEAF | hits
+            waiting += hits != 0
+        if waiting == 0:
+            continue
+        rows = tree.order[leaf * LEAF : (leaf + 1) * LEAF]
+        if in_lists:
+            _offer_to_lists(metric, k, rows, measures, queue, waiting, candidates, limits)
+        else:
+            entries = queue[:waiting]
+            _offer_to_piles(metric, k, rows, measures, entries, candidates, limits, sizes, scratch)
+        if sketch is not None:
+            set_thresholds(metric, sketch, limits.radius, rough)
+
+    answer.scans[task] = scans
+    for lane in range(len(members)):
+        start, row = lane * room, at(members[lane])
+        first = start + k - answer.distances.shape[1]
+        if not in_lists:
+            sort_ranks(candidates, start, start + sizes[lane], first, start + k - 1, scratch)
+        for rank in range(answer.distances.shape[1]):
+            answer.distances[row, rank] = candidates.distances[at(first + rank)]
+        for rank in range(answer.rows.shape[1]):
+            answer.rows[row, rank] = candidates.rows[at(first + rank)]

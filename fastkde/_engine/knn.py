@@ -1,0 +1,172 @@
+"""The k-nearest-neighbour density, p = k / (n V).
+
+V is the volume of the smallest ball around the query that holds a weight of k. Where c ≥ k samples
+lie at the query itself, that ball is a point. They are then spread over a cube whose side s is the
+distance to the nearest other sample, p = c / (n sᵈ), which is exact for a full lattice.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._core.tallies import ROUNDING, weigh_neighbours
+from fastkde._engine.copies import distinct_rows, has_many_copies, once_each
+from fastkde._engine.inputs import read_choice, read_queries, read_samples
+from fastkde._engine.kdtree import read_neighbour_count
+from fastkde._engine.search import METRICS, Search
+
+
+def knn_density(
+    X: ArrayLike, Q: ArrayLike, k: int, *, metric: str = "euclidean", log: bool = False
+) -> np.ndarray:
+    """Estimate the density as k / (n V), where the ball of volume V reaches the k-th neighbour.
+
+    Where c ≥ k samples coincide with a query, the estimate is c / (n sᵈ) instead, with s the
+    distance to the nearest other sample, or 1 if there is none.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d) or (n,)
+        The samples.
+    Q : array-like of shape (m, d) or (m,)
+        The queries.
+    k : int
+    metric : {"euclidean", "manhattan", "chebyshev"}, default "euclidean"
+    log : bool, default False
+        Return the log-density, which neither overflows nor underflows.
+
+    Returns
+    -------
+    ndarray of shape (m,)
+
+    Examples
+    --------
+    >>> knn_density([0, 1, 2, 4], [0.5, 3], k=2)
+    array([0.5 , 0.25])
+    """
+    samples = read_samples(X)
+    queries = read_queries(Q, samples.columns, "knn_density")
+    n, d = samples.values.shape
+    rule = Rule(read_neighbour_count(k, "k", n), n, d, read_choice(metric, METRICS, "metric"))
+    points = samples.points()
+    density = NeighbourDensity(points, None, rule)
+    values = density.log_density(points) if Q is X else queries.map(density.log_density)
+    with np.errstate(over="ignore", under="ignore"):
+        return values if log else np.exp(values, out=values)
+
+
+def automatic_k(total: float, d: int) -> int:
+    """√n, or from d = 4 the smaller n^(4 / (d + 4)), the order that minimises the squared error."""
+    return max(1, round(total ** min(0.5, 4 / (d + 4))))
+
+
+class Rule(NamedTuple):
+    """From neighbours' distances to log-densities, however the neighbours were found."""
+
+    k: int
+    total: float  # the number of samples, or their weight
+    d: int
+    metric: str
+
+    def from_radii(self, radii: np.ndarray, left_out: np.ndarray | float = 0.0) -> np.ndarray:
+        """Use each query's k-th distance. A distance of 0 gives +inf; see `from_neighbours`."""
+        if self.metric == "euclidean":
+            log_ball = self.d / 2 * math.log(math.pi) - math.lgamma(self.d / 2 + 1)
+        else:
+            log_ball = self.d * math.log(2) - math.lgamma(self.d + 1) * (self.metric == "manhattan")
+        with np.errstate(divide="ignore"):
+            values = np.log(radii)
+        values *= -self.d
+        values += math.log(self.k) - log_ball - np.log(self.total - left_out)
+        return values
+
+    def from_neighbours(
+        self,
+        distances: np.ndarray,
+        weights: np.ndarray,
+        complete: bool,
+        left_out: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """Use each query's nearest samples: rising distances and their weights, both (m, any).
+
+        A query that needs more of them gets NaN, unless they are the `complete` set. `left_out` is
+        a weight at the query itself that does not count.
+        """
+        left_out = np.full(len(distances), left_out, np.float64)
+        needed = self.k + left_out
+        radii, coincident = found = np.empty((2, len(distances)))
+        weigh_neighbours(distances, weights, needed, found)
+        if complete:  # rounding fell short of the total, or all the samples coincide
+            farthest = distances[:, -1]
+            radii = np.where(np.isnan(radii), np.where(farthest > 0, farthest, 1.0), radii)
+        values = self.from_radii(radii, left_out)
+        tied = np.flatnonzero(coincident >= needed * (1 - ROUNDING))
+        log_share = np.log(coincident[tied] - left_out[tied]) - np.log(self.total - left_out[tied])
+        values[tied] = log_share - self.d * np.log(radii[tied])
+        return values
+
+
+def neighbours_likely_needed(k: float, total: float, n: int) -> int:
+    """How many of n weighted samples usually hold a weight of k, and reach past the query."""
+    mean = k / total * n
+    return min(n, math.ceil(mean + math.sqrt(mean)) + 1)
+
+
+class NeighbourDensity:
+    """The density of `points`, which it keeps, with `weights` that are None or frequencies."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray | None, rule: Rule) -> None:
+        self._points, self._weights, self._rule = points, weights, rule
+        # Without weights the k-th distance is enough, but merging many copies is quicker still.
+        counts_rows = weights is None and (rule.d == 1 or not has_many_copies(points))
+        self._search = Search(points, rule.metric) if counts_rows else None
+
+    def log_density(self, queries: np.ndarray) -> np.ndarray:
+        return once_each(lambda once: self._log_density(once, 0), queries)
+
+    def leave_one_out(self) -> np.ndarray:
+        """The log-density at each sample without one repeat of it, or all of a weight below 1."""
+        most = 1.0 if self._weights is None else min(self._weights.max(), 1.0)
+        if self._rule.k * (1 - ROUNDING) > (others := self._rule.total - most):
+            raise ValueError(
+                f"n_neighbors is {self._rule.k}, but leaving one out keeps only {others:g} samples."
+            )
+        if self._weights is None:
+            return once_each(lambda once: self._log_density(once, 1), self._points)
+        return self._by_weight(self._points, np.minimum(self._weights, 1.0))
+
+    def _log_density(self, queries: np.ndarray, left_out: int) -> np.ndarray:
+        if self._search is None:
+            return self._by_weight(queries, np.full(len(queries), left_out))
+        radii = self._search.kth_distance(queries, self._rule.k + left_out)
+        values = self._rule.from_radii(radii, left_out)
+        if not radii.all():
+            tied = radii == 0
+            at_samples = queries[tied]
+            values[tied] = self._by_weight(at_samples, np.full(len(at_samples), left_out), first=2)
+        return values
+
+    def _by_weight(self, queries: np.ndarray, left_out: np.ndarray, first: int = 0) -> np.ndarray:
+        """Add up weights among the distinct points, trying the `first` few if that is given."""
+        search, weights = self._distinct
+        rule = self._rule
+
+        def densities(batch: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            complete = rows.shape[1] == search.n
+            return rule.from_neighbours(distances, weights.take(rows), complete, left_out[batch])
+
+        k = min(first or neighbours_likely_needed(rule.k, rule.total, search.n), search.n)
+        return search.map_nearest(queries, k, densities, np.empty(len(queries)))
+
+    @cached_property
+    def _distinct(self) -> tuple[Search, np.ndarray]:
+        points, groups = distinct_rows(self._points)
+        weights = np.bincount(groups, self._weights).astype(np.float64, copy=False)
+        if not weights.all():
+            points, weights = points[weights > 0], weights[weights > 0]
+        if self._search is not None and points is self._points:
+            return self._search, weights
+        return Search(points, self._rule.metric), weights
