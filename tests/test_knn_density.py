@@ -92,7 +92,7 @@ def test_pickle_and_empty_queries(weights):
     [
         ({"n_neighbors": 4}, None, "n_neighbors is 4, but X has only 3 samples"),
         ({"n_neighbors": 2}, [0.2, 0.3, 0.5], "adds up to only 1. Weights count as repeats"),
-        ({}, [1e308] * 3, "more than float64 can hold"),
+        ({}, [1e308] * 3, "sample_weight"),
         ({"n_neighbors": "best"}, None, "n_neighbors.*'auto'"),
         ({"metric": "cosine"}, None, "metric must be one of"),
     ],

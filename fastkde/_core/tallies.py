@@ -16,6 +16,7 @@ class Voters(NamedTuple):
     classes: np.ndarray  # per sample
     weights: np.ndarray  # per sample, as frequencies; empty if all are 1
     factors: np.ndarray  # per class: what its votes are multiplied by
+    priors: np.ndarray  # per class: its share where no vote counts
     k: float
     by_distance: bool
 
@@ -43,15 +44,16 @@ def weigh_neighbours(
 
 @parallel
 def count_votes(
-    task: int, distances: np.ndarray, rows: np.ndarray, voters: Voters, odds: np.ndarray
+    task: int, distances: np.ndarray, rows: np.ndarray, voters: Voters, shares: np.ndarray
 ) -> None:
-    """Fill the zeroed `odds` with each class's votes over the winner's.
+    """Fill the zeroed `shares` with each class's share of the votes.
 
-    Of tied classes, the one with the nearest voter wins, and the others are put a few ulps below.
+    Of tied classes, the one with the nearest voter gets a few ulps more, so that it is the largest.
     A query whose neighbours weigh less than k, and are not all the samples, gets NaN.
     """
-    for query in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(odds))):
+    for query in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(shares))):
         nearest, wanted, n_voters = distances[query, 0], voters.k, 0
+        total = most = 0.0
         while n_voters < rows.shape[1] and wanted > voters.k * ROUNDING:
             row, distance = at(rows[query, n_voters]), distances[query, n_voters]
             vote = min(voters.weights[row], wanted) if len(voters.weights) else 1.0
@@ -59,20 +61,22 @@ def count_votes(
             if voters.by_distance and distance > nearest:
                 vote *= nearest / distance  # samples at the query itself silence the others
             label = at(voters.classes[row])
-            odds[query, label] += vote * voters.factors[label]
+            vote *= voters.factors[label]
+            total += vote
+            shares[query, label] += vote
+            most = max(most, shares[query, label])
             n_voters += 1
         if wanted > voters.k * ROUNDING and n_voters < len(voters.classes):
-            odds[query, 0] = np.nan
-            continue
-        most = 0.0
-        for label in range(odds.shape[1]):
-            most = max(most, odds[query, label])
-        if most == 0:
-            continue
-        for rank in range(n_voters):
-            winner = at(voters.classes[at(rows[query, rank])])
-            if odds[query, winner] >= most * (1 - ROUNDING):
-                break
-        for label in range(odds.shape[1]):
-            odds[query, label] = min(odds[query, label] / most, 1 - 2.0**-50)
-        odds[query, winner] = 1.0
+            shares[query, 0] = np.nan
+        elif total == 0:
+            for label in range(shares.shape[1]):
+                shares[query, label] = voters.priors[label]
+        else:
+            rank, n_tied, enough = 0, 0, most * (1 - ROUNDING)
+            while shares[query, voters.classes[rows[query, rank]]] < enough:
+                rank += 1
+            for label in range(shares.shape[1]):
+                n_tied += shares[query, label] >= enough
+                shares[query, label] /= total
+            if n_tied > 1:
+                shares[query, voters.classes[rows[query, rank]]] = most / total * (1 + 2.0**-50)

@@ -1,6 +1,5 @@
 """The public KD-tree."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastkde._engine.copies import once_each
 from fastkde._engine.inputs import (
     Columns,
     Table,
+    check_total_weight,
     read_choice,
     read_count,
     read_queries,
@@ -133,8 +133,7 @@ def total_weight(weights: np.ndarray | None, n: int) -> float:
         return n
     with np.errstate(over="ignore"):
         total = float(weights.sum())
-    if total == math.inf:
-        raise ValueError("sample_weight adds up to more than float64 can hold.")
+    check_total_weight(total)
     return total
 
 
