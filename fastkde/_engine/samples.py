@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkde._engine.domain import Domain
 from fastkde._engine.inputs import Columns, read_samples, read_weights
 
 
@@ -13,6 +14,7 @@ class Samples(NamedTuple):
     weights: np.ndarray | None  # positive
     frequencies: bool  # whether a weight counts copies of its row, or is only relative
     columns: Columns
+    domain: Domain | None = None  # if any, `points` are within its bounds and unrolled by it
 
     def size(self) -> float:
         """The number of observations: the copies, or Kish's effective size for relative weights."""

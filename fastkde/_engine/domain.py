@@ -1,0 +1,150 @@
+"""Where a density lives: each axis is free, bounded on one or both sides, or a cycle."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._engine.inputs import Columns, real_array
+
+_ROWS_FOR_CENTRE = 1 << 16
+
+
+class Domain(NamedTuple):
+    """Arrays of shape (d,). On a periodic axis, `low` and `high` are the ends of one cycle."""
+
+    low: np.ndarray  # -inf where there is no bound
+    high: np.ndarray  # +inf where there is no bound
+    period: np.ndarray  # +inf where the axis is not periodic
+
+    @property
+    def periodic(self) -> np.ndarray:
+        return self.period < np.inf
+
+    @property
+    def walls(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds that reflect: `low` and `high`, but infinite on periodic axes."""
+        periodic = self.periodic
+        return np.where(periodic, -np.inf, self.low), np.where(periodic, np.inf, self.high)
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        """For each row, whether it is within the bounds or on them."""
+        inside = np.ones(len(points), np.bool_)
+        for values, low, high in zip(points.T, *self.walls, strict=True):
+            if low > -np.inf:
+                inside &= values >= low
+            if high < np.inf:
+                inside &= values <= high
+        return inside
+
+    def check(self, points: np.ndarray, columns: Columns, present: np.ndarray | None) -> None:
+        """Refuse samples out of bounds. `present` marks which of the user's rows these are."""
+        inside = self.contains(points)
+        if inside.all():
+            return
+        row, (low, high) = int(np.argmin(inside)), self.walls
+        axis = int(np.argmax((points[row] < low) | (points[row] > high)))
+        number = row if present is None else np.flatnonzero(present)[row]
+        raise ValueError(
+            f"X is {points[row, axis]} at row {number}, {columns.label(axis)}, outside the bounds "
+            f"({low[axis]}, {high[axis]}); drop that row or widen the bounds."
+        )
+
+    def wrap(self, points: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        """The points, moved by whole periods into the cycle that begins at `start`, or at `low`."""
+        start = self.low if start is None else start
+        wrapped = points
+        for axis in np.flatnonzero(self.periodic):
+            values, period = points[:, axis], self.period[axis]
+            low, high = start[axis], start[axis] + period
+            rows = np.flatnonzero((values < low) | (values >= high))
+            if len(rows):
+                rest = np.fmod(values[rows], period)  # exact, however many turns away
+                rest -= np.floor((rest - low) / period) * period
+                wrapped = points.copy() if wrapped is points else wrapped
+                wrapped[rows, axis] = rest.clip(low, np.nextafter(high, low))
+        return wrapped
+
+    def unroll(self, points: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """The points with each cycle cut opposite their circular mean, so moments make sense."""
+        step = 1 + len(points) // _ROWS_FOR_CENTRE
+        shares = 1.0 if weights is None else weights[::step] / weights.max()
+        start = self.low.copy()
+        for axis in np.flatnonzero(self.periodic):
+            period = self.period[axis]
+            turns = np.fmod(points[::step, axis], period) / period
+            mean = np.angle((shares * np.exp(2j * np.pi * turns)).sum()) / (2 * np.pi)
+            start[axis] = (mean - 0.5) * period
+        return self.wrap(points, start)
+
+
+def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
+    """The domain that a user's arguments stand for, or None for all of space."""
+    if bounds is None and period is None:
+        return None
+    d = columns.width
+    low, high = read_ranges(bounds, d, "bounds")
+    periods = _read_periods(period, d)
+    for axis in range(d):
+        if not low[axis] < high[axis]:
+            raise ValueError(
+                f"bounds must have low < high, not ({low[axis]}, {high[axis]}) "
+                f"for {columns.label(axis)}."
+            )
+        if periods[axis] < np.inf:
+            low[axis], high[axis] = _cycle(low[axis], high[axis], periods[axis], columns, axis)
+    if np.isinf(low).all() and np.isinf(high).all():
+        return None
+    return Domain(low, high, periods)
+
+
+def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of one `(low, high)` or None for each axis. An end that is None is infinite."""
+    pairs: list[Any] = [None] * d if ranges is None else _as_list(ranges)
+    if d == 1 and len(pairs) == 2:
+        pairs = [pairs]
+    pairs = [[None, None] if pair is None else _as_list(pair) for pair in pairs]
+    if len(pairs) != d or any(len(pair) != 2 for pair in pairs):
+        raise ValueError(
+            f"{argument} must hold one (low, high) for each of the {d} column(s), not {ranges!r}."
+        )
+    lows, highs = zip(*pairs, strict=True)
+    return read_ends(lows, -np.inf, argument), read_ends(highs, np.inf, argument)
+
+
+def read_ends(values: Any, missing: float, argument: str) -> np.ndarray:
+    """One number for each of `values`. Infinity is allowed, and None stands for `missing`."""
+    filled = [missing if value is None else value for value in values]
+    ends = np.array(real_array(filled, argument), dtype=np.float64)
+    if ends.ndim != 1 or np.isnan(ends).any():
+        raise ValueError(f"{argument} must hold numbers or None, not {list(values)!r}.")
+    return ends
+
+
+def _read_periods(period: Any, d: int) -> np.ndarray:
+    periods = read_ends([None] * d if period is None else _as_list(period), np.inf, "period")
+    if len(periods) != d:
+        raise ValueError(
+            f"period must hold a length or None for each of the {d} column(s), not {period!r}."
+        )
+    if not (periods > 0).all():
+        raise ValueError(f"period must be positive, not {period!r}.")
+    return periods
+
+
+def _cycle(
+    low: float, high: float, period: float, columns: Columns, axis: int
+) -> tuple[float, float]:
+    """The ends of the cycle, which starts at 0 unless bounds place it."""
+    if low == -np.inf:
+        low = 0.0 if high == np.inf else high - period
+    elif high < np.inf and not math.isclose(high - low, period, rel_tol=1e-6):
+        raise ValueError(
+            f"{columns.label(axis)} has the period {period} and the bounds ({low}, {high}). "
+            "On a periodic axis, bounds say where the cycle starts and must be one period apart."
+        )
+    return low, low + period
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
