@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from fastkde._engine.window import window_count as window_count
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
     from fastkde.estimators.kde import KDE as KDE
+    from fastkde.estimators.knn_classifier import KNNClassifier as KNNClassifier
+    from fastkde.estimators.knn_classifier import bayes_error_bounds as bayes_error_bounds
     from fastkde.estimators.knn_density import KNNDensity as KNNDensity
     from fastkde.one_call import kde as kde
 
@@ -23,6 +25,8 @@ _HOMES: dict[str, str] = {
     "KDTree": "_engine.kdtree",
     "knn_density": "_engine.knn",
     "KNNDensity": "estimators.knn_density",
+    "KNNClassifier": "estimators.knn_classifier",
+    "bayes_error_bounds": "estimators.knn_classifier",
 }
 __all__ = list(_HOMES)
 

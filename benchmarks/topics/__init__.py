@@ -8,6 +8,7 @@ from benchmarks.case import Case
 # In the order of the published page.
 MODULES = [
     "window",
+    "neighbours",
     "gaussian",
 ]
 
