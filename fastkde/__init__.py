@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fastkde._engine.kdtree import KDTree as KDTree
     from fastkde._engine.knn import knn_density as knn_density
     from fastkde._engine.window import window_count as window_count
+    from fastkde.estimators.bayes import BayesClassifier as BayesClassifier
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
     from fastkde.estimators.kde import KDE as KDE
     from fastkde.estimators.knn_classifier import KNNClassifier as KNNClassifier
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
+    "BayesClassifier": "estimators.bayes",
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",
     "kde": "one_call",

@@ -10,6 +10,7 @@ MODULES = [
     "window",
     "neighbours",
     "gaussian",
+    "bayes",
 ]
 
 

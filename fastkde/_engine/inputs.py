@@ -65,7 +65,7 @@ class Table(NamedTuple):
         return ValueError(f"{self.argument} contains {kind} at {place}; drop or fill that row.")
 
 
-def read_samples(X: ArrayLike, argument: str = "X", *, allow_empty: bool = False) -> Table:
+def read_samples(X: ArrayLike | Table, argument: str = "X", *, allow_empty: bool = False) -> Table:
     """Check the shape and type of samples."""
     table = _read_table(X, argument)
     n, d = shape = table.values.shape
@@ -185,11 +185,15 @@ def real_array(data: Any, argument: str) -> np.ndarray:
         return data
     if hasattr(data, "tocsr"):
         raise TypeError(f"{argument} is sparse, which is not supported; pass {argument}.toarray().")
+    if isinstance(data, list | tuple) and data and isinstance(data[0], np.ma.MaskedArray):
+        data = np.ma.array(data)  # np.asarray would drop the rows' masks
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         place = _place(np.argwhere(np.ma.getmaskarray(data))[0], None)
         raise ValueError(f"{argument} has a masked entry{place}; drop or fill that row.")
     names = _column_names(data)
     _refuse_dates(data, argument)
+    if _is_mixed_numeric_frame(data):
+        return data.to_numpy(np.float64, na_value=np.nan)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -222,6 +226,15 @@ def _column_names(data: Any) -> tuple[str, ...] | None:
     return names if all(isinstance(name, str) for name in names) else None
 
 
+def _is_mixed_numeric_frame(data: Any) -> bool:
+    """Whether NumPy would box each number of a pandas frame, for its nullable or bool columns."""
+    if not (type(data).__module__.startswith("pandas") and hasattr(data, "columns")):
+        return False
+    dtypes = set(data.dtypes.values)
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in dtypes)
+    return not plain and all(dtype.kind in "fiub" for dtype in dtypes)
+
+
 def _refuse_dates(data: Any, argument: str) -> None:
     """Polars turns a date column into plain numbers when it stands beside numeric ones."""
     if type(data).__module__.startswith("polars") and hasattr(data, "schema"):
@@ -240,7 +253,11 @@ def _from_objects(array: np.ndarray, argument: str, names: tuple[str, ...] | Non
         if not issubclass(kind, _REAL_OBJECTS) or issubclass(kind, np.timedelta64)
     }
     if not unreal:
-        return array.astype(np.float64)
+        try:
+            return array.astype(np.float64)
+        except OverflowError:
+            place = _place(np.unravel_index(np.abs(array).argmax(), array.shape), names)
+            raise ValueError(f"{argument} holds a number too large for float64{place}.") from None
     index, item = next(entry for entry in np.ndenumerate(array) if type(entry[1]) in unreal)
     place = _place(index, names)
     if item is None or item is np.ma.masked or type(item).__name__ == "NAType":

@@ -1,7 +1,8 @@
 """Class labels of any type, as numbered classes, and the priors of those classes."""
 
+import contextlib
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ def read_priors(priors: Any, classes: np.ndarray, counts: np.ndarray) -> np.ndar
         raise ValueError(f"priors must be non-negative numbers that sum to 1, not {priors!r}.")
     if by_label:  # it may name classes that these samples lack
         if lacking := [label for label in classes if label not in priors]:
-            raise ValueError(f"priors has no entry for class {label_text(lacking[0])}.")
+            raise ValueError(f"priors has no entry for class {_label_text(lacking[0])}.")
         given = np.array([priors[label] for label in classes], dtype=np.float64)
     if len(given) != len(classes):
         raise ValueError(f"priors has {len(given)} entries, but there are {len(classes)} classes.")
@@ -97,7 +98,17 @@ def read_priors(priors: Any, classes: np.ndarray, counts: np.ndarray) -> np.ndar
     return given / given.sum()
 
 
-def label_text(label: Any) -> str:
+@contextlib.contextmanager
+def naming_class(label: Any) -> Iterator[None]:
+    """Put the class in the message of any error, which keeps its type."""
+    try:
+        yield
+    except Exception as error:
+        error.args = (f"In class {_label_text(label)}: {error}",)
+        raise
+
+
+def _label_text(label: Any) -> str:
     """A label as a user would type it."""
     return repr(label.item() if isinstance(label, np.generic) else label)
 

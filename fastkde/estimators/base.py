@@ -11,6 +11,12 @@ from fastkde._engine.inputs import Columns, Table, read_queries
 from fastkde._engine.pickles import stamp, unstamp
 
 
+def fitted_columns(model: Any) -> Columns:
+    """The columns that a model was fitted to, by scikit-learn's conventions."""
+    names = getattr(model, "feature_names_in_", None)
+    return Columns(model.n_features_in_, None if names is None else tuple(names))
+
+
 class Estimator(BaseEstimator):
     """An estimator whose fitted state is plain arrays, plus an `_engine` that is derived from them.
 
@@ -42,8 +48,7 @@ class Estimator(BaseEstimator):
     @property
     def _columns(self) -> Columns:
         self._require_fitted()
-        names = vars(self).get("feature_names_in_")
-        return Columns(self.n_features_in_, None if names is None else tuple(names))
+        return fitted_columns(self)
 
     def _read_queries(self, Q: ArrayLike, argument: str = "Q") -> Table:
         return read_queries(Q, self._columns, type(self).__name__, argument)

@@ -15,7 +15,7 @@ from fastkde.estimators.base import Estimator
 
 
 def read_labelled(
-    X: ArrayLike, y: Any, sample_weight: ArrayLike | None, *, chunk: bool = False
+    X: ArrayLike | Table, y: Any, sample_weight: ArrayLike | None, *, chunk: bool = False
 ) -> tuple[Table, Labels, np.ndarray | None]:
     """The arguments of `fit`. One `chunk` of a stream may have no rows or no weight."""
     table = read_samples(X, allow_empty=chunk)
@@ -43,10 +43,14 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _decide(self, points: np.ndarray) -> np.ndarray:
         """The number of the winning class at each point."""
-        return self._relative_scores(points).argmax(axis=1)
+        is_best = self._relative_scores(points) == 0
+        last = is_best.shape[1] - 1
+        # This is argmax, which NumPy would run one short row at a time.
+        ranks = np.arange(last, -1, -1, dtype=np.min_scalar_type(last))
+        return last - (is_best * ranks).max(axis=1)
 
     def _remember_classes(
-        self, columns: Columns, classes: np.ndarray, counts: np.ndarray, priors: np.ndarray
+        self, columns: Columns, classes: np.ndarray, counts: np.ndarray, priors: Any
     ) -> None:
         self.classes_, self.class_count_, self.class_prior_ = classes, counts, priors
         self._remember_columns(columns)

@@ -1,0 +1,94 @@
+"""The default densities of `BayesClassifier`: `KDE()` for each class that can support it."""
+
+import contextlib
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.labels import naming_class
+from fastkde._engine.moments import merge, moments_of
+from fastkde._engine.samples import Samples
+from fastkde._engine.slices import Progress
+from fastkde.estimators.kde import KDE
+
+_ROWS_PER_OUTLIER = 200
+_FEWEST_ROWS_WITH_OUTLIER = 8
+
+
+class ClassSamples(NamedTuple):
+    label: Any
+    table: Table  # finite float64
+    weights: np.ndarray | None  # positive
+
+    def size(self) -> float:
+        return Samples(self.table.values, self.weights, False, self.table.columns).size()
+
+
+def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KDE], np.ndarray]:
+    """A fitted density for each class, and the columns that they take."""
+    sizes = np.array([own.size() for own in classes.values()])
+    moments = [moments_of(own.table, own.weights, diagonal=True) for own in classes.values()]
+    sized = (part._replace(weight=size) for part, size in zip(moments, sizes, strict=True))
+    spread = functools.reduce(merge, sized).std
+    # A column that never varies says nothing about the class, and has no scale for a bandwidth.
+    used = np.flatnonzero(spread)
+    if len(used) == 0:  # equal densities, so that the posteriors are the priors
+        used, spread, sizes = np.arange(1), np.ones(1), np.ones_like(sizes)
+    if len(used) < len(moments[0].std):
+        classes = {
+            code: own._replace(table=_only(own.table, used)) for code, own in classes.items()
+        }
+
+    densities: dict[int, KDE] = {}
+    borrowed = None
+    with Progress(len(classes)) as progress:
+        for step, (code, (label, table, weights)) in enumerate(classes.items()):
+            progress.reach(step)
+            rows: Any = table
+            if sizes[step] > 2 * (len(used) + 1) and moments[step].std[used].all():
+                with contextlib.suppress(ValueError):  # the selector's verdict, such as collinear
+                    densities[code] = KDE().fit(rows, sample_weight=weights)
+                    continue
+            if borrowed is None:
+                borrowed = _borrowed_bandwidths(classes, sizes, spread[used])
+            with naming_class(label):
+                densities[code] = KDE(borrowed[step]).fit(rows, sample_weight=weights)
+    return densities, used
+
+
+def _borrowed_bandwidths(
+    classes: Mapping[int, ClassSamples], sizes: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
+    """Silverman's rule for each class and axis, with variances drawn towards the pooled ones.
+
+    A class of n rows uses (n·own + d·pooled) / (n + d). Where no class varies within itself, the
+    overall `spread` stands in for the pooled one.
+    """
+    n, d = sizes[:, None], len(spread)
+    stds = np.array([_std_without_outliers(own) for own in classes.values()])
+    unit = np.where(stds.any(axis=0), stds.max(axis=0), spread)
+    with np.errstate(under="ignore"):
+        own = np.square(stds / unit)
+        pooled = np.where(stds.any(axis=0), np.average(own, axis=0, weights=sizes), 1.0)
+        return (
+            unit * np.sqrt((n * own + d * pooled) / (n + d)) * (n * (d + 2) / 4) ** (-1 / (d + 4))
+        )
+
+
+def _std_without_outliers(own: ClassSamples) -> np.ndarray:
+    """The spread of each column once its most extreme values are pulled in."""
+    points = own.table.values
+    if len(points) >= _FEWEST_ROWS_WITH_OUTLIER:
+        cut = 1 + len(points) // _ROWS_PER_OUTLIER
+        low, high = np.partition(points, [cut, -1 - cut], axis=0)[[cut, -1 - cut]]
+        # In a sparse column the extreme values are all that there is.
+        points = np.where(low < high, points.clip(low, high), points)
+    return moments_of(points, own.weights, diagonal=True).std
+
+
+def _only(table: Table, axes: np.ndarray) -> Table:
+    names = table.columns.names and tuple(table.columns.names[axis] for axis in axes)
+    return Table(table.values.take(axes, axis=1), Columns(len(axes), names), table.argument)
