@@ -20,6 +20,7 @@ _LANES = 8 if "+avx512f" in _FEATURES else 4
 _WIDE = 2 * _LANES
 TILE = 4  # axes are padded with zeros to a multiple of this
 BLOCK = 256  # rows
+_WIDEST_FULL_BLOCK = 128
 _PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
 SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
 
@@ -148,28 +149,30 @@ def quadratic_forms(
 ) -> None:
     """Set `out` to slope·form(x) + intercept for each row x."""
     A, b = form.A, form.b
-    results = len(b) * _PITCH  # they follow the axes in the block
-    memory = np.zeros(results + _PITCH + 8)
+    totals = len(b) * _PITCH  # they follow the axes in the block
+    memory = np.zeros(totals + _PITCH + 8)
     block = memory[_aligned_start(memory) :]
     stop = min(matrix.rows, (task + 1) * rows_per_task)
-    for start in range(task * rows_per_task, stop, BLOCK):
-        count = min(BLOCK, stop - start)
+    # The block is read once for each tile of A, so a wide one is cut short to stay in the cache.
+    rows_per_block = BLOCK if matrix.columns <= _WIDEST_FULL_BLOCK else BLOCK // 4
+    for start in range(task * rows_per_task, stop, rows_per_block):
+        count = min(rows_per_block, stop - start)
         padded = _lay_out(matrix, start, count, form.unit, form.shift, block)
         for i in range(0, padded, _WIDE):
             total = splat(0.0, _WIDE)
-            if len(A) == 1:
-                for k in range(uint64(matrix.columns)):
-                    z0 = fma(load(block, np.int64(k) * _PITCH + i, _WIDE), A[0, k], b[k])
-                    total = fma(z0, z0, total)
-            else:
-                for j in range(0, len(b), TILE):
-                    z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
-                    z2, z3 = splat(b[j + 2], _WIDE), splat(b[j + 3], _WIDE)
-                    for k in range(uint64(j + TILE)):
-                        y = load(block, np.int64(k) * _PITCH + i, _WIDE)
-                        z0, z1 = fma(y, A[j, k], z0), fma(y, A[j + 1, k], z1)
-                        z2, z3 = fma(y, A[j + 2, k], z2), fma(y, A[j + 3, k], z3)
-                    total += fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
-            store(block, results + i, fma(total, slope, intercept))
+            for k in range(uint64(matrix.columns if len(A) == 1 else 0)):
+                z = fma(load(block, np.int64(k) * _PITCH + i, _WIDE), A[0, k], b[k])
+                total = fma(z, z, total)
+            store(block, totals + i, total)
+        for j in range(0, 0 if len(A) == 1 else len(A), TILE):
+            for i in range(0, padded, _WIDE):
+                z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
+                z2, z3 = splat(b[j + 2], _WIDE), splat(b[j + 3], _WIDE)
+                for k in range(uint64(j + TILE)):
+                    y = load(block, np.int64(k) * _PITCH + i, _WIDE)
+                    z0, z1 = fma(y, A[j, k], z0), fma(y, A[j + 1, k], z1)
+                    z2, z3 = fma(y, A[j + 2, k], z2), fma(y, A[j + 3, k], z3)
+                total = fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
+                store(block, totals + i, load(block, totals + i, _WIDE) + total)
         for row in range(uint64(count)):
-            out[uint64(start) + row] = block[uint64(results) + row]
+            out[uint64(start) + row] = block[uint64(totals) + row] * slope + intercept

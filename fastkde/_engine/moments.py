@@ -15,7 +15,7 @@ from fastkde._engine.inputs import Columns, Table
 from fastkde._engine.slices import for_slices, run, task_count
 
 _SMALLEST_COMPILED = 1 << 13  # values
-_WIDEST_COMPILED = 256  # beyond this many columns BLAS is faster at the products
+_WIDEST_COMPILED = 1024  # beyond this many columns BLAS is faster at the products
 _VALUES_PER_TASK = 1 << 16
 _SHIFT_SAMPLE = 15  # rows
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -155,7 +155,7 @@ def _in_one_pass(rows: np.ndarray, weights: np.ndarray | None, diagonal: bool) -
     shift, unit = sample[len(sample) // 2].astype(np.float64), np.ones(d)
     matrix, padded = as_matrix(rows), TILE * task_count(d, TILE)
     # The sums of a task must stay small beside its rows.
-    step = rows_per_task(d) if diagonal else max(rows_per_task(d), BLOCK * (d // 16))
+    step = rows_per_task(d) if diagonal else max(rows_per_task(d), BLOCK * min(d // 16, 8))
     given = _NO_WEIGHTS if weights is None else weights
     for _ in range(2):
         parts = np.zeros((task_count(n, step), PRODUCTS + (0 if diagonal else padded), padded))
