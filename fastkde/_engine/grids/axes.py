@@ -1,0 +1,137 @@
+"""The points of a grid, from a user's size and limits or from the samples."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
+from fastkde._core.ranges import ROWS_PER_STEP, measure_columns
+from fastkde._engine.costs import scattered
+from fastkde._engine.grids.task import Axes
+from fastkde._engine.inputs import read_count, real_array
+from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.kernels import Hypercube, RadialKernel
+from fastkde._engine.slices import run, task_count
+
+MAX_GRID_POINTS = 1 << 28  # 2 GB
+MAX_GRID_AXES = 32
+_DEFAULT_SIZES = {1: 1024, 2: 256}
+_DEFAULT_POINTS = 64**3
+_VALUES_PER_TASK = 1 << 16
+_TAIL_SHARE = 0.01
+_QUANTILE_SAMPLE = 1 << 14
+_SUPPORT_MARGIN = 1.01  # so that no point of the grid is on the edge, where rounding decides
+_HEAVY_TAILED_MARGIN = 10.0  # bandwidths, for a user's kernel that has no variance
+
+
+def read_axes(model: KernelSum, size: Any, limits: Any) -> Axes:
+    """Evenly spaced points on each axis, both limits included."""
+    sizes = _read_sizes(size, model.points.shape[1])
+    given = _read_limits(limits, len(sizes))
+    defaults = _default_limits(model, sizes) if any(None in pair for pair in given) else given
+    axes = []
+    for axis, (pair, default, count) in enumerate(zip(given, defaults, sizes, strict=True)):
+        low, high = (default[end] if pair[end] is None else pair[end] for end in range(2))
+        if pair != (None, None) and (low > high or (low == high and count > 1)):
+            raise ValueError(f"limits must have low < high, but axis {axis} has ({low}, {high}).")
+        scale = 4.0 if high - low > 1e308 else 1.0  # or the span would overflow
+        axes.append(np.linspace(low / scale, high / scale, count) * scale)
+    return tuple(axes)
+
+
+def column_ranges(points: np.ndarray) -> np.ndarray:
+    """(2, d): the least and the greatest value in each column."""
+    n, d = points.shape
+    if n < 16 * ROWS_PER_STEP:
+        return np.array([points.min(axis=0), points.max(axis=0)])
+    per_task = ROWS_PER_STEP * task_count(_VALUES_PER_TASK, d * ROWS_PER_STEP)
+    shape = (task_count(n, per_task), ROWS_PER_STEP, d)
+    lows, highs = np.empty(shape), np.empty(shape)
+    run(measure_columns, len(lows), points, per_task, lows, highs)
+    return np.array([lows.min(axis=0).min(axis=0), highs.max(axis=0).max(axis=0)])
+
+
+def _read_sizes(size: Any, d: int) -> list[int]:
+    if d > MAX_GRID_AXES:
+        raise ValueError(f"A grid has at most {MAX_GRID_AXES} axes, and X has {d} columns.")
+    if size is None:
+        size = _DEFAULT_SIZES.get(d, max(2, int(_DEFAULT_POINTS ** (1 / d) + 1e-9)))
+    sizes = [read_count(count, "size") for count in (size if np.iterable(size) else [size] * d)]
+    if len(sizes) != d:
+        raise ValueError(f"size must be an integer, or one for each of the {d} columns.")
+    if (count := math.prod(sizes)) > MAX_GRID_POINTS:
+        raise ValueError(
+            f"size asks for a grid of {count:,} points, which is too large for memory: the limit "
+            f"is {MAX_GRID_POINTS:,} points, or 2 GB. Pass a smaller size."
+        )
+    return sizes
+
+
+def _read_limits(limits: Any, d: int) -> list[tuple[Any, Any]]:
+    """A (low, high) of floats for each axis, with None for an end that is left open."""
+    if limits is None:
+        return [(None, None)] * d
+    pairs: list[Any] = list(limits) if np.iterable(limits) else []
+    if d == 1 and len(pairs) == 2:
+        pairs = [pairs]
+    pairs = [(None, None) if pair is None else pair for pair in pairs]
+    if len(pairs) != d or not all(np.iterable(pair) and len(list(pair)) == 2 for pair in pairs):
+        raise ValueError(
+            f"limits must be a (low, high) for each of the {d} columns, not {limits!r}."
+        )
+    return [(_read_end(low), _read_end(high)) for low, high in pairs]
+
+
+def _read_end(end: Any) -> float | None:
+    if end is None:
+        return None
+    value = real_array(end, "limits")
+    if value.ndim or not math.isfinite(value):
+        raise ValueError(f"limits must hold finite numbers or None, not {end!r}.")
+    return float(value)
+
+
+def _default_limits(model: KernelSum, sizes: list[int]) -> list[tuple[float, float]]:
+    """The samples and a margin; less the far outliers, where they would hide the rest."""
+    limits = []
+    ranges = column_ranges(model.points).T.tolist()
+    for axis, ((low, high), margin) in enumerate(zip(ranges, _margins(model), strict=True)):
+        if high - low > margin * sizes[axis]:
+            inner_low, inner_high = _central_range(model, axis)
+            slack = inner_high / 2 - inner_low / 2
+            low, high = max(low, inner_low - slack), min(high, inner_high + slack)
+        largest = sys.float_info.max
+        limits.append((max(low - margin, -largest), min(high + margin, largest)))
+    return limits
+
+
+def _margins(model: KernelSum) -> list[float]:
+    """How far from a sample, on each axis, its kernel has all or nearly all of its mass."""
+    kernel, bandwidth, d = model.kernel, model.bandwidth, model.points.shape[1]
+    if isinstance(kernel, Hypercube):
+        return (np.abs(bandwidth.root(symmetric=True)) * (_SUPPORT_MARGIN / 2)).sum(axis=1).tolist()
+    if isinstance(kernel, RadialKernel):
+        reach = {GAUSSIAN: 4.0, EXPONENTIAL: 6 * kernel.spread(d)}.get(
+            kernel.shape, _SUPPORT_MARGIN
+        )
+    else:
+        try:
+            reach = 4 * kernel.spread(d)
+        except ValueError:
+            reach = _HEAVY_TAILED_MARGIN
+    return [reach * scale for scale in bandwidth.scales.tolist()]
+
+
+def _central_range(model: KernelSum, axis: int) -> tuple[float, float]:
+    """The values that leave at most `_TAIL_SHARE` of the weight on each side."""
+    if model.weights is None:
+        values = np.sort(scattered(model.points, _QUANTILE_SAMPLE)[:, axis])
+        skipped = int(_TAIL_SHARE * len(values))
+        return float(values[skipped]), float(values[-1 - skipped])
+    order = np.argsort(model.points[:, axis])
+    below = np.cumsum(model.weights[order] / model.weights.max())
+    first = below.searchsorted(_TAIL_SHARE * below[-1], "right")
+    last = below.searchsorted((1 - _TAIL_SHARE) * below[-1])
+    return float(model.points[order[first], axis]), float(model.points[order[last], axis])
