@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkde._engine.grid import Grid, grid_density
+from fastkde._engine.grids.axes import read_axes
 from fastkde._engine.inputs import read_choice, read_fraction
 from fastkde._engine.kernel_sum import ALGORITHMS, KernelSum
 from fastkde._engine.kernels import read_kernel
@@ -112,6 +114,36 @@ class KDE(Density):
         return self._engine.score(queries)
 
     score_samples.__doc__ = Density.score_samples.__doc__
+
+    def grid(self, size: Any = None, *, limits: Any = None, tol: float = 1e-4) -> Grid:
+        """The density on a regular grid, within `tol` times the grid's peak and never negative.
+
+        Parameters
+        ----------
+        size : int or sequence of d ints, optional
+            The points on each axis. The default is 1024 in 1-D, 256 in 2-D and 64 in 3-D.
+        limits : sequence of d (low, high) pairs, optional
+            The first and last point on each axis; in 1-D the bare pair does. They need not cover
+            the samples. An end or a pair that is None covers them with a margin, except for far
+            outliers that would make the grid too coarse to show the rest.
+        tol : float, default 1e-4
+            The largest error, as a share of the largest true value on the grid.
+
+        Returns
+        -------
+        Grid
+            A named tuple ``(axes, density)``, in "ij" order.
+
+        Examples
+        --------
+        >>> axes, density = KDE(bandwidth=1).fit([-1, 0, 1]).grid(3, limits=(0, 1))
+        >>> axes[0], density.round(3)
+        (array([0. , 0.5, 1. ]), array([0.294, 0.278, 0.232]))
+        """
+        self._require_fitted()
+        tol = read_fraction(tol, "tol")
+        axes = read_axes(self._engine, size, limits)
+        return Grid(axes, grid_density(self._engine, axes, tol))
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._engine.log_density(points)
