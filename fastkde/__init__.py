@@ -6,12 +6,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-<<<<<<< Updated upstream
+    from fastkde._engine.grid import Grid as Grid
     from fastkde._engine.kdtree import KDTree as KDTree
     from fastkde._engine.knn import knn_density as knn_density
-=======
-    from fastkde._engine.grid import Grid as Grid
->>>>>>> Stashed changes
     from fastkde._engine.window import window_count as window_count
     from fastkde.estimators.bayes import BayesClassifier as BayesClassifier
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
@@ -23,11 +20,8 @@ if TYPE_CHECKING:
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
-<<<<<<< Updated upstream
     "BayesClassifier": "estimators.bayes",
-=======
     "Grid": "_engine.grid",
->>>>>>> Stashed changes
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",
     "kde": "one_call",
