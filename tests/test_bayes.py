@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastkde import KDE, BayesClassifier, GaussianDensity
+from fastkde import KDE, BayesClassifier, GaussianDensity, KNNDensity
 from tests.oracles import gaussian as oracle
 
 SQUARE = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
@@ -308,3 +308,10 @@ def test_inside_scikit_learn():
     assert CalibratedClassifierCV(BayesClassifier(), cv=2).fit(X, y).score(X, y) > 0.85
     mixture = BayesClassifier(GaussianMixture(reg_covar=0)).fit(X, y)
     assert_allclose(mixture.predict_proba(X), quadratic().fit(X, y).predict_proba(X), atol=1e-9)
+
+
+def test_nearest_neighbour_densities_favour_the_class_with_the_smaller_ball():
+    model = BayesClassifier(KNNDensity(2)).fit([0, 1, 9, 4, 5], [0, 0, 0, 1, 1])
+    assert_allclose(model.predict_proba([2]), [[3 / 5, 2 / 5]])  # the radii are 2 and 3
+    with pytest.raises(ValueError, match=r"In class 1: .*n_neighbors"):
+        BayesClassifier(KNNDensity(3)).fit([0, 1, 9, 4, 5], [0, 0, 0, 1, 1])
