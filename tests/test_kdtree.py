@@ -54,7 +54,7 @@ def test_every_search_matches_the_oracle(n, m, d, share, metric, levels):
         assert_array_equal(rows, np.flatnonzero(expected))
 
 
-@pytest.mark.parametrize("k", [1, 8, 17, 48, 49, 1000])
+@pytest.mark.parametrize("k", [1, 8, 17, 40, 41, 1000])
 def test_every_route_is_exact_on_hard_data(route, k):
     rng = np.random.default_rng(k)
     normal = rng.normal(size=(3000, 10))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 
 import numpy as np
 
@@ -18,7 +19,7 @@ TEN_COLUMNS = ("month", "day", *TIMES, "air_time", "distance")
 
 def threads(data):
     """Starting threads costs the peers more than a small job does."""
-    return -1 if len(data.X) > 500 else 1
+    return os.cpu_count() if len(data.X) > 500 else 1
 
 
 def pykdtree_peer(k, metric, share):

@@ -1,7 +1,7 @@
 """Each query's nearest points so far, ranked by (distance, row).
 
-A few are kept in a sorted list, with vector insertion. Many are heaped up unsorted, and cut back to
-the best k by a counting sort whenever the pile is full.
+A few are kept in a sorted list, with vector insertion. Many are heaped up unsorted, and whenever the
+pile is full it is thinned to about the best k.
 """
 
 from typing import Any, NamedTuple
@@ -12,12 +12,15 @@ from numba.extending import intrinsic
 
 from fastkde._core.bins import at, bin_of, equal_bins
 from fastkde._core.jit import helper, inline
-from fastkde._core.simd import load, splat, store, where
+from fastkde._core.masks import bit_count
+from fastkde._core.simd import bits, load, max_lanes, maximum, splat, store, where
 
 CHUNK = 8
-MOST_SORTED = 48  # the largest k that is kept in a sorted list
+MOST_SORTED = 40  # the largest k that is kept in a sorted list
 NO_ROW = np.iinfo(np.int64).max
 MOST_BINS = 1 << 12
+PADDING = 32  # a pile is read in vectors of this width, and needs that much room beyond its end
+_MOST_BISECTIONS = 20
 _FEW = 12  # insertion sort is quicker up to here
 
 
@@ -57,74 +60,93 @@ def insert_sorted(candidates: Candidates, start: int, distance: float, row: int)
 
 
 @helper
-def sort_ranks(
-    candidates: Candidates, start: int, stop: int, first: int, last: int, scratch: np.ndarray
-) -> None:
-    """Rearrange entries `start:stop` so that places `first` to `last` hold what sorting would give.
+def thin(candidates: Candidates, start: int, stop: int, k: int, surplus: int) -> tuple[int, float]:
+    """Keep the entries within some distance, and return their new `stop` and the largest distance.
 
-    Earlier entries end up before them. `scratch` needs `MOST_BINS + 2 * room` integers.
+    Bisection seeks a distance that keeps from k to k + `surplus`. Ties may leave more.
+    """
+    distances, rows, _ = candidates
+    store(distances, stop, splat(np.nan, PADDING))
+    largest = splat(0.0, PADDING)
+    for place in range(start, stop, PADDING):
+        largest = maximum(load(distances, place, PADDING), largest)
+    low, high, kept = 0.0, max_lanes(largest), stop - start
+    for _ in range(_MOST_BISECTIONS):
+        if kept <= k + surplus:
+            break
+        middle, count = 0.5 * low + 0.5 * high, 0
+        for place in range(start, stop, PADDING):
+            count += bit_count(bits(load(distances, place, PADDING) <= middle))
+        low, high, kept = (middle, high, kept) if count < k else (low, middle, count)
+    largest = splat(0.0, PADDING)
+    for place in range(start, stop, PADDING):
+        some = load(distances, place, PADDING)
+        largest = maximum(where(some <= high, some, 0.0), largest)
+    if kept < stop - start:
+        place = start
+        for i in range(start, stop):
+            distances[at(place)] = distance = distances[at(i)]
+            rows[at(place)] = rows[at(i)]
+            place += distance <= high
+    return start + kept, max_lanes(largest)
+
+
+@helper
+def sort_pile(candidates: Candidates, first: int, end: int, scratch: np.ndarray) -> None:
+    """Sort entries `first:end`: into bins, crowded bins again, and what is left by insertion.
+
+    `scratch` needs `MOST_BINS + 2 * room` integers.
     """
     distances, rows, room = candidates
-    spare = len(rows) - room
-    numbers, pending = MOST_BINS, MOST_BINS + room  # offsets in `scratch`, after the bins' counts
-    scratch[pending], scratch[pending + 1] = start, stop
+    spare_distances, spare_rows = distances[-room:], rows[-room:]
+    numbers, pending = scratch[MOST_BINS:], scratch[MOST_BINS + room :]
+    pending[0], pending[1] = first, end
     waiting = 2
     while waiting:
         waiting -= 2
-        start, stop = scratch[pending + waiting], scratch[pending + waiting + 1]
-        size = stop - start
+        start, size = pending[waiting], pending[waiting + 1] - pending[waiting]
         low, high = np.inf, 0.0
         for i in range(size):
-            distances[at(spare + i)] = distance = distances[at(start + i)]
-            rows[at(spare + i)] = rows[at(start + i)]
-        for i in range(spare, spare + size):
-            distance = distances[at(i)]
+            spare_distances[i] = distance = distances[at(start + i)]
+            spare_rows[i] = rows[at(start + i)]
             low = distance if distance < low else low
             high = distance if distance > high else high
-        tied = low == high
-        if tied:
+        if low == high:  # the rows decide, and stand in for the distances as keys
             low, high = np.inf, 0.0
-            for i in range(spare, spare + size):
-                low, high = min(low, float(rows[at(i)])), max(high, float(rows[at(i)]))
+            for i in range(size):
+                distances[at(start + i)] = row = float(spare_rows[i])
+                low, high = min(low, row), max(high, row)
 
-        n_bins = min(2 * size if last > first else 2 + (size >> 3), MOST_BINS)
+        n_bins = min(2 * size, MOST_BINS)
         bins = equal_bins(low, high, n_bins)
         for number in range(n_bins):
             scratch[number] = 0
         for i in range(size):
-            key = float(rows[at(spare + i)]) if tied else distances[at(spare + i)]
-            scratch[at(numbers + i)] = bin_of(key, bins)
+            numbers[i] = bin_of(distances[at(start + i)], bins)
         for i in range(size):
-            scratch[at(scratch[at(numbers + i)])] += 1
-        # The bins that hold a wanted place span `begin:end`. Crowded ones are sorted in turn.
-        place, begin, end, earlier = start, start, start, waiting
+            scratch[at(numbers[i])] += 1
+        place = start
         for number in range(n_bins):
             count, scratch[number] = scratch[number], place
-            if count > _FEW and place <= last and place + count > first:
-                scratch[at(pending + waiting)] = place
-                scratch[at(pending + waiting + 1)] = place + count
+            if count > _FEW:
+                pending[waiting], pending[waiting + 1] = place, place + count
                 waiting += 2
-            end = place + count if place <= last else end
             place += count
-            begin = place if place <= first else begin
         for i in range(size):
-            number = scratch[at(numbers + i)]
-            place = scratch[at(number)]
-            scratch[at(number)] = place + 1
-            distances[at(place)], rows[at(place)] = distances[at(spare + i)], rows[at(spare + i)]
-        for crowd in range(pending + earlier, pending + waiting + 2, 2):
-            is_crowd = crowd < pending + waiting
-            for i in range(begin + 1, scratch[crowd] if is_crowd else end):
-                distance, row, place = distances[at(i)], rows[at(i)], i
-                while place > begin and precedes(
-                    distance, row, distances[at(place - 1)], rows[at(place - 1)]
-                ):
-                    distances[at(place)] = distances[at(place - 1)]
-                    rows[at(place)] = rows[at(place - 1)]
-                    place -= 1
-                distances[at(place)], rows[at(place)] = distance, row
-            if is_crowd:
-                begin = scratch[crowd + 1]
+            place = scratch[at(numbers[i])]
+            scratch[at(numbers[i])] = place + 1
+            distances[at(place)], rows[at(place)] = spare_distances[i], spare_rows[i]
+
+    for i in range(first + 1, end):
+        distance, row, place = distances[at(i)], rows[at(i)], i
+        while distance <= distances[at(place - 1)] and precedes(
+            distance, row, distances[at(place - 1)], rows[at(place - 1)]
+        ):
+            distances[at(place)], rows[at(place)] = distances[at(place - 1)], rows[at(place - 1)]
+            place -= 1
+            distances[at(place)], rows[at(place)] = distance, row
+            if place == first:
+                break
 
 
 @inline

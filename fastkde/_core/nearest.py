@@ -15,10 +15,12 @@ from fastkde._core.candidates import (
     MOST_BINS,
     MOST_SORTED,
     NO_ROW,
+    PADDING,
     Candidates,
     insert_sorted,
     precedes,
-    sort_ranks,
+    sort_pile,
+    thin,
 )
 from fastkde._core.jit import compiled, helper, inline
 from fastkde._core.masks import bit_count
@@ -37,12 +39,15 @@ from fastkde._core.packets import (
     measure_leaf,
 )
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import bits, load, lowest_bit, store
+from fastkde._core.simd import bits, load, lowest_bit, min_lanes, splat, store, where
 from fastkde._core.sketch import Sketch, may_reach, set_thresholds, sketch_packet
 from fastkde._core.tree import LEAF, Tree
 
 # Several squares round to the same distance. All of them lie within this factor of its square.
 _SLACK = 1 + 2.0**-50
+_ALL_POINTS = (1 << LEAF) - 1
+_ANY_ROW = NO_ROW - 1  # as a limit: there is a radius, and every point at that radius is welcome
+_TRIALS = LEAF // 2
 
 
 class Signposts(NamedTuple):
@@ -92,10 +97,17 @@ def place_signposts(tree: Tree, signposts: Signposts) -> None:
 
 
 @inline
-def _tighten(metric: Metric, limits: _Limits, lane: int, candidates: Candidates, kth: int) -> None:
-    limits.radius[at(lane)] = radius = candidates.distances[at(kth)]
-    limits.row[at(lane)] = candidates.rows[at(kth)]
+def _tighten(metric: Metric, limits: _Limits, lane: int, radius: float, row: int) -> None:
+    limits.radius[at(lane)], limits.row[at(lane)] = radius, row
     limits.measure[at(lane)] = radius * radius * _SLACK if is_squared(metric) else radius
+
+
+@inline
+def _is_a_point(tree: Tree, node: int) -> bool:
+    axis, d = 0, tree.low.shape[1]
+    while axis < d and tree.low[at(node), axis] == tree.high[at(node), axis]:
+        axis += 1
+    return axis == d
 
 
 @inline
@@ -127,13 +139,11 @@ def _reaching(
 @inline
 def _offer_to_lists(
     metric: Metric,
-    k: int,
     rows: np.ndarray,
     measures: np.ndarray,
     queue: np.ndarray,
     waiting: int,
     candidates: Candidates,
-    limits: _Limits,
 ) -> None:
     """Insert hits into sorted lists. Queries take turns, so no insertion waits for the last."""
     head = 0
@@ -143,13 +153,19 @@ def _offer_to_lists(
         lane, point = entry >> LEAF, lowest_bit(entry)
         measure = measures[at(lane * LEAF + point)]
         distance = math.sqrt(measure) if is_squared(metric) else measure
-        start = lane * candidates.room
-        insert_sorted(candidates, start, distance, rows[at(point)])
-        _tighten(metric, limits, lane, candidates, start + k - 1)
-        hits = bits(load(measures, lane * LEAF, LEAF) <= limits.measure[at(lane)])
-        hits &= entry & (entry - 1)
-        queue[waiting & (PACKET - 1)] = lane << LEAF | hits
-        waiting += hits != 0
+        insert_sorted(candidates, lane * candidates.room, distance, rows[at(point)])
+        entry &= entry - 1
+        queue[waiting & (PACKET - 1)] = entry
+        waiting += entry & _ALL_POINTS != 0
+
+
+@inline
+def _bound_on_kth(measures: np.ndarray, start: int, k: int) -> float:
+    """A measure that k or slightly more of a leaf's are within: the best among half of them."""
+    trials, counts = load(measures, start, _TRIALS), splat(0, _TRIALS)
+    for point in range(LEAF):
+        counts = where(trials >= measures[at(start + point)], counts + 1, counts)
+    return min_lanes(where(counts >= k, trials, np.inf)) * _SLACK
 
 
 @helper
@@ -166,21 +182,29 @@ def _offer_to_piles(
 ) -> None:
     """Add hits to piles, and cut back those that are full or can give a first radius."""
     for i in range(len(entries)):
-        lane, hits = entries[i] >> LEAF, entries[i] & ((1 << LEAF) - 1)
+        lane, hits = entries[i] >> LEAF, entries[i] & _ALL_POINTS
         start = lane * candidates.room
         stop, radius, worst_row = start + sizes[lane], limits.radius[lane], limits.row[lane]
-        store(measures, lane * LEAF, distances_of(metric, load(measures, lane * LEAF, LEAF)))
+        distances = distances_of(metric, load(measures, lane * LEAF, LEAF))
+        store(measures, lane * LEAF, distances)
+        if hits & bits(distances < radius) == _ALL_POINTS:
+            store(candidates.distances, stop, distances)
+            store(candidates.rows, stop, load(rows, 0, LEAF))
+            stop, hits = stop + LEAF, 0
         while hits:
             point = lowest_bit(hits)
             hits &= hits - 1
             distance, row = measures[at(lane * LEAF + point)], rows[at(point)]
             candidates.distances[at(stop)], candidates.rows[at(stop)] = distance, row
             stop += precedes(distance, row, radius, worst_row)
-        if stop + LEAF > start + candidates.room:
-            kth = start + k - 1
-            sort_ranks(candidates, start, stop, kth, kth, scratch)
-            _tighten(metric, limits, lane, candidates, kth)
-            stop = kth + 1
+        if stop + LEAF + PADDING > start + candidates.room:
+            stop, radius = thin(candidates, start, stop, k, k >> 3)
+            worst_row = _ANY_ROW
+            if stop - start > k + (k >> 2):
+                sort_pile(candidates, start, stop, scratch)
+                stop = start + k
+                radius, worst_row = candidates.distances[stop - 1], candidates.rows[stop - 1]
+            _tighten(metric, limits, lane, radius, worst_row)
         sizes[lane] = stop - start
 
 
@@ -205,7 +229,7 @@ def find_nearest(
         sketch_packet(sketch, packet, rough)
 
     in_lists = k <= MOST_SORTED
-    room = (k + CHUNK - 1) & -CHUNK if in_lists else 2 * k + LEAF
+    room = (k + CHUNK - 1) & -CHUNK if in_lists else (2 * k + LEAF + PADDING) & -CHUNK
     size = (len(members) + 1) * room
     candidates = Candidates(np.empty(size), np.empty(size, np.int64), room)
     for i in range(size if in_lists else 0):
@@ -246,20 +270,30 @@ def find_nearest(
         scans += bit_count(active)
         if sketch is not None:
             active = may_reach(metric, sketch, leaf, rough, active)
-        filled, waiting = filled_lanes(tree, leaf), 0
+        filled, waiting, served = filled_lanes(tree, leaf), 0, 0
+        if k < LEAF and _is_a_point(tree, node):
+            filled &= (1 << k) - 1  # copies are stored in row order
         while active:
             lane = lowest_bit(active)
             active &= active - 1
             found = measure_leaf(metric, tree, leaf, packet, lane)
             store(measures, lane * LEAF, found)
             hits = bits(found <= limits.measure[at(lane)]) & filled
+            if bit_count(hits) > k + 3:
+                hits &= bits(found <= _bound_on_kth(measures, lane * LEAF, k))
+            served |= (hits != 0) << lane
             queue[at(waiting)] = lane << LEAF | hits
             waiting += hits != 0
         if waiting == 0:
             continue
         rows = tree.order[leaf * LEAF : (leaf + 1) * LEAF]
         if in_lists:
-            _offer_to_lists(metric, k, rows, measures, queue, waiting, candidates, limits)
+            _offer_to_lists(metric, rows, measures, queue, waiting, candidates)
+            while served:
+                lane = lowest_bit(served)
+                served &= served - 1
+                kth = at(lane * room + k - 1)
+                _tighten(metric, limits, lane, candidates.distances[kth], candidates.rows[kth])
         else:
             entries = queue[:waiting]
             _offer_to_piles(metric, k, rows, measures, entries, candidates, limits, sizes, scratch)
@@ -271,7 +305,13 @@ def find_nearest(
         start, row = lane * room, at(members[lane])
         first = start + k - answer.distances.shape[1]
         if not in_lists:
-            sort_ranks(candidates, start, start + sizes[lane], first, start + k - 1, scratch)
+            only_last = first > start
+            surplus = 0 if only_last else k >> 3
+            stop, radius = thin(candidates, start, start + sizes[lane], k, surplus)
+            if only_last and stop == start + k:
+                candidates.distances[first] = radius
+            else:
+                sort_pile(candidates, start, stop, scratch)
         for rank in range(answer.distances.shape[1]):
             answer.distances[row, rank] = candidates.distances[at(first + rank)]
         for rank in range(answer.rows.shape[1]):

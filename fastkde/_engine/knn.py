@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.tallies import ROUNDING, weigh_neighbours
-from fastkde._engine.copies import distinct_rows, has_many_copies, once_each
+from fastkde._engine.copies import has_many_copies, once_each
+from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import read_choice, read_queries, read_samples
 from fastkde._engine.kdtree import read_neighbour_count
 from fastkde._engine.search import METRICS, Search
@@ -167,6 +168,6 @@ class NeighbourDensity:
         weights = np.bincount(groups, self._weights).astype(np.float64, copy=False)
         if not weights.all():
             points, weights = points[weights > 0], weights[weights > 0]
-        if self._search is not None and points is self._points:
+        if self._search is not None and len(points) == len(self._points):
             return self._search, weights
         return Search(points, self._rule.metric), weights
