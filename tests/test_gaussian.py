@@ -298,6 +298,11 @@ def test_bad_parameters_are_named(parameter):
         GaussianDensity(**parameter).fit([1, 2])
 
 
+def test_a_covariance_too_wide_for_the_compiled_loop():
+    X = np.random.default_rng(0).random((20, 1030))
+    assert_allclose(GaussianDensity().fit(X).covariance_, np.cov(X.T, ddof=0), atol=1e-15)
+
+
 def test_very_wide_data_needs_a_diagonal_covariance():
     X = np.random.default_rng(0).random((3, 20000))
     with pytest.raises(ValueError, match="covariance_type='diag'"):

@@ -20,7 +20,7 @@ _LANES = 8 if "+avx512f" in _FEATURES else 4
 _WIDE = 2 * _LANES
 TILE = 4  # axes are padded with zeros to a multiple of this
 BLOCK = 256  # rows
-_WIDEST_FULL_BLOCK = 128
+_CACHED_AXES = 128  # a block of this many stays in the cache, so independent axes go in such strips
 _PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
 SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
 
@@ -37,19 +37,23 @@ class Matrix(NamedTuple):
 
 @helper
 def _lay_out(
-    matrix: Matrix, start: int, count: int, unit: np.ndarray, shift: np.ndarray, block: np.ndarray
-) -> int:
-    """Put x·unit − shift in `block`, with zeros up to a whole vector. Return that padded count."""
-    values, step = matrix.values, uint64(matrix.row_step)
+    matrix: Matrix,
+    rows: tuple[int, int],
+    axes: tuple[int, int],
+    unit: np.ndarray,
+    shift: np.ndarray,
+    block: np.ndarray,
+) -> None:
+    """Put x·unit − shift for two ranges in `block`, with rows of zeros up to a whole vector."""
+    values, step, count = matrix.values, uint64(matrix.row_step), rows[1] - rows[0]
     padded = (count + _WIDE - 1) // _WIDE * _WIDE
-    for axis in range(matrix.columns):
-        source = uint64(start * matrix.row_step + axis * matrix.column_step)
-        target, factor, offset = uint64(axis * _PITCH), unit[axis], shift[axis]
+    for axis in range(axes[0], axes[1]):
+        source = uint64(rows[0] * matrix.row_step + axis * matrix.column_step)
+        target, factor, offset = uint64((axis - axes[0]) * _PITCH), unit[axis], shift[axis]
+        if padded > count:
+            store(block, np.int64(target) + padded - _WIDE, splat(0.0, _WIDE))
         for i in range(uint64(count)):
             block[target + i] = values[source + i * step] * factor - offset
-        for i in range(uint64(count), uint64(padded)):
-            block[target + i] = 0.0
-    return padded
 
 
 @helper
@@ -98,34 +102,38 @@ def sum_products(
     They are added to `all_sums[task]`. Empty `weights` mean 1.
     """
     sums = all_sums[task]
-    roots = sums.shape[1] * _PITCH  # √w follows the axes in the block
+    width = sums.shape[1] if len(sums) > PRODUCTS else min(matrix.columns, _CACHED_AXES)
+    roots = width * _PITCH  # √w follows the axes in the block
     memory = np.zeros(roots + _PITCH + 8)
     block = memory[_aligned_start(memory) :]
     stop = min(matrix.rows, (task + 1) * rows_per_task)
     for start in range(task * rows_per_task, stop, BLOCK):
         count = min(BLOCK, stop - start)
-        padded = _lay_out(matrix, start, count, unit, shift, block)
         if len(weights):
             for row in range(uint64(count)):
                 block[uint64(roots) + row] = weights[uint64(start) + row]
-            for i in range(0, padded, _WIDE):
+            for i in range(0, count, _WIDE):
                 store(block, roots + i, sqrt(load(block, roots + i, _WIDE)))
-        for axis in range(matrix.columns):
-            total = squares = largest = splat(0.0, _WIDE)
-            for i in range(0, padded, _WIDE):
-                y = load(block, axis * _PITCH + i, _WIDE)
-                if len(weights):
-                    root = load(block, roots + i, _WIDE)
-                    y *= root
-                    store(block, axis * _PITCH + i, y)
-                    total = fma(y, root, total)
-                else:
-                    total += y
-                squares, largest = fma(y, y, squares), maximum(abs(y), largest)
-            sums[SUM, axis] += sum_lanes(total)
-            sums[SQUARES, axis] += sum_lanes(squares)
-            sums[LARGEST, axis] = max(sums[LARGEST, axis], max_lanes(largest))
-        _add_products(block, padded, sums)
+        for first in range(0, matrix.columns, width):
+            last = min(matrix.columns, first + width)
+            _lay_out(matrix, (start, start + count), (first, last), unit, shift, block)
+            for axis in range(first, last):
+                own = (axis - first) * _PITCH
+                total = squares = largest = splat(0.0, _WIDE)
+                for i in range(0, count, _WIDE):
+                    y = load(block, own + i, _WIDE)
+                    if len(weights):
+                        root = load(block, roots + i, _WIDE)
+                        y *= root
+                        store(block, own + i, y)
+                        total = fma(y, root, total)
+                    else:
+                        total += y
+                    squares, largest = fma(y, y, squares), maximum(abs(y), largest)
+                sums[SUM, axis] += sum_lanes(total)
+                sums[SQUARES, axis] += sum_lanes(squares)
+                sums[LARGEST, axis] = max(sums[LARGEST, axis], max_lanes(largest))
+        _add_products(block, count, sums)
 
 
 class QuadraticForm(NamedTuple):
@@ -135,6 +143,36 @@ class QuadraticForm(NamedTuple):
     shift: np.ndarray
     A: np.ndarray  # a single row stands for a diagonal matrix
     b: np.ndarray
+
+
+@helper
+def _add_diagonal_form(
+    form: QuadraticForm, block: np.ndarray, count: int, axes: tuple[int, int], totals: np.ndarray
+) -> None:
+    for i in range(0, count, _WIDE):
+        total = load(totals, i, _WIDE)
+        for axis in range(axes[0], axes[1]):
+            y = load(block, (axis - axes[0]) * _PITCH + i, _WIDE)
+            z = fma(y, form.A[0, uint64(axis)], form.b[uint64(axis)])
+            total = fma(z, z, total)
+        store(totals, i, total)
+
+
+@helper
+def _add_triangular_form(
+    form: QuadraticForm, block: np.ndarray, count: int, totals: np.ndarray
+) -> None:
+    A, b = form.A, form.b
+    for j in range(0, len(A), TILE):
+        for i in range(0, count, _WIDE):
+            z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
+            z2, z3 = splat(b[j + 2], _WIDE), splat(b[j + 3], _WIDE)
+            for k in range(uint64(j + TILE)):
+                y = load(block, np.int64(k) * _PITCH + i, _WIDE)
+                z0, z1 = fma(y, A[j, k], z0), fma(y, A[j + 1, k], z1)
+                z2, z3 = fma(y, A[j + 2, k], z2), fma(y, A[j + 3, k], z3)
+            total = fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
+            store(totals, i, load(totals, i, _WIDE) + total)
 
 
 @parallel
@@ -148,31 +186,24 @@ def quadratic_forms(
     out: np.ndarray,
 ) -> None:
     """Set `out` to slope·form(x) + intercept for each row x."""
-    A, b = form.A, form.b
-    totals = len(b) * _PITCH  # they follow the axes in the block
-    memory = np.zeros(totals + _PITCH + 8)
+    diagonal = len(form.A) == 1
+    width = min(matrix.columns, _CACHED_AXES) if diagonal else len(form.A)
+    memory = np.zeros((width + 1) * _PITCH + 8)
     block = memory[_aligned_start(memory) :]
+    totals = block[width * _PITCH :]
     stop = min(matrix.rows, (task + 1) * rows_per_task)
     # The block is read once for each tile of A, so a wide one is cut short to stay in the cache.
-    rows_per_block = BLOCK if matrix.columns <= _WIDEST_FULL_BLOCK else BLOCK // 4
+    rows_per_block = BLOCK if width <= _CACHED_AXES else BLOCK // 4
     for start in range(task * rows_per_task, stop, rows_per_block):
         count = min(rows_per_block, stop - start)
-        padded = _lay_out(matrix, start, count, form.unit, form.shift, block)
-        for i in range(0, padded, _WIDE):
-            total = splat(0.0, _WIDE)
-            for k in range(uint64(matrix.columns if len(A) == 1 else 0)):
-                z = fma(load(block, np.int64(k) * _PITCH + i, _WIDE), A[0, k], b[k])
-                total = fma(z, z, total)
-            store(block, totals + i, total)
-        for j in range(0, 0 if len(A) == 1 else len(A), TILE):
-            for i in range(0, padded, _WIDE):
-                z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
-                z2, z3 = splat(b[j + 2], _WIDE), splat(b[j + 3], _WIDE)
-                for k in range(uint64(j + TILE)):
-                    y = load(block, np.int64(k) * _PITCH + i, _WIDE)
-                    z0, z1 = fma(y, A[j, k], z0), fma(y, A[j + 1, k], z1)
-                    z2, z3 = fma(y, A[j + 2, k], z2), fma(y, A[j + 3, k], z3)
-                total = fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
-                store(block, totals + i, load(block, totals + i, _WIDE) + total)
+        for i in range(0, count, _WIDE):
+            store(totals, i, splat(0.0, _WIDE))
+        for first in range(0, matrix.columns, width):
+            axes = first, min(matrix.columns, first + width)
+            _lay_out(matrix, (start, start + count), axes, form.unit, form.shift, block)
+            if diagonal:
+                _add_diagonal_form(form, block, count, axes, totals)
+            else:
+                _add_triangular_form(form, block, count, totals)
         for row in range(uint64(count)):
-            out[uint64(start) + row] = block[uint64(totals) + row] * slope + intercept
+            out[uint64(start) + row] = totals[row] * slope + intercept

@@ -57,9 +57,7 @@ class Normal:
 
         def draw(start: int, stop: int) -> np.ndarray:
             points = generator.standard_normal((stop - start, d))
-            if factor is not None:
-                points = points @ factor.T
-            points *= shaped.std
+            points = points * shaped.std if factor is None else points @ (factor.T * shaped.std)
             points += shaped.mean
             return points
 

@@ -133,18 +133,10 @@ class GaussianDensity(Density):
         return self._engine.covariance()
 
     def score_samples(self, Q: ArrayLike) -> np.ndarray:
-        """Compute the log-density at each query.
-
-        Parameters
-        ----------
-        Q : array-like of shape (m, d), or (m,) for one variable
-
-        Returns
-        -------
-        ndarray of shape (m,)
-        """
         queries = self._read_queries(Q)
         return self._engine.log_density(queries)
+
+    score_samples.__doc__ = Density.score_samples.__doc__
 
     def mahalanobis(self, Q: ArrayLike) -> np.ndarray:
         """Compute the squared Mahalanobis distance of each query from the mean.
