@@ -1,0 +1,37 @@
+"""The benchmark harness, with made-up results. Nothing is timed here."""
+
+import numpy as np
+
+from benchmarks import report
+from benchmarks.case import Data, absolute_error, spot_check
+from benchmarks.measure import OURS
+from benchmarks.topics import select
+
+
+def results(ours, *peers):
+    sides = {OURS: ours, **{f"peer {seconds}": seconds for seconds in peers}}
+    rest = {"share": 1.0, "megabytes": 2.0, "error": 0.0}
+    return {side: {"seconds": seconds, **rest} for side, seconds in sides.items()}
+
+
+def test_a_refresh_replaces_one_row_and_losses_are_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "SAVED", tmp_path / "results.json")
+    monkeypatch.setattr(report, "PAGE", tmp_path / "benchmarks.md")
+    first, second = select(["gaussian-fit-3"])
+    report.save(first, results(1, 70))
+    report.save(second, results(2, 9, 1))
+    report.save(first, results(1, 50))
+    report.write_page()
+    page = report.PAGE.read_text(encoding="utf-8")
+    assert "| **50x** | 8x | peer 50 | 1 s vs 50 s |" in page
+    assert "| **0.5x** | 3x (missed) | peer 1 |" in page
+    assert "Comparisons: 2. Missed targets: 1. Losses: 1." in page
+    assert "0.5x peer 1" in (tmp_path / "benchmarks.svg").read_text(encoding="utf-8")
+
+
+def test_a_spot_check_compares_like_with_like():
+    data = Data(Q=np.arange(1000.0))
+    error = spot_check(lambda data: 2 * data.Q, absolute_error)
+    assert error(data, 2 * data.Q) == 0
+    assert error(data, 2 * data.Q + 0.5) == 0.5
+    assert np.isnan(error(data, np.full(1000, np.nan)))
