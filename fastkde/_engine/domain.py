@@ -7,7 +7,7 @@ import numpy as np
 
 from fastkde._engine.inputs import Columns, real_array
 
-_ROWS_FOR_CENTRE = 1 << 16
+_ROWS_FOR_CENTRE = 1 << 12
 
 
 class Domain(NamedTuple):
@@ -22,10 +22,24 @@ class Domain(NamedTuple):
         return self.period < np.inf
 
     @property
+    def confined(self) -> np.ndarray:
+        """Which axes have a bound or a period."""
+        return (self.low > -np.inf) | (self.high < np.inf)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.where(self.periodic, self.period, self.high - self.low)
+
+    @property
     def walls(self) -> tuple[np.ndarray, np.ndarray]:
         """The bounds that reflect: `low` and `high`, but infinite on periodic axes."""
         periodic = self.periodic
         return np.where(periodic, -np.inf, self.low), np.where(periodic, np.inf, self.high)
+
+    def without(self, axes: np.ndarray) -> "Domain":
+        """The domain with the axes of a mask set free."""
+        return Domain(*np.where(axes, [[-np.inf], [np.inf], [np.inf]], self))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """For each row, whether it is within the bounds or on them."""
@@ -67,15 +81,21 @@ class Domain(NamedTuple):
 
     def unroll(self, points: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """The points with each cycle cut opposite their circular mean, so moments make sense."""
+        return self.centred(points, weights).wrap(points)
+
+    def centred(self, points: np.ndarray, weights: np.ndarray | None) -> "Domain":
+        """The domain with each cycle moved to have the points' circular mean in its middle."""
+        if not self.periodic.any():
+            return self
         step = 1 + len(points) // _ROWS_FOR_CENTRE
         shares = 1.0 if weights is None else weights[::step] / weights.max()
-        start = self.low.copy()
+        low, high = self.low.copy(), self.high.copy()
         for axis in np.flatnonzero(self.periodic):
             period = self.period[axis]
             turns = np.fmod(points[::step, axis], period) / period
             mean = np.angle((shares * np.exp(2j * np.pi * turns)).sum()) / (2 * np.pi)
-            start[axis] = (mean - 0.5) * period
-        return self.wrap(points, start)
+            low[axis], high[axis] = (mean - 0.5) * period, (mean + 0.5) * period
+        return Domain(low, high, self.period)
 
 
 def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:

@@ -1,0 +1,227 @@
+"""Kernel sums on a domain: the kernel's mass is reflected at bounds and wrapped round periods.
+
+Folding space onto the domain gives p(q) = Σ f(g q) over the images g q of the query, where f is the
+free density. Moving the query and not the samples also mirrors a tilted or lopsided kernel, so the
+mass is 1 for any kernel and any H.
+"""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._engine.domain import Domain
+from fastkde._engine.images import Images, on_axes
+from fastkde._engine.inputs import Table
+from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.kernels import KERNELS, Kernel
+from fastkde._engine.whitening import Bandwidth
+
+_ROWS_FOR_ALL_PAIRS = 64
+
+
+def kernel_sum_on(
+    domain: Domain | None,
+    points: np.ndarray,
+    weights: np.ndarray | None,
+    kernel: Kernel,
+    bandwidth: Bandwidth,
+    rtol: float,
+    **options: Any,
+) -> "KernelSum | DomainSum":
+    """A `KernelSum`, or the same on a domain that holds the points."""
+    if domain is None:
+        return KernelSum(points, weights, kernel, bandwidth, rtol, **options)
+    return DomainSum(domain, points, weights, kernel, bandwidth, rtol, **options)
+
+
+def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: float) -> np.ndarray:
+    """Where a Gaussian is so wide that it folds to a constant.
+
+    By Poisson's formula, its sum over a lattice of step P is within 2 exp(−2π² σ² / P²) of that.
+    """
+    d = len(bandwidth.scales)
+    if kernel is not KERNELS["gaussian"]:
+        return np.zeros(d, np.bool_)
+    widths = bandwidth.scales / np.where(domain.periodic, 1, 2)
+    if bandwidth.factor is not None:
+        widths = widths / np.linalg.norm(np.linalg.inv(bandwidth.factor), axis=0)
+    return widths / math.sqrt(math.log(2 * d / tolerance) / 2) * math.pi > domain.lengths
+
+
+class DomainSum:
+    """The methods of `KernelSum`, with the same accuracy, on a domain.
+
+    Half of `rtol` goes to the free sums, a tenth to the images left out, and the rest to the
+    subtraction in `log_density_left_out`.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        points: np.ndarray,
+        weights: np.ndarray | None,
+        kernel: Kernel,
+        bandwidth: Bandwidth,
+        rtol: float,
+        **options: Any,
+    ) -> None:
+        self.domain, self.points, self.weights = domain, points, weights
+        self.kernel, self.bandwidth, self.rtol = kernel, bandwidth, rtol
+        self._tolerance = min(rtol, 0.1) / 10 + 5e-14
+        self._cycles = domain.centred(points, weights)
+        self._flat = flat_axes(domain, kernel, bandwidth, self._tolerance / 10)
+        if self._flat.any():
+            bandwidth = _flattened(bandwidth, self._flat, domain.lengths)
+        self._free = KernelSum(self._place(points), weights, kernel, bandwidth, rtol / 2, **options)
+
+    def score(self, queries: Table) -> np.ndarray:
+        if queries.values is self.points or _same_rows(queries.values, self.points):
+            return self.log_density_at_samples()
+        return queries.map(self.log_density)
+
+    def log_density(self, queries: np.ndarray) -> np.ndarray:
+        inside = self.domain.contains(queries)
+        if not inside.all():
+            logs = np.full(len(queries), -np.inf)
+            logs[inside] = self.log_density(queries[inside])
+            return logs
+        queries = self._place(queries)
+        return self._with_images(queries, self._free.log_density(queries))
+
+    def log_density_at_samples(self) -> np.ndarray:
+        return self._with_images(self._free.points, self._free.log_density_at_samples())
+
+    def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
+        """At each sample, the density of the others, without any image of that sample.
+
+        Its images are subtracted where they are a small part of the sum, and the other rows, which
+        are isolated or heavy, are summed again without them.
+        """
+        points = self._free.points
+        direct = self._free.log_density_left_out(frequencies=frequencies)
+        shares = _log_shares(self.weights, len(points), frequencies)
+        everyone, own = np.full((2, len(points)), -np.inf)
+        for batch in self._images.batches(points, direct):
+            batch.add(self._free.log_density(batch.points), everyone[batch.rows])
+            gaps = batch.points - points[batch.owners]
+            batch.add(self._one_kernel.log_density(gaps), own[batch.rows])
+
+        logs = direct.copy()
+        rows = np.flatnonzero(everyone > -np.inf)
+        total = np.logaddexp(direct[rows], everyone[rows] - shares.remaining[rows])
+        with np.errstate(under="ignore", over="ignore"):
+            part = np.exp(own[rows] + (shares.removed - shares.remaining)[rows] - total)
+        logs[rows] = total + np.log1p(-np.minimum(part, 0.5))
+        hard = rows[part > 1 / 3]
+        if len(hard):
+            kept = own[hard] + shares.kept[hard]
+            images = np.logaddexp(self._images_of_others(hard, direct[hard], shares.whole), kept)
+            logs[hard] = np.logaddexp(direct[hard], images - shares.remaining[hard])
+        return logs
+
+    def _place(self, points: np.ndarray) -> np.ndarray:
+        points = self._cycles.wrap(points)
+        return np.where(self._flat, 0.0, points) if self._flat.any() else points
+
+    def _with_images(self, queries: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        for batch in self._images.batches(queries, logs):
+            batch.add(self._free.log_density(batch.points), logs[batch.rows])
+        return logs
+
+    def _images_of_others(
+        self, rows: np.ndarray, floors: np.ndarray, log_shares: np.ndarray
+    ) -> np.ndarray:
+        """For these samples, log Σ share · K over their images and all the other samples."""
+        logs = np.full(len(rows), -np.inf)
+        for batch in self._images.batches(self._free.points[rows], floors):
+            members, owners = rows[batch.rows], batch.owners - batch.rows.start
+            rest = np.delete(np.arange(len(log_shares)), members)
+            values = self._sum_among(members, batch.points, owners, log_shares)
+            if len(rest):
+                values = np.logaddexp(values, self._sum_over(rest, batch.points, log_shares))
+            batch.add(values, logs[batch.rows])
+        return logs
+
+    def _sum_among(
+        self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray, log_shares: np.ndarray
+    ) -> np.ndarray:
+        """The sum over `rows` at each query, without `rows[owner]`: each half serves the other."""
+        if len(rows) == 1 or not len(queries):
+            return np.full(len(queries), -np.inf)
+        if len(rows) * len(queries) <= 4 * _ROWS_FOR_ALL_PAIRS**2:
+            gaps = (queries - self._free.points[rows, None]).reshape(-1, queries.shape[1])
+            terms = self._one_kernel.log_density(gaps).reshape(len(rows), -1)
+            terms[owners, np.arange(len(queries))] = -np.inf
+            return _log_sum(terms + log_shares[rows, None])
+        logs = np.empty(len(queries))
+        for half in (0, 1):
+            asked = owners % 2 == half
+            near = self._sum_among(rows[half::2], queries[asked], owners[asked] // 2, log_shares)
+            far = self._sum_over(rows[1 - half :: 2], queries[asked], log_shares)
+            logs[asked] = np.logaddexp(near, far)
+        return logs
+
+    def _sum_over(
+        self, rows: np.ndarray, queries: np.ndarray, log_shares: np.ndarray
+    ) -> np.ndarray:
+        free, weights = self._free, None if self.weights is None else self.weights[rows]
+        part = KernelSum(free.points[rows], weights, self.kernel, free.bandwidth, free.rtol)
+        return part.log_density(queries) + _log_sum(log_shares[rows])
+
+    @cached_property
+    def _images(self) -> Images:
+        free, domain = self._free, self._cycles.without(self._flat)
+        return Images(free.points, self.kernel, free.bandwidth, domain, self._tolerance * 0.9)
+
+    @cached_property
+    def _one_kernel(self) -> KernelSum:
+        origin = np.zeros((1, self.points.shape[1]))
+        return KernelSum(origin, None, self.kernel, self._free.bandwidth, 0.0)
+
+
+class _Shares(NamedTuple):
+    """For each row, the logs of some shares of the total weight."""
+
+    whole: np.ndarray
+    removed: np.ndarray  # when the row is left out
+    kept: np.ndarray  # of its own
+    remaining: np.ndarray  # of all rows
+
+
+def _log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> _Shares:
+    if weights is None:
+        whole, remaining = np.full(n, -math.log(n)), np.full(n, math.log1p(-1 / n))
+        return _Shares(whole, whole, np.full(n, -np.inf), remaining)
+    removed = np.minimum(weights, 1.0) if frequencies else weights
+    with np.errstate(divide="ignore", under="ignore"):
+        logs = np.log([weights, removed, weights - removed])
+        whole, removed, kept = logs - _log_sum(logs[0])
+        remaining = np.log1p(-np.exp(np.minimum(removed, 0.0)))
+    heaviest = np.argmax(whole)  # the only row whose subtraction can cancel
+    remaining[heaviest] = _log_sum(np.append(np.delete(whole, heaviest), kept[heaviest]))
+    return _Shares(whole, removed, kept, remaining)
+
+
+def _log_sum(logs: np.ndarray) -> np.ndarray:
+    """log Σ exp over the first axis."""
+    top = np.maximum(logs.max(axis=0), np.finfo(float).min)
+    with np.errstate(divide="ignore", under="ignore"):
+        return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+def _same_rows(queries: np.ndarray, points: np.ndarray) -> bool:
+    return np.array_equal(queries[-1:], points[-1:]) and np.array_equal(queries, points)
+
+
+def _flattened(bandwidth: Bandwidth, flat: np.ndarray, lengths: np.ndarray) -> Bandwidth:
+    """The marginal on the other axes, times a Gaussian with the peak 1 / length on flat ones."""
+    scales = np.where(flat, lengths / math.sqrt(2 * math.pi), bandwidth.scales)
+    others = np.flatnonzero(~flat)
+    marginal = on_axes(bandwidth, others).factor
+    if marginal is None:
+        return Bandwidth(scales)
+    factor = np.eye(len(flat))
+    factor[np.ix_(others, others)] = marginal
+    return Bandwidth(scales, factor)

@@ -1,0 +1,193 @@
+"""Which images of a query matter: how far to look for them, and the search in batches."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.images import MOST_IMAGES, Search, add_runs, find_images
+from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
+from fastkde._engine.domain import Domain
+from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
+from fastkde._engine.slices import Progress, run, task_count
+from fastkde._engine.user_kernel import kernel_values
+from fastkde._engine.whitening import Bandwidth
+
+TOO_MANY_IMAGES = (
+    f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
+    "reach. Use a smaller bandwidth, bound fewer columns, or use the Gaussian kernel with one "
+    "bandwidth for each column."
+)
+_VALUES_PER_BATCH = 1 << 23
+_IMAGES_PER_TASK = 1 << 17
+_LONGEST_REACH = 1e150  # its square is finite
+_MARGIN = 1 + 1e-9  # keeps an image that rounding could put on either side of a support's edge
+_NO_FACTOR = np.empty((0, 0))
+
+
+class Batch(NamedTuple):
+    """The images of some queries. Those of the i-th are `points[places[i]:places[i + 1]]`."""
+
+    rows: slice
+    places: np.ndarray
+    points: np.ndarray
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The query of each image."""
+        return np.repeat(np.arange(self.rows.start, self.rows.stop), np.diff(self.places))
+
+    def add(self, values: np.ndarray, logs: np.ndarray) -> None:
+        """Add a value for each image to the sums of these queries, all in logs."""
+        per_task = task_count(len(logs), task_count(len(values), _IMAGES_PER_TASK // 8))
+        run(add_runs, task_count(len(logs), per_task), values, self.places, per_task, logs)
+
+
+class Images:
+    """Finds enough of a query's images that the rest hold under `tolerance` of its density.
+
+    At most N(r) = Π (2 + 2 r σⱼ / lengthⱼ) images lie within r bandwidths of a sample, where σⱼ is
+    the conditional bandwidth. Its tangent, log N(r) ≤ a + b r, bounds the sum over all those beyond
+    r by 2 exp(a + b r) k(r).
+    """
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        kernel: Kernel,
+        bandwidth: Bandwidth,
+        domain: Domain,
+        tolerance: float,
+    ) -> None:
+        d = points.shape[1]
+        lengths, scales = domain.lengths, bandwidth.scales
+        endless = lengths < np.inf
+        columns = np.argsort(endless, kind="stable")
+        ordered = on_axes(bandwidth, columns)
+        slopes = 1.0 if ordered.factor is None else ordered.factor.diagonal()
+
+        self._shape = kernel.shape if isinstance(kernel, RadialKernel) else None
+        self._support, widths = _support(kernel, bandwidth, bool(endless.any()))
+        self._log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
+        with np.errstate(over="ignore", under="ignore"):
+            rates = 2 * ordered.scales * slopes / lengths[columns]
+            typical = min(self._support, 2 * d + 20 if self._shape == EXPONENTIAL else 6 + d / 4)
+            counts = (1 + domain.confined[columns]) + rates * typical
+        if not counts.max() < 100 * MOST_IMAGES:
+            raise ValueError(TOO_MANY_IMAGES)
+        self._growth = float((rates / counts).sum())
+        log_count = float(np.log(counts).sum())
+        self._margin = log_count - self._growth * typical + math.log(2 / tolerance)
+        self._per_task = 1 + int(_IMAGES_PER_TASK / d * math.exp(-log_count))
+
+        # A Gaussian factorises, and some image is within a cell of each sample on every axis.
+        endless_reach = np.inf
+        if self._shape == GAUSSIAN and endless.any():
+            with np.errstate(over="ignore", under="ignore", divide="ignore"):
+                nearest = (2 / rates[endless[columns]]) ** 2
+                endless_reach = float(self._reach(np.array([nearest.sum() / 2]))[0])
+
+        first, last = column_ranges(points)
+        near, far = _whitened_ranges(points, first, last, ordered, columns)
+        axes = np.column_stack([*domain, first, last, widths, scales, first, first])[columns]
+        axes[:, -2], axes[:, -1] = near, far
+        factor = _NO_FACTOR if ordered.factor is None else np.ascontiguousarray(ordered.factor)
+        self._search = Search(columns, axes, factor, d - int(endless.sum()), endless_reach)
+
+    def batches(self, queries: np.ndarray, logs: np.ndarray) -> Iterator[Batch]:
+        """The images of queries in the domain, whose log-densities are at least `logs`."""
+        m, d = queries.shape
+        if self._support < np.inf or self._shape is None:
+            reaches = np.full(m, min(self._support, _LONGEST_REACH))
+        else:
+            # The contract's slack grows with the depth, and at last covers any number of images.
+            reaches = self._reach(self._log_peak - logs * (1 - 1e-13))
+        places = np.zeros(m + 1, np.int64)
+        self._find(queries, reaches, places[1:], np.empty((0, d)))
+        np.cumsum(places, out=places)
+        size = max(_VALUES_PER_BATCH // d, MOST_IMAGES)
+        start, stop = 0, 0
+        with Progress(max(1, int(places[-1]))) as progress:
+            while places[stop] < places[-1]:
+                progress.reach(int(places[stop]))
+                start, stop = stop, int(np.searchsorted(places, places[stop] + size, "right")) - 1
+                rows, local = slice(start, stop), places[start : stop + 1] - places[start]
+                points = np.empty((local[-1], d))
+                self._find(queries[rows], reaches[rows], local, points)
+                yield Batch(rows, local, points)
+
+    def _reach(self, depths: np.ndarray) -> np.ndarray:
+        """The distance beyond which images do not matter, for a density of peak · exp(−depth)."""
+        growth = self._growth
+        depths = np.clip(depths + self._margin, 0.0, _LONGEST_REACH**2)
+        if self._shape == GAUSSIAN:
+            return np.sqrt(2 * depths + growth**2) + growth
+        return np.minimum(depths / (1 - growth), _LONGEST_REACH)
+
+    def _find(
+        self, queries: np.ndarray, reaches: np.ndarray, places: np.ndarray, images: np.ndarray
+    ) -> None:
+        overflow, step = np.zeros(1, np.bool_), self._per_task
+        arguments = (self._search, queries, reaches, step, places, images, overflow)
+        run(find_images, task_count(len(queries), step), *arguments)
+        if overflow[0]:
+            raise ValueError(TOO_MANY_IMAGES)
+
+
+def on_axes(bandwidth: Bandwidth, axes: np.ndarray) -> Bandwidth:
+    """The bandwidth with only these rows and columns of H."""
+    if bandwidth.factor is None or len(axes) < 2:
+        return Bandwidth(bandwidth.scales[axes])
+    upper = np.linalg.qr(bandwidth.factor[axes].T)[1]
+    return Bandwidth(bandwidth.scales[axes], upper.T * np.sign(upper.diagonal()))
+
+
+def column_ranges(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value of each column. NumPy is slow across a few columns at once."""
+    if points.shape[1] > 8:
+        return points.min(axis=0), points.max(axis=0)
+    return np.array([x.min() for x in points.T]), np.array([x.max() for x in points.T])
+
+
+def _whitened_ranges(
+    points: np.ndarray, first: np.ndarray, last: np.ndarray, ordered: Bandwidth, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        extents = (last - first)[columns] / ordered.scales
+        near, far = np.zeros(len(columns)), extents
+        if ordered.factor is not None:
+            mixing = np.zeros((len(columns), len(columns)))
+            mixing[:, columns] = np.linalg.inv(ordered.factor) / ordered.scales
+            whitened = mixing @ (points - first).T
+            near, far = whitened.min(axis=1), whitened.max(axis=1)
+        pad = 1e-12 * (far - near)
+    finite = np.isfinite(pad)
+    return np.where(finite, near - pad, -np.inf), np.where(finite, far + pad, np.inf)
+
+
+def _support(kernel: Kernel, bandwidth: Bandwidth, endless: bool) -> tuple[float, np.ndarray]:
+    """The radius of a ball around the kernel, and the kernel's extent on each axis over that."""
+    d = len(bandwidth.scales)
+    if isinstance(kernel, Hypercube):
+        widths = np.abs(bandwidth.root(symmetric=True)).sum(axis=1) / math.sqrt(d)
+        return _MARGIN * math.sqrt(d) / 2, widths
+    if isinstance(kernel, UserKernel):
+        return _probed_support(kernel.function, d) if endless else np.inf, bandwidth.scales
+    return np.inf if kernel.shape in (GAUSSIAN, EXPONENTIAL) else _MARGIN, bandwidth.scales
+
+
+def _probed_support(function: Callable[..., float], d: int) -> float:
+    """A radius past which a user's kernel is 0 on many rays, with room for corners between them."""
+    directions = np.vstack([np.eye(d), np.random.default_rng(0).standard_normal((32, d))])
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    directions = np.vstack([directions, -directions])
+    for radius in (radii := np.geomspace(1e4, 1e-4, 200)):
+        if kernel_values(function, radius * directions).any():
+            break
+    if radius == radii[0]:
+        raise ValueError(
+            "A period, or bounds on both sides, needs a kernel that falls to 0 within 10,000 "
+            "bandwidths, and this kernel does not. Use a kernel with lighter tails."
+        )
+    return 1.1 * math.sqrt(d) * float(radius)
