@@ -64,8 +64,8 @@ def check(shape, d, kernel, algorithm, rtol):
 def eager_tiles(monkeypatch):
     """Make a tile for the busiest groups of queries, where so few samples would go to the tree."""
 
-    def gain(queries, neighbours, d, side):
-        busiest = np.sort(queries)[-(3 if d == 3 else 50) :]
+    def gain(queries, neighbours, shape, side):
+        busiest = np.sort(queries)[-(3 if shape[1] == 3 else 50) :]
         return np.where((queries >= busiest.min(initial=N)) & (neighbours > 0), queries, -1.0)
 
     monkeypatch.setattr(costs, "tile_gain", gain)
@@ -95,7 +95,8 @@ def test_other_kernels(shape, kernel):
 
 
 @pytest.mark.parametrize(
-    ("d", "reach"), [(d, r) for d in (1, 2, 3) for r in costs.TRANSFORM_REACHES if d < 3 or r < 5]
+    ("d", "reach"),
+    [(d, r) for d in (1, 2, 3) for r in costs.TRANSFORM_REACHES[d] if d < 3 or r < 5],
 )
 @pytest.mark.parametrize("relative", [5e-3, 5e-7, 2e-13])
 def test_transform_bounds_its_error_for_a_lone_sample(d, reach, relative, monkeypatch):
@@ -106,7 +107,8 @@ def test_transform_bounds_its_error_for_a_lone_sample(d, reach, relative, monkey
         offsets = random.normal(size=(20_000, d))
         distances = random.uniform(0, reach + 3, len(offsets))
         Q = sample + offsets * (distances / np.linalg.norm(offsets, axis=1))[:, None]
-        sums = GaussTransform(sample, None, 1.0, make_plan(d, relative, reach)).fresh_sums(Q, None)
+        transform = GaussTransform(sample, None, 1.0, make_plan(d, relative, reach))
+        sums, _ = transform.sums(Q, None)
         answered = sums > 0
         assert answered[distances < reach - 0.5].mean() > 0.999
         logs = -0.5 * ((Q - sample) ** 2).sum(axis=1)[answered]

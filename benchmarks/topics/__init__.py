@@ -7,6 +7,7 @@ from benchmarks.case import Case
 
 # In the order of the published page.
 MODULES = [
+    "kernel_sums",
     "window",
     "neighbours",
     "gaussian",

@@ -94,7 +94,7 @@ arc_ratio = _polynomial(_ARC_RATIO)
 
 @intrinsic
 def log2_below(typing: Any, vector: Any) -> Any:
-    """A value in (log₂ x − 0.09, log₂ x] for normal x > 0: its bits, read as a fixed-point number."""
+    """At most 0.09 below log₂ x, for normal x > 0: its bits, read as a fixed-point number."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         floats = args[0].type

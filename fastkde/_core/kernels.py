@@ -11,7 +11,7 @@ import numpy as np
 
 from fastkde._core.elementary import SHORT_CHORD, arc_ratio, cosine_ratio
 from fastkde._core.jit import inline
-from fastkde._core.simd import Vector, bits, maximum, minimum, splat, sqrt, where
+from fastkde._core.simd import Vector, bits, fma, maximum, minimum, splat, sqrt, where
 from fastkde._core.tree import EUCLIDEAN, LEAF
 
 # Unbounded kernels are summed as powers of two, compact ones as they are.
@@ -45,13 +45,13 @@ def squared_distance(profile: Profile, distance: Vector) -> Vector:
 
 
 @inline
-def log2_kernel(profile: Profile, squared: Vector) -> Vector:
-    """log₂ of an unbounded kernel. For a compact one, its bound: 0 inside and −inf outside."""
+def log2_kernel(profile: Profile, squared: Vector, offset: Vector) -> Vector:
+    """`offset` + log₂ of an unbounded kernel, or of the box around a compact one."""
     if profile.shape == GAUSSIAN:
-        return squared * (-0.5 * LOG2_E / (profile.radius * profile.radius))
+        return fma(squared, -0.5 * LOG2_E / (profile.radius * profile.radius), offset)
     if profile.shape == EXPONENTIAL:
-        return sqrt(squared) * (-LOG2_E / profile.radius)
-    return where(squared < profile.edge, splat(0.0, LEAF), -np.inf)
+        return fma(sqrt(squared), -LOG2_E / profile.radius, offset)
+    return where(squared < profile.edge, offset, -np.inf)
 
 
 @inline

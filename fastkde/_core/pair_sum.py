@@ -37,7 +37,7 @@ from fastkde._core.simd import (
     sum_lanes,
     where,
 )
-from fastkde._core.tree import LEAF, Tree, extend_distance
+from fastkde._core.tree import EUCLIDEAN, LEAF, Tree, extend_distance
 
 ONE_SIDED = -1
 _SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
@@ -76,7 +76,17 @@ def _log2_bound(profile: Profile, tree: Tree, node: int, block: np.ndarray) -> V
         q = load(block, axis * LEAF, LEAF)
         gap = maximum(maximum(tree.low[node, axis] - q, q - tree.high[node, axis]), 0.0)
         distance = extend_distance(profile.metric, distance, gap)
-    return log2_kernel(profile, squared_distance(profile, distance))
+    return log2_kernel(profile, squared_distance(profile, distance), splat(0.0, LEAF))
+
+
+@inline
+def _distances(metric: int, leaves: np.ndarray, leaf: int, block: np.ndarray, lane: int) -> Vector:
+    d = len(block)
+    distance = splat(0.0, LEAF)
+    for axis in range(d):
+        gap = load(leaves, (leaf * d + axis) * LEAF, LEAF) - block[axis, np.uint64(lane)]
+        distance = extend_distance(metric, distance, gap)
+    return distance
 
 
 @inline
@@ -96,18 +106,14 @@ def _sum_leaves(
     With a `mirror`, each term is added to that sample's sum too, and only later samples count.
     """
     leaves, masses = sources.tree.leaves, sources.masses
-    d = len(block)
     stride = LEAF if len(masses) > LEAF else 0
     compact = profile.shape >= TOPHAT
     total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
     for leaf in range(first, stop):
-        distance = splat(0.0, LEAF)
-        for axis in range(d):
-            gap = (
-                load(leaves, (leaf * d + axis) * LEAF, LEAF)
-                - block[np.uint64(axis), np.uint64(lane)]
-            )
-            distance = extend_distance(profile.metric, distance, gap)
+        if profile.metric == EUCLIDEAN:  # as a constant, it takes the branch out of the axis loop
+            distance = _distances(EUCLIDEAN, leaves, leaf, block, lane)
+        else:
+            distance = _distances(profile.metric, leaves, leaf, block, lane)
         if leaf == own // LEAF:
             ahead = lane_numbers(LEAF) - own % LEAF
             distance = where(ahead <= 0 if len(mirror) else ahead == 0, np.inf, distance)
@@ -116,7 +122,7 @@ def _sum_leaves(
         if compact:
             terms = compact_kernel(profile, squared) * (mass * shift)
         else:
-            power = log2_kernel(profile, squared) + mass
+            power = log2_kernel(profile, squared, mass)
             peak = maximum(peak, power)
             terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
         total += terms
@@ -142,21 +148,21 @@ def _add_leaves(
     """Add some leaves to the sums of the queries `start + lane`, for each bit in `lanes`."""
     sums, shifts = targets.sums[row], targets.shifts[row]
     symmetric = len(mirror) > 0
+    shifting = not symmetric and profile.shape < TOPHAT
     while lanes:
         lane = lowest_bit(lanes)
         query = start + lane
         own = query if symmetric else targets.own[query] if len(targets.own) else -1
         shift = shifts[query]
         total, peak = _sum_leaves(profile, sources, first, stop, block, lane, shift, own, mirror)
-        if not symmetric and profile.shape < TOPHAT:
-            if bits(peak > _SHIFT_SLACK - shift) or sums[query] + total < _SMALLEST_SUM:
-                top = max_lanes(peak)
-                if top > -np.inf:
-                    if sums[query] > 0:
-                        sums[query] *= 2.0 ** (-top - shift)
-                    shifts[query] = -top
-                    continue  # the same query again
-                total = 0.0
+        if shifting and (bits(peak > _SHIFT_SLACK - shift) or sums[query] + total < _SMALLEST_SUM):
+            top = max_lanes(peak)
+            if top > -np.inf:
+                if sums[query] > 0:
+                    sums[query] *= 2.0 ** (-top - shift)
+                shifts[query] = -top
+                continue  # the same query again
+            total = 0.0
         sums[query] += total
         lanes &= lanes - 1
 
@@ -207,7 +213,9 @@ def _boxes_matter(profile: Profile, sources: Sources, floors: np.ndarray, a: int
     for axis in range(low.shape[1]):
         gap = max(low[a, axis] - high[b, axis], low[b, axis] - high[a, axis], 0.0)
         distance = extend_distance(profile.metric, distance, splat(gap, LEAF))
-    bound = log2_kernel(profile, squared_distance(profile, distance)) + sources.levels[1]
+    bound = log2_kernel(
+        profile, squared_distance(profile, distance), splat(sources.levels[1], LEAF)
+    )
     return bits(bound > min(floors[a], floors[b]) + profile.log2_tolerance) != 0
 
 

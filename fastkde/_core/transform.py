@@ -6,7 +6,8 @@ on each axis, where j and k are the nodes of q's tile and of x's tile, which mus
 tile owns all `side = cells + p − 1` nodes that its points touch, so tiles never share memory. Every
 factor is positive, so rounding errors are relative too.
 
-The lengths of the tuples `width` and `order` are d and p, which the compiler then knows.
+The lengths of the tuples `width` and `order` are d and p, which the compiler then knows. Points
+come flattened.
 """
 
 from typing import NamedTuple
@@ -14,13 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.elementary import exact_fma
+from fastkde._core.groups import hash_batch, probe
 from fastkde._core.jit import inline
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import fma, load, splat, store, sum_lanes
+from fastkde._core.simd import Vector, fma, load, splat, store, sum_lanes
 
 NO_TILE, MISSED = -2.0, -1.0  # what `gather` gives in place of a sum
 QUERIES_PER_TASK = 1 << 13
 _RUN = 4096  # samples are added in runs, which keeps rounding small in crowded cells
+_BATCH = 256
 _LANES = 8
 
 
@@ -29,33 +32,76 @@ class Lattice(NamedTuple):
     tiles_per_unit: float
     cells: int
     side: int
-    spline: np.ndarray  # (p, p): the p pieces of B as polynomials about a cell's middle
+    zones: int  # on each axis of a tile. Each has its own error bound
+    zone_bits: int  # log₂ of the cells in a zone
+    # [shift, power, shift + node]: the p pieces of B as polynomials about a cell's middle, for
+    # shifts from 0 to 8, among zeros
+    spline: np.ndarray
+
+
+class Field(NamedTuple):
+    """The filtered nodes of some tiles."""
+
+    table: np.ndarray  # the hash table over `tiles`
+    tiles: np.ndarray  # (n_tiles, d)
+    nodes: np.ndarray  # (n_tiles, side^d)
+    floors: np.ndarray  # (n_tiles · zones^d,): the least sum that can be trusted in each zone
 
 
 @inline
-def _place(
+def _fetch(
+    points: np.ndarray, rows: np.ndarray, width: tuple[int, ...], values: np.ndarray
+) -> None:
+    """Copy some rows together. In a loop this short, their cache misses overlap."""
+    d = len(width)
+    for i in range(len(rows)):
+        for axis in range(d):
+            values[i * d + axis] = points[np.uint64(rows[i] * d + axis)]
+
+
+@inline
+def _locate(lattice: Lattice, values: np.ndarray, cells: np.ndarray, offsets: np.ndarray) -> None:
+    """The cell of each coordinate within its tile, and its offset from that cell's middle."""
+    cells_per_unit = lattice.cells / lattice.tile_size
+    for i in range(len(values)):
+        tile = np.floor(values[i] * lattice.tiles_per_unit)
+        # Fused, the product is not rounded, so tiles far from 0 lose no digits.
+        position = exact_fma(-tile, lattice.tile_size, values[i]) * cells_per_unit
+        cell = np.floor(position) if position > 0 else 0.0
+        cell = cell if cell < lattice.cells else lattice.cells - 1.0
+        cells[i], offsets[i] = np.int32(cell), position - cell - 0.5
+
+
+@inline
+def _spline(lattice: Lattice, order: tuple[int, ...], shift: int, first: int, t: float) -> Vector:
+    """The weights at offset t of the eight nodes from `first - shift` on."""
+    p = len(order)
+    start = shift * p * (p + _LANES) + first
+    values = load(lattice.spline, start, _LANES)
+    for power in range(1, p):
+        values = fma(values, t, load(lattice.spline, start + power * (p + _LANES), _LANES))
+    return values
+
+
+@inline
+def _leading_axes(
     lattice: Lattice,
-    points: np.ndarray,
-    row: int,
     width: tuple[int, ...],
     order: tuple[int, ...],
+    cells: np.ndarray,
+    offsets: np.ndarray,
+    row: int,
     weights: np.ndarray,
 ) -> int:
-    """Put a point's spline weights on each axis in `weights`; return its first node in its tile."""
+    """Store a point's weights on all axes but the last, and return the start of its first line."""
+    d = len(width)
     p = len(order)
     node = 0
-    for axis in range(len(width)):
-        x = points[np.uint64(row), axis]
-        tile = np.floor(x * lattice.tiles_per_unit)
-        # Fused, the product is not rounded, so tiles far from 0 lose no digits.
-        position = exact_fma(-tile, lattice.tile_size, x) * (lattice.cells / lattice.tile_size)
-        cell = min(max(int(position), 0), lattice.cells - 1)
-        fraction = position - cell - 0.5
-        values = load(lattice.spline, 0, p)
-        for power in range(1, p):
-            values = fma(values, fraction, load(lattice.spline, power * p, p))
-        store(weights, axis * p, values)
-        node = node * lattice.side + cell
+    for axis in range(d - 1):
+        for first in range(0, p, _LANES):
+            values = _spline(lattice, order, 0, first, offsets[np.uint64(row * d + axis)])
+            store(weights, axis * p + first, values)
+        node = (node + cells[np.uint64(row * d + axis)]) * lattice.side
     return node
 
 
@@ -67,31 +113,44 @@ def spread(
     order: tuple[int, ...],
     points: np.ndarray,
     masses: np.ndarray,
+    rows: np.ndarray,
     spans: np.ndarray,
     blocks: np.ndarray,
 ) -> None:
-    """Set `blocks[task]` from the points in the range `spans[task]`, which share a tile."""
+    """Set `blocks[task]` from the points in the range `spans[task]` of `rows`, which share a tile."""
     d = len(width)
     p = len(order)
-    side = lattice.side
-    size = blocks.shape[1]
+    side, size = lattice.side, blocks.shape[1]
     start, stop = spans[task, 0], spans[task, 1]
-    weights = np.empty((d, p))
-    spare = np.empty(size if stop - start > _RUN else 0)
-    for first in range(start, stop, _RUN):
-        block = blocks[task] if first == start else spare
+    weights, values, offsets = np.empty((d, p)), np.empty(_BATCH * d), np.empty(_BATCH * d)
+    cells = np.empty(_BATCH * d, np.int32)
+    spare = np.empty(size + _LANES if stop - start > _RUN else 0)
+    spare = spare[-np.int64(spare.ctypes.data) // 8 % _LANES :]
+    for run in range(start, stop, _RUN):
+        block = blocks[task] if run == start else spare
         for node in range(0, size, _LANES):
             store(block, node, splat(0.0, _LANES))
-        for row in range(first, min(first + _RUN, stop)):
-            corner = _place(lattice, points, row, width, order, weights)
-            last = load(weights, (d - 1) * p, p) * (masses[row] if len(masses) else 1.0)
-            for a in range(p if d > 2 else 1):
-                plane = last * (weights[0, a] if d > 2 else 1.0)
-                for b in range(p if d > 1 else 1):
-                    node = corner + (a * side + b) * side
-                    share = weights[d - 2, b] if d > 1 else 1.0
-                    store(block, node, fma(plane, share, load(block, node, p)))
-        if first > start:
+        for begin in range(run, min(run + _RUN, stop), _BATCH):
+            batch = rows[begin : min(begin + _BATCH, stop)]
+            _fetch(points, batch, width, values)
+            _locate(lattice, values[: len(batch) * d], cells, offsets)
+            if len(masses):
+                _fetch(masses, batch, (0,), values)
+            for i in range(len(batch)):
+                corner = _leading_axes(lattice, width, order, cells, offsets, i, weights)
+                # On the last axis, write whole cache lines: stores across two are far slower.
+                cell, t = cells[i * d + d - 1], offsets[i * d + d - 1]
+                line = min(cell & -_LANES, side - p - _LANES)
+                mass = values[i] if len(masses) else 1.0
+                for first in range(0, p + _LANES, _LANES):
+                    last = _spline(lattice, order, cell - line, first, t) * mass
+                    for a in range(p if d > 2 else 1):
+                        plane = last * (weights[0, a] if d > 2 else 1.0)
+                        for b in range(p if d > 1 else 1):
+                            node = corner + (a * side + b) * side + line + first
+                            share = weights[d - 2, b] if d > 1 else 1.0
+                            store(block, node, fma(plane, share, load(block, node, _LANES)))
+        if run > start:
             for node in range(0, size, _LANES):
                 total = load(blocks, task * size + node, _LANES) + load(spare, node, _LANES)
                 store(blocks, task * size + node, total)
@@ -110,29 +169,39 @@ def filter_axis(
 ) -> None:
     side, cells = lattice.side, lattice.cells
     rests = blocks.shape[1] // side
-    step = np.uint64(rests > 1)  # in one dimension the eight rows below are all the same row
+    step = min(rests - 1, 1)  # in one dimension the eight rows below are all the same row
     target = out[task]
-    for rest in range(0, rests, 8):
-        for j in range(0, side, _LANES):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, _LANES)
-            for position in range(3):
-                if neighbours[task, position] < 0:
-                    continue
-                source = blocks[neighbours[task, position]]
-                first_tap = len(taps) // 2 + j - (position - 1) * cells
-                for k in range(side):
-                    f = load(taps, first_tap - k, _LANES)
-                    i = np.uint64(k * rests + rest)
-                    s0 = fma(f, source[i], s0)
-                    s1 = fma(f, source[i + step], s1)
-                    s2 = fma(f, source[i + step * np.uint64(2)], s2)
-                    s3 = fma(f, source[i + step * np.uint64(3)], s3)
-                    s4 = fma(f, source[i + step * np.uint64(4)], s4)
-                    s5 = fma(f, source[i + step * np.uint64(5)], s5)
-                    s6 = fma(f, source[i + step * np.uint64(6)], s6)
-                    s7 = fma(f, source[i + step * np.uint64(7)], s7)
-            for row, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(target, (rest + row * np.int64(step)) * side + j, total)
+    # Strips of eight rows are copied together: where they lie, they would evict each other.
+    strips = np.empty((side // _LANES, 3, side, _LANES))
+    for begin in range(0, rests, side):
+        n_strips = min(side, rests + _LANES - 1) // _LANES
+        for position in range(3):
+            if neighbours[task, position] < 0:
+                continue
+            source = blocks[neighbours[task, position]]
+            for k in range(side):
+                for strip in range(n_strips):
+                    i = k * rests + begin + strip * _LANES
+                    rows = load(source, i, _LANES) if step else splat(source[i], _LANES)
+                    store(strips, ((strip * 3 + position) * side + k) * _LANES, rows)
+        for strip in range(n_strips):
+            for j in range(0, side, _LANES):
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, _LANES)
+                for position in range(3):
+                    if neighbours[task, position] < 0:
+                        continue
+                    values = strips[strip, position]
+                    first_tap = len(taps) // 2 + j - (position - 1) * cells
+                    for k in range(side):
+                        f = load(taps, first_tap - k, _LANES)
+                        s0, s1 = fma(f, values[k, 0], s0), fma(f, values[k, 1], s1)
+                        s2, s3 = fma(f, values[k, 2], s2), fma(f, values[k, 3], s3)
+                        s4, s5 = fma(f, values[k, 4], s4), fma(f, values[k, 5], s5)
+                        s6, s7 = fma(f, values[k, 6], s6), fma(f, values[k, 7], s7)
+                node = (begin + strip * _LANES) * side + j
+                for total in (s0, s1, s2, s3, s4, s5, s6, s7):
+                    store(target, node, total)
+                    node += step * side
 
 
 @parallel
@@ -141,35 +210,53 @@ def gather(
     lattice: Lattice,
     width: tuple[int, ...],
     order: tuple[int, ...],
-    fields: np.ndarray,
-    floors: np.ndarray,
+    field: Field,
     queries: np.ndarray,
-    tiles: np.ndarray,
+    rows: np.ndarray,
     removed: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Read each query's sum from the field of its tile, less the weight `removed`, if any.
+    """Read the sums at the queries `rows`, or at all if that is empty, less any weight `removed`.
 
     The error of a value v is at most ε (v + floor). That is within 2 ε of the sum v − removed if
     v − 2 removed ≥ floor; any other query is `MISSED`.
     """
     d = len(width)
     p = len(order)
-    side = lattice.side
-    weights = np.empty((d, p))
-    for row in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))):
-        tile = tiles[row]
-        if tile < 0:
-            sums[row] = NO_TILE
-            continue
-        corner = tile * fields.shape[1] + _place(lattice, queries, row, width, order, weights)
-        total = splat(0.0, p)
-        for a in range(p if d > 2 else 1):
-            plane = splat(0.0, p)
-            for b in range(p if d > 1 else 1):
-                nodes = load(fields, corner + (a * side + b) * side, p)
-                plane = fma(nodes, weights[d - 2, b] if d > 1 else 1.0, plane)
-            total = fma(plane, weights[0, a] if d > 2 else 1.0, total)
-        value = sum_lanes(total * load(weights, (d - 1) * p, p))
-        own = removed[row] if len(removed) else 0.0
-        sums[row] = value - own if value - 2 * own >= floors[tile] else MISSED
+    side, nodes = lattice.side, field.nodes
+    weights, scratch = np.empty((d, p)), np.empty((3, _BATCH * d))
+    keys, offsets = scratch[0], scratch[1]
+    cells, hashes = np.empty(_BATCH * d, np.int32), np.empty(_BATCH * d, np.uint64)
+    tiles = np.empty(_BATCH, np.int32)
+    stop = min((task + 1) * QUERIES_PER_TASK, len(rows) or len(sums))
+    for begin in range(task * QUERIES_PER_TASK, stop, _BATCH):
+        count = min(_BATCH, stop - begin)
+        values = scratch[2, : count * d] if len(rows) else queries[begin * d : (begin + count) * d]
+        _fetch(queries, rows[begin : begin + count], width, values)
+        hash_batch(values, lattice.tiles_per_unit, keys, hashes)
+        _locate(lattice, values, cells, offsets)
+        for i in range(count):
+            tiles[i] = field.table[probe(field.table, field.tiles, keys, hashes, i, width)] - 1
+        for i in range(count):
+            row = np.uint64(rows[begin + i] if len(rows) else begin + i)
+            if tiles[i] < 0:
+                sums[row] = NO_TILE
+                continue
+            corner = tiles[i] * nodes.shape[1] + cells[i * d + d - 1]
+            corner += _leading_axes(lattice, width, order, cells, offsets, i, weights)
+            products = splat(0.0, _LANES)
+            for first in range(0, p, _LANES):
+                total = splat(0.0, _LANES)
+                for a in range(p if d > 2 else 1):
+                    plane = splat(0.0, _LANES)
+                    for b in range(p if d > 1 else 1):
+                        line = load(nodes, corner + (a * side + b) * side + first, _LANES)
+                        plane = fma(line, weights[d - 2, b], plane) if d > 1 else line
+                    total = fma(plane, weights[0, a], total) if d > 2 else plane
+                last = _spline(lattice, order, 0, first, offsets[i * d + d - 1])
+                products = fma(total, last, products) if first else total * last
+            zone = np.int64(tiles[i])
+            for axis in range(d):
+                zone = zone * lattice.zones + (cells[i * d + axis] >> lattice.zone_bits)
+            value, own = sum_lanes(products), removed[row] if len(removed) else 0.0
+            sums[row] = value - own if value - 2 * own >= field.floors[np.uint64(zone)] else MISSED

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastkde._core.parallel import parallel
 
-_FARTHEST = 1e300  # coordinates are held within this, so that differences are never NaN
+_FARTHEST = 1e290  # coordinates are held within this, so that differences are never NaN
 
 
 @parallel
@@ -14,21 +14,27 @@ def whiten(
     origin: np.ndarray,
     scales: np.ndarray,
     mixing: np.ndarray,
+    width: tuple[int, ...],
     rows_per_task: int,
     out: np.ndarray,
 ) -> None:
-    """out = ((points − origin) / scales) @ mixing, where an empty `mixing` is the identity."""
-    d = len(origin)
-    for row in range(task * rows_per_task, min((task + 1) * rows_per_task, len(points))):
-        point, result = points[row], out[row]
-        for axis in range(d):
-            result[axis] = 0.0
+    """out = ((points − origin) / scales) @ mixing on flattened rows; no `mixing` is the identity.
+
+    The length of `width` is the number of columns, for the compiler to unroll, or 0 for any.
+    """
+    d = len(width) or len(origin)
+    span = slice(task * rows_per_task * d, (task + 1) * rows_per_task * d)
+    source, target = points[span], out[span]
+    scaled = np.empty(len(source)) if len(mixing) else target
+    for row in range(len(source) // d):
         for axis in range(d):
             # Halving is exact, and lets the difference of two huge values stay finite.
-            value = (0.5 * point[axis] - 0.5 * origin[axis]) / scales[axis] * 2.0
-            value = min(max(value, -_FARTHEST), _FARTHEST)
-            if len(mixing):
-                for column in range(d):
-                    result[column] += value * mixing[axis, column]
-            else:
-                result[axis] = value
+            value = (0.5 * source[row * d + axis] - 0.5 * origin[axis]) / scales[axis] * 2.0
+            scaled[row * d + axis] = min(max(value, -_FARTHEST), _FARTHEST)
+    for row in range(len(source) // d if len(mixing) else 0):
+        for column in range(d):
+            target[row * d + column] = scaled[row * d] * mixing[0, column]
+        for axis in range(1, d):
+            value = scaled[row * d + axis]
+            for column in range(d):
+                target[row * d + column] += value * mixing[axis, column]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 _CACHE_LINE = 64
-_SMALLEST_ALIGNED = 2048  # below this many elements, aligning costs more than it saves
+_SMALLEST_ALIGNED = 1024  # below this many elements, aligning costs more than it saves
 
 
 def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
@@ -31,3 +31,8 @@ def for_loops(array: np.ndarray) -> np.ndarray:
         return array
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def unrolled(rows: np.ndarray) -> tuple[int, ...]:
+    """A tuple whose length tells the compiler the number of columns, if they are few."""
+    return (0,) * rows.shape[1] if rows.shape[1] <= 3 else ()

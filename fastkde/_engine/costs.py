@@ -13,10 +13,10 @@ from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF
 
 HIGHEST_TRANSFORM_DIMENSION = 3
-# The distances, in bandwidths, within which successive transforms are accurate. The first serves
-# the bulk. The others are made only for many queries far from many samples.
-TRANSFORM_REACHES = (4.6, 13.0, 28.0)
-FEWEST_QUERIES_FOR_A_TILE = 2
+# The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
+# first serves the bulk. The others are made only for many queries far from many samples.
+TRANSFORM_REACHES = {1: (8.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
+TOO_FEW_FOR_NEW_TILES = 8  # queries
 FEWEST_ROWS_TO_MERGE = 1024
 FEWEST_PAIRS_TO_MERGE = 1 << 22
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
@@ -96,18 +96,23 @@ def fine_tree_pays(work: float, n: int, d: int) -> bool:
 def tile_cost(d: int, side: int) -> float:
     """Filtering and clearing the nodes of one tile, with its share of the tiles around it."""
     nodes = max(side**d, 8 * side)
-    return 1500 + nodes * d * (0.04 * side + 1.0)
+    return 1500 + nodes * d * (0.035 * side + 0.3)
 
 
-def tile_gain(queries: np.ndarray, neighbours: np.ndarray, d: int, side: int) -> np.ndarray:
-    """The time saved by a tile with so many queries, and so many samples in and around it."""
-    gain = queries * (100 * d + 0.08 * neighbours) - tile_cost(d, side)
-    return np.where(neighbours > 0, gain, -1.0)
+def tile_gain(
+    queries: np.ndarray, neighbours: np.ndarray, shape: tuple[int, ...], side: int
+) -> np.ndarray:
+    """The time saved by tiles with so many queries, and so many samples in and around them."""
+    n, d = shape
+    gains = queries * (100 * d + 0.08 * neighbours) - tile_cost(d, side)
+    if -np.minimum(gains, 0).sum() < 2 * n * d:  # making them all may save building any tree
+        gains = np.maximum(gains, 1.0)
+    return np.where(neighbours > 0, gains, -1.0)
 
 
 def tile_budget(values: int, nodes_per_tile: int) -> int:
     """How many tiles may be in memory for one field, when the samples have so many values."""
-    return (12_000_000 + values) // nodes_per_tile
+    return (26_000_000 + 2 * values) // nodes_per_tile
 
 
 def samples_per_spread(n: int) -> int:

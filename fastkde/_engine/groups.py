@@ -4,39 +4,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.groups import ROWS_PER_TASK, find_rows, group_rows, sort_rows
+from fastkde._core.groups import ROWS_PER_TASK, label_rows, sort_rows
+from fastkde._engine.arrays import unrolled
 from fastkde._engine.slices import run, task_count
 
-_FIRST_CAPACITY = (
-    2048  # groups in one task; most data needs no more, and small tables stay in cache
-)
+_FIRST_CAPACITY = 2048  # groups in one task; most data needs no more
+_ROOMY_TABLE = 1 << 14  # slots. Each collision is a mispredicted branch, so small tables are sparse
 _MORTON_BITS = 62
+_NO_TASKS = np.empty(0, np.int64)
 
 
 class RowIndex:
     """The distinct `keys` of some rows: `floor(row · scale)`, or the row itself for a scale of 0."""
 
     def __init__(self, rows: np.ndarray, scale: float = 0.0) -> None:
-        found = _group(rows, scale, max(len(rows), 1), len(rows))
-        self._table = found.tables[0]
-        self.keys = found.keys[0, : found.n_groups[0]]
+        self._found = found = _group(rows, scale, max(len(rows), 1), len(rows))
+        self.table, self.keys = found.tables[0], found.keys[0, : found.n_groups[0]]
         self.labels = found.labels
 
-    def find(self, rows: np.ndarray, scale: float = 0.0) -> np.ndarray:
-        """The position in `keys` of each row's key, or -1."""
-        labels = np.empty(len(rows), np.int32)
-        arguments = (rows, scale, unrolled(rows), self._table, self.keys, labels)
-        run(find_rows, task_count(len(rows), ROWS_PER_TASK), *arguments)
-        return labels
+    def find(self, rows: np.ndarray) -> np.ndarray:
+        """The position of each row in `keys`, or -1."""
+        lookup = self._found._replace(labels=np.empty(len(rows), np.int32), n_groups=_NO_TASKS)
+        arguments = (rows.ravel(), 0.0, unrolled(rows), ROWS_PER_TASK, *lookup)
+        run(label_rows, task_count(len(rows), ROWS_PER_TASK), *arguments)
+        return lookup.labels
 
 
 class Groups(NamedTuple):
-    """Rows sorted by key. Group i has the rows `starts[i]:starts[i + 1]`, in their first order."""
+    """Group i has the rows `order[starts[i] : starts[i + 1]]`, in rising order."""
 
     keys: np.ndarray
     starts: np.ndarray
-    rows: np.ndarray
-    order: np.ndarray  # where each sorted row came from
+    order: np.ndarray
 
     @property
     def counts(self) -> np.ndarray:
@@ -58,10 +57,10 @@ def sort_by_cell(rows: np.ndarray, scale: float) -> Groups:
     first_places[layout] = np.cumsum(sizes[layout]) - sizes[layout]
     places = np.empty(used.shape, np.int64)
     places[used] = first_places
-    order, out = np.empty(len(rows), np.int64), np.empty_like(rows)
-    run(sort_rows, len(places), rows, unrolled(rows), found.labels, places, order, out)
+    order = np.empty(len(rows), np.int64)
+    run(sort_rows, len(places), found.labels, places, order)
     starts = np.concatenate([[0], np.bincount(cell_of_piece, sizes).cumsum()]).astype(np.int64)
-    return Groups(index.keys[curve], starts, out, order)
+    return Groups(index.keys[curve], starts, order)
 
 
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,13 +75,8 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return index.keys.copy(), labels
 
 
-def unrolled(rows: np.ndarray) -> tuple[int, ...]:
-    """A tuple whose length tells the compiler the number of columns, if they are few."""
-    return (0,) * rows.shape[1] if rows.shape[1] <= 3 else ()
-
-
 class _TaskGroups(NamedTuple):
-    """The outputs of `group_rows`, one row for each task."""
+    """The outputs of `label_rows`, one row for each task."""
 
     tables: np.ndarray
     keys: np.ndarray
@@ -99,14 +93,15 @@ def _group(rows: np.ndarray, scale: float, rows_per_task: int, capacity: int) ->
     n, d = rows.shape
     n_tasks = max(1, task_count(n, rows_per_task))
     capacity = max(1, min(capacity, n, rows_per_task))
+    slots = max(2 * capacity, min(64 * capacity, _ROOMY_TABLE))
     found = _TaskGroups(
-        np.zeros((n_tasks, 2 << (capacity - 1).bit_length()), np.int32),
+        np.zeros((n_tasks, 1 << (slots - 1).bit_length()), np.int32),
         np.empty((n_tasks, capacity, d)),
         np.empty((n_tasks, capacity), np.int32),
         np.empty(n, np.int32),
         np.full(n_tasks, -1),
     )
-    run(group_rows, n_tasks, rows, scale, unrolled(rows), rows_per_task, *found)
+    run(label_rows, n_tasks, rows.ravel(), scale, unrolled(rows), rows_per_task, *found)
     return found if found.n_groups.min() >= 0 else _group(rows, scale, rows_per_task, 8 * capacity)
 
 

@@ -8,7 +8,6 @@ from typing import Protocol
 
 import numpy as np
 
-from fastkde._core.kernels import TOPHAT
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from fastkde._engine import costs
 from fastkde._engine.groups import distinct_rows
@@ -107,7 +106,7 @@ class KernelSum:
         return self._normalised(self._summer.log_sums_at_samples(None), math.log(self._total))
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
-        """At each sample, the density of the others. With `frequencies`, one copy of it is left out."""
+        """At each sample, the density without it, or without one copy if `frequencies`."""
         n = len(self.points)
         weights = np.ones(n) if self._weights is None else self._weights
         kept = np.zeros(n)
@@ -119,7 +118,7 @@ class KernelSum:
         return self._normalised(self._summer.log_sums_at_samples(kept), np.log(remaining))
 
     def _is_at_samples(self, queries: np.ndarray) -> bool:
-        """Whether the queries, of any real type, are the samples, which saves up to half the work."""
+        """Whether the queries, of any real type, are the samples, which can halve the work."""
         points = self.points
         if queries.shape != points.shape or queries[-1, -1] != points[-1, -1]:
             return False
@@ -143,8 +142,6 @@ class KernelSum:
 
     def _normalised(self, logs: np.ndarray, log_total: float | np.ndarray) -> np.ndarray:
         logs -= log_total + self._log_volume
-        if self._profile is not None and self._profile.shape < TOPHAT:
-            np.maximum(logs, -sys.float_info.max, out=logs)  # where a squared distance overflowed
         return logs
 
     def _refuse_unfit_algorithm(self) -> None:

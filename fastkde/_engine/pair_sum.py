@@ -1,6 +1,7 @@
 """Direct and tree-pruned sums of a radial kernel over the points of a tree."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -92,7 +93,9 @@ class PairSum:
         arguments = (self._profile, self._sources, targets, n_roots, blocks_per_task, ONE_SIDED)
         run(sum_pairs, n_tasks, *arguments)
         logs = self._logs(sums, shifts)[:, :m]
-        return logs[0] if rows == 1 else np.logaddexp.reduce(logs)
+        logs = logs[0] if rows == 1 else np.logaddexp.reduce(logs)
+        # An unbounded kernel gives no term only where every squared distance overflows.
+        return logs if self._compact else np.maximum(logs, -sys.float_info.max)
 
     def log_sums_at_samples(
         self, points: np.ndarray, kept: np.ndarray | None, *, symmetric: bool

@@ -73,8 +73,8 @@ class RadialSum:
         few = job.at_samples or job.m <= LEAF
         options["tree"] = job.tree(self._own_share if few else self._share(queries))
         if can_transform(self._profile, self._d):
-            plan = self._plan(costs.TRANSFORM_REACHES[0])
-            options["transform"] = job.transform(plan.order, plan.side, self._tiles_in_use)
+            plan = self._plan()
+            options["transform"] = job.transform(plan.order, plan.lattice.side, self._tiles_in_use)
         return min(options, key=lambda name: options[name].setup / calls + options[name].call)
 
     def _calls_to_come(self, job: Job, queries: np.ndarray) -> int:
@@ -95,17 +95,17 @@ class RadialSum:
     def _by_transform(self, queries: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
         """Use the transform where its bound holds, longer ones where they pay, and last a tree."""
         removed = None if kept is None else (1.0 if self._weights is None else self._weights) - kept
-        sums = self._transform.sums(queries, removed)
-        missed = np.flatnonzero(sums < 0)
+        sums, missed = self._transform.sums(queries, removed)
         work = self._pair_work(queries, missed)
-        for reach in costs.TRANSFORM_REACHES[1:]:
+        for level in range(1, len(costs.TRANSFORM_REACHES[self._d])):
             if work < costs.least_setup(self._job(queries)):
                 break
-            plan = self._plan(reach)
-            if work > costs.longer_transform(self._job(queries[missed]), plan.order, plan.side):
+            plan = self._plan(level)
+            if work > costs.longer_transform(
+                self._job(queries[missed]), plan.order, plan.lattice.side
+            ):
                 longer = GaussTransform(self._points, self._weights, self._profile.radius, plan)
-                own = None if removed is None else removed[missed]
-                sums[missed] = longer.fresh_sums(queries[missed], own)
+                longer.fill_in(queries, missed, removed, sums)
                 missed = missed[sums[missed] < 0]
                 work = self._pair_work(queries, missed)
         if not len(missed):
@@ -115,9 +115,10 @@ class RadialSum:
         logs = np.log(sums, out=sums)
         fine = costs.fine_tree_pays(work, self._n, self._d)
         tree = self._tree if fine else self._tile_tree
-        if len(missed) > LEAF:
-            rows = queries[missed]
-            missed = missed[kd_order(rows) if fine else self._transform.sort(rows).order]
+        if len(missed) > LEAF and fine:
+            missed = missed[kd_order(queries[missed])]
+        elif len(missed) > LEAF:
+            missed = self._transform.sort(queries, missed).order
         if kept is None:
             logs[missed] = tree.log_sums(queries, missed)
         else:
@@ -127,7 +128,7 @@ class RadialSum:
         return logs
 
     def _pair_work(self, queries: np.ndarray, rows: np.ndarray) -> float:
-        """The cost of the terms that a tree would compute for these queries, if it could be much."""
+        """The cost of a tree's terms for these queries, if that could be much."""
         job = Job(self._profile, self._n, len(rows), self._d)
         most = job.direct().call
         if most < costs.least_setup(job):
@@ -137,7 +138,8 @@ class RadialSum:
     def _job(self, queries: np.ndarray) -> Job:
         return Job(self._profile, self._n, len(queries), self._d, queries is self._points)
 
-    def _plan(self, reach: float) -> Plan:
+    def _plan(self, level: int = 0) -> Plan:
+        reach = costs.TRANSFORM_REACHES[self._d][level]
         return make_plan(self._d, tolerance_for(self._rtol) / 2, reach)
 
     def _share(self, queries: np.ndarray) -> float:
@@ -149,7 +151,7 @@ class RadialSum:
 
     @cached_property
     def _tiles_in_use(self) -> float:
-        tile_size = self._plan(costs.TRANSFORM_REACHES[0]).tile_size * self._profile.radius
+        tile_size = self._plan().lattice.tile_size * self._profile.radius
         return costs.tiles_in_use(self._points, tile_size)
 
     @cached_property
@@ -164,11 +166,10 @@ class RadialSum:
     @cached_property
     def _tile_tree(self) -> PairSum:
         """A tree in the transform's order: coarse, but several times cheaper than a KD-tree."""
-        samples = self._transform.samples
-        tree = tree_in_order(samples.rows, np.arange(self._n))._replace(order=samples.order)
+        tree = tree_in_order(self._points, self._transform.samples.order)
         return PairSum(tree, self._weights, self._profile, prune=True)
 
     @cached_property
     def _transform(self) -> GaussTransform:
-        plan = self._plan(costs.TRANSFORM_REACHES[0])
+        plan = self._plan()
         return GaussTransform(self._points, self._weights, self._profile.radius, plan)

@@ -1,43 +1,48 @@
 """The spline order, spacing and filter of a Gauss transform, and the bound on its error.
 
 Lengths are in bandwidths, g(r) = exp(−r²/2), and k is a standard normal variable. With splines of
-order p at spacing Δ, and z = (k + i r) Δ, the filter is F(r) = g(r) · E[sinc(z/2)^(−2p)]. By Poisson
-summation, the relative error for a pair at distance r on one axis is then at most
+order p at spacing Δ, and z = (k + i r) Δ, the filter is F(r) = g(r) · E[sinc(z/2)^(−2p)]. By
+Poisson summation, the relative error for a pair at distance r on one axis is then at most
     ρ(r) = 2 Σₗ |E[aₗ]| + E[(Σₗ |aₗ|)²],    aₗ = (z / (z + 2π l))^p,    l = ±1, ±2, ...
 docs/accuracy.md derives this.
 """
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
+
+from fastkde._core.transform import Lattice
+from fastkde._engine.arrays import aligned_empty
 
 _NODES = np.arange(-10, 10.25, 0.5)  # the trapezoid rule for E is exact to rounding at this step
 _NODE_WEIGHTS = np.exp(-0.5 * _NODES**2) * 0.5 / math.sqrt(2 * math.pi)
 _HARMONICS = 2 * np.pi * np.array([-2, -1, 1, 2]).reshape(-1, 1, 1)
 _HIGHER_HARMONICS = 1.1  # covers those left out, wherever ρ is below 1
 _WIDEST_SPACING = 0.4
-_DISTANCE_STEP = 0.25
+_DISTANCE_STEP = 0.1
+_FEWEST_ZONES = 3
 _UNDERFLOW = 1e-280
 # The widest tile, in nodes, for which order 8 beats order 16 on fewer nodes; by dimension.
 _WIDEST_AT_ORDER_8 = {1: 320, 2: 64, 3: 48}
 
 
 class Plan(NamedTuple):
-    """For a pair in adjacent tiles, the error is at most `relative` · g(r) + `absolute`."""
+    """A sample of weight w errs by at most w · (`relative` · g(r) + an absolute part)."""
 
+    lattice: Lattice
     order: int
-    cells: int
-    tile_size: float
-    spline: np.ndarray
     taps: np.ndarray  # F at whole numbers of cells, centred
     relative: float
-    absolute: float
+    absolute: np.ndarray  # [offset, zone]: for a sample in the tile at `tile_offsets(d, 2)[offset]`
+    beyond: float  # the absolute part for all samples farther away
 
-    @property
-    def side(self) -> int:
-        return self.cells + self.order - 1
+
+@functools.cache
+def tile_offsets(d: int, rings: int) -> np.ndarray:
+    return np.array(list(itertools.product(range(-rings, rings + 1), repeat=d)), np.float64)
 
 
 @functools.lru_cache(maxsize=64)
@@ -62,11 +67,36 @@ def make_plan(d: int, relative: float, reach: float) -> Plan:
     half[half < _UNDERFLOW] = 0.0  # subnormal numbers are slow on many processors
     taps = np.concatenate([half[:0:-1], half])
 
+    zone_bits = (cells // _FEWEST_ZONES).bit_length() - 1
+    zones = -(-cells >> zone_bits)
+    lattice = Lattice(
+        tile_size, 1 / tile_size, cells, side, zones, zone_bits, _spline_pieces(order)
+    )
+
     # Between two of these distances, ρ is at most its value at the farther and g at the nearer.
-    r = np.arange(0, 2 * tile_size, _DISTANCE_STEP)
-    excess = _pair_error(d, order, spacing, r)[1:] - relative
-    absolute = max(float((excess * np.exp(-0.5 * r[:-1] ** 2)).max()), _UNDERFLOW)
-    return Plan(order, cells, tile_size, _spline_pieces(order), taps, relative, absolute)
+    # Past the last, g is so much smaller that the excess only falls.
+    r = np.arange(0, tile_size + 3, _DISTANCE_STEP)
+    excess = (_pair_error(d, order, spacing, r)[1:] - relative) * np.exp(-0.5 * r[:-1] ** 2)
+    from_here_on = np.maximum.accumulate(excess[::-1])[::-1]
+    offsets, gaps = tile_offsets(d, 2), _gaps(d, lattice)
+    filtered = from_here_on[np.minimum(gaps / _DISTANCE_STEP, len(excess) - 1).astype(int)]
+    with np.errstate(under="ignore"):
+        dropped = np.exp(-0.5 * gaps**2)
+    absolute = np.where((np.abs(offsets) <= 1).all(axis=1, keepdims=True), filtered, dropped)
+    beyond = max(math.exp(-0.5 * (2 * tile_size) ** 2), _UNDERFLOW)
+    return Plan(lattice, order, taps, relative, np.maximum(absolute, _UNDERFLOW), beyond)
+
+
+def _gaps(d: int, lattice: Lattice) -> np.ndarray:
+    """[offset, zone]: the distance from each zone of a tile to each tile within two rings of it."""
+    edges = np.minimum((np.arange(lattice.zones + 1) << lattice.zone_bits) / lattice.cells, 1)
+    offsets = np.arange(-2, 3)[:, None]
+    on_one_axis = np.maximum(np.maximum(offsets - edges[1:], edges[:-1] - offsets - 1), 0) ** 2
+    squares = on_one_axis
+    for _ in range(d - 1):
+        squares = squares[:, None, :, None] + on_one_axis[None, :, None, :]
+        squares = squares.reshape(5 * len(squares), -1)
+    return np.sqrt(squares) * lattice.tile_size
 
 
 def _pair_error(d: int, order: int, spacing: float, r: np.ndarray) -> np.ndarray:
@@ -83,7 +113,7 @@ def _pair_error(d: int, order: int, spacing: float, r: np.ndarray) -> np.ndarray
 
 
 def _spline_pieces(order: int) -> np.ndarray:
-    """[power, node]: the weight of a node as a polynomial in the offset from the cell's middle.
+    """Each node's weight as a polynomial, in the layout of `Lattice.spline`.
 
     From B(x) = Σᵢ (−1)ⁱ C(p, i) (x − i)₊^(p−1) / (p − 1)!, in integers, highest power first.
     """
@@ -97,4 +127,8 @@ def _spline_pieces(order: int) -> np.ndarray:
             )
             divisor = math.factorial(degree) * 2 ** (degree - power)
             pieces[degree - power, degree - piece] = total * math.comb(degree, power) / divisor
-    return pieces
+    shifted = aligned_empty((9, order, order + 8))
+    shifted[:] = 0.0
+    for shift in range(9):
+        shifted[shift, :, shift : shift + order] = pieces
+    return shifted

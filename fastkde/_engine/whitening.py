@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.whiten import whiten
+from fastkde._engine.arrays import unrolled
 from fastkde._engine.inputs import read_lengths, real_array
 from fastkde._engine.slices import run, task_count
 
 _NO_MIXING = np.empty((0, 0))
-_PRODUCTS_PER_TASK = 1 << 17
+_PRODUCTS_PER_TASK = 1 << 16
 _MEDIAN_SAMPLE = 255  # rows
 _PLAIN_RADII = (2.0**-200, 2.0**200)  # their squares and those of distances stay in range
 
@@ -38,7 +39,7 @@ class Bandwidth(NamedTuple):
         return total
 
     def root(self, *, symmetric: bool = False) -> np.ndarray:
-        """A matrix R with R Rᵀ = H, so that R u has the kernel's law when u has the unit kernel's."""
+        """R with R Rᵀ = H: if u follows the unit kernel, R u follows this one."""
         if self.factor is None:
             return np.diag(self.scales)
         root = self.scales[:, None] * self.factor
@@ -106,7 +107,8 @@ class Whitening:
         if self.is_identity:
             return points
         out, step = np.empty(points.shape), self._rows_per_task
-        run(whiten, task_count(len(points), step), points, *self._map, step, out)
+        arguments = (points.ravel(), *self._map, unrolled(points), step, out.ravel())
+        run(whiten, task_count(len(points), step), *arguments)
         return out
 
 
