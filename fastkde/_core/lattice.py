@@ -113,26 +113,33 @@ def filter_axis(
     """
     _, length, depth = source.shape
     steps = load(_STEPS, 0, TAPS)
-    taps = np.empty(n_taps)
-    start = task * per_task
+    # Without a shear every line has the same taps, so each place remembers its last ones.
+    taps = np.empty((min(len(places), per_task), n_taps))
+    centres = np.empty(len(taps))
+    for slot in range(len(centres)):
+        centres[slot] = np.nan
+    start, slot, values = task * per_task, 0, source.reshape(-1)
     line, place = divmod(start, len(places))
-    values = source.reshape(-1)
     for entry in range(start, min(start + per_task, len(shifts) * len(places))):
         centre = shifts[np.uint64(line)] + places[np.uint64(place)]
         nearest = np.floor(centre) - (n_taps // 2 - 1)
         first = int(min(nearest, length - n_taps)) if nearest > 0 else 0
-        total = splat(0.0, TAPS)
-        for tap in range(0, n_taps, TAPS):
-            gaps = steps + (first + tap - centre)
-            bell = exp2(gaps * gaps * decay) * height
-            if depth == 1:
-                total = fma(bell, load(source, line * length + first + tap, TAPS), total)
-            else:
-                store(taps, tap, bell)
+        if centre != centres[np.uint64(slot)]:
+            centres[np.uint64(slot)] = centre
+            for tap in range(0, n_taps, TAPS):
+                gaps = steps + (first + tap - centre)
+                store(taps, slot * n_taps + tap, exp2(gaps * gaps * decay) * height)
         if depth == 1:
+            total = splat(0.0, TAPS)
+            for tap in range(0, n_taps, TAPS):
+                nodes = load(values, line * length + first + tap, TAPS)
+                total = fma(load(taps, slot * n_taps + tap, TAPS), nodes, total)
             out[np.uint64(entry)] += sum_lanes(total)
         else:
-            _add_rows(values, depth, (line * length + first) * depth, taps, out, entry * depth)
+            _add_rows(
+                values, depth, (line * length + first) * depth, taps[slot], out, entry * depth
+            )
+        slot = slot + 1 if slot + 1 < len(taps) else 0
         place += 1
         if place == len(places):
             line, place = line + 1, 0

@@ -31,7 +31,8 @@ RUN = 64  # terms added in single precision before the sum is widened
 LEAST_WEIGHT = 1e-25  # smaller ones are raised to it, since subnormal products are slow
 
 # How a pair's offset u becomes z, which is −1 at the kernel's centre and 1 at its edge and beyond:
-SQUARED, ROOTED, WIDEST = range(3)  # |u|² − 1, |u| − 1, max |uᵢ| − 1
+SQUARED, WIDEST, ROOTED = range(3)  # |u|² − 1, max |uᵢ| − 1, |u| − 1
+FADING = 3  # as ROOTED, and the kernel is the polynomial's fourth power: accurate in a long tail
 
 
 class Tiling(NamedTuple):
@@ -136,7 +137,7 @@ def _z(measure: int, d: int, lanes: tuple[Vector, ...], records: np.ndarray, row
         z = _extend(measure, z, lanes[2] - records[np.uint64(row), 2])
     if measure == SQUARED:
         return z
-    return (sqrt(z) if measure == ROOTED else z) - 1.0
+    return (sqrt(z) if measure >= ROOTED else z) - 1.0
 
 
 @inline
@@ -163,6 +164,8 @@ def _add_run(
             value = splat(coefficients[0], PATCH)
             for power in range(1, len(coefficients)):
                 value = fma(value, z, coefficients[power])
+            if measure == FADING:
+                value = (value * value) * (value * value)
             # Three sums take turns, so that no addition waits for the one before.
             inner, outer, spare = outer, spare, fma(value, weight, inner)
     if coefficients is None:
@@ -186,7 +189,7 @@ def sum_patches(
 ) -> None:
     """Fill some rows of `sums` and `errors`, both (n_patches, PATCH).
 
-    The kernel is a polynomial in z, highest power first, and `blur` bounds the error of each value.
+    The kernel is a polynomial in z, highest power first, and each value adds `blur` to the error.
     Without `coefficients` it is 1 where z < 1, and `blur` bounds the error of z.
     """
     d, records = len(tiling.shape), samples.records
@@ -213,8 +216,10 @@ def sum_patches(
                     part, unsure = _add_run(np.int64(SQUARED), coefficients, blur, *run)
                 elif coefficients is None:
                     part, unsure = _add_run(np.int64(WIDEST), coefficients, blur, *run)
-                else:
+                elif measure == ROOTED:
                     part, unsure = _add_run(np.int64(ROOTED), coefficients, blur, *run)
+                else:
+                    part, unsure = _add_run(np.int64(FADING), coefficients, blur, *run)
                 total += _widen(part)
                 doubt += _widen(unsure)
         store(sums, patch * PATCH, total)

@@ -2,7 +2,7 @@
 
     exp(−r) = √(2/π) ∫ σ exp(−σ²/2) exp(−r²/2σ²) d log σ
 
-The trapezoid rule turns that into a ladder of Gaussians. Those wider than about two steps of the
+The trapezoid rule turns that into a ladder of Gaussians. Those wider than about a step of the
 grid are summed on a lattice. What they leave of the kernel vanishes a few steps from its centre,
 and is summed as a compact kernel.
 """
@@ -13,41 +13,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.patches import ROOTED
+from fastkde._core.patches import FADING
 from fastkde._engine.grids.lattice import spread
 from fastkde._engine.grids.patches import Shape, grid_steps, polynomial_shape, sum_shape
 from fastkde._engine.grids.task import Estimate, GridTask
 
-_RUNG = 0.4 * math.log(2)  # the step in log σ
+_RUNG = 0.36 * math.log(2)  # the step in log σ
 _WIDEST = 6.5
-_FEWEST_RUNGS, _MOST_RUNGS = 9, 28
-_NARROWEST_IN_STEPS = 1.8
-_REST_RADIUS = 3.8  # in units of the narrowest σ
-_REST_DEGREE = 11
+_FEWEST_RUNGS, _MOST_RUNGS = 4, 30
+_RUNGS_IN_REST = 64
+_NARROWEST_IN_STEPS = {2: 1.0, 3: 0.9}  # by dimension: it balances the lattice against the rest
+_REST_RADIUS = {2: 4.0, 3: 4.5}  # in units of the narrowest σ
+_LONG_DEGREE, _SHORT_DEGREE = 10, 8
 _REACH = 32.0
+_SHARE = 5e-6
 _FLOOR = 1e-11
+_WHOLE_RADIUS = -math.log(_FLOOR)
 
 
 class _Ladder(NamedTuple):
     deviations: list[float]  # ascending
     heights: list[float]
     rest: Shape
-    misfit: float  # beyond the rest, the error is within this share of the widest, plus _FLOOR
+    # The ladder and the rest are within `_SHARE` of the kernel, plus `_FLOOR`, plus this multiple
+    # of a Gaussian of deviation `_WIDEST` and height 1.
+    misfit: float
 
 
 @functools.cache
-def _ladder(n_rungs: int) -> _Ladder:
-    deviations = _WIDEST * np.exp(_RUNG * np.arange(1 - n_rungs, 1))
+def _ladder(n_rungs: int, d: int) -> _Ladder:
+    deviations = _WIDEST * np.exp(_RUNG * np.arange(1 - n_rungs - _RUNGS_IN_REST, 1))
     heights = _RUNG * math.sqrt(2 / math.pi) * deviations * np.exp(-0.5 * deviations**2)
+    low, high = slice(_RUNGS_IN_REST), slice(_RUNGS_IN_REST, None)
 
-    def rest(r: np.ndarray) -> np.ndarray:
-        return np.exp(-r) - np.exp(-0.5 * np.minimum(r[:, None] / deviations, 30) ** 2) @ heights
+    def gaussians(r: np.ndarray, rungs: slice) -> np.ndarray:
+        return np.exp(-0.5 * np.minimum(r[:, None] / deviations[rungs], 30) ** 2) @ heights[rungs]
 
-    radius = _REST_RADIUS * float(deviations[0])
-    shape = polynomial_shape(ROOTED, radius, lambda z: rest((z + 1) / 2 * radius), _REST_DEGREE)
-    beyond = np.geomspace(radius, _REACH, 4096)
-    misfit = (np.abs(rest(beyond)) - _FLOOR) * np.exp(0.5 * (beyond / _WIDEST) ** 2)
-    return _Ladder(deviations.tolist(), heights.tolist(), shape, 1.01 * float(misfit.max()))
+    radius = _REST_RADIUS[d] * float(deviations[high][0])
+    degree = _LONG_DEGREE if radius > 3 else _SHORT_DEGREE
+    rest = polynomial_shape(FADING, radius, lambda z: gaussians((z + 1) / 2 * radius, low), degree)
+    r = np.geomspace(1e-9, _REACH, 2048)
+    found = gaussians(r, high) + gaussians(r, low) * (r < radius)
+    excess = np.abs(found - np.exp(-r)) - _SHARE * found - _FLOOR
+    misfit = 1.1 * float((excess * np.exp(0.5 * (r / _WIDEST) ** 2)).max(initial=0))
+    return _Ladder(deviations[high].tolist(), heights[high].tolist(), rest, misfit)
+
+
+@functools.cache
+def _whole_kernel() -> Shape:
+    half = _WHOLE_RADIUS / 2
+    return polynomial_shape(FADING, _WHOLE_RADIUS, lambda z: np.exp(-half * (z + 1)), _LONG_DEGREE)
 
 
 def sum_exponentials(task: GridTask) -> Estimate | None:
@@ -55,13 +70,24 @@ def sum_exponentials(task: GridTask) -> Estimate | None:
     if steps is None:
         return None
     log_step = (np.log(steps).sum() - task.model.bandwidth.log_volume()) / len(steps)
-    n_rungs = 1 + round((math.log(_WIDEST / _NARROWEST_IN_STEPS) - log_step) / _RUNG)
-    ladder = _ladder(min(max(n_rungs, _FEWEST_RUNGS), _MOST_RUNGS))
+    n_rungs = 1 + round((math.log(_WIDEST / _NARROWEST_IN_STEPS[len(steps)]) - log_step) / _RUNG)
+    if n_rungs < _FEWEST_RUNGS:  # the grid is so coarse that the whole kernel is short
+        near = sum_shape(task, _whole_kernel())
+        return near and Estimate(near.sums, near.errors + _FLOOR * task.total)
+    ladder = _ladder(min(n_rungs, _MOST_RUNGS), len(steps))
+    far = _sum_ladder(task, ladder)
+    if far is None or (near := sum_shape(task, ladder.rest)) is None:
+        return None
+    sums = near.sums + far.sums
+    return Estimate(sums, near.errors + far.errors + _SHARE * sums + _FLOOR * task.total)
+
+
+def _sum_ladder(task: GridTask, ladder: _Ladder) -> Estimate | None:
     narrowest = ladder.deviations[0]
     lattice = spread(task._replace(tol=task.tol / 2), narrowest, _REACH)
-    if lattice is None or (near := sum_shape(task, ladder.rest)) is None:
+    if lattice is None:
         return None
-    sums, share, amount = np.zeros(near.sums.shape), 0.0, _FLOOR * task.total
+    sums, share, amount = np.zeros([len(axis) for axis in task.axes]), 0.0, 0.0
     for deviation, height in zip(ladder.deviations, ladder.heights, strict=True):
         if deviation >= 2 * narrowest:
             lattice, narrowest = lattice.coarsened(), 2 * narrowest
@@ -69,4 +95,4 @@ def sum_exponentials(task: GridTask) -> Estimate | None:
         share, amount = max(share, rung_share), amount + rung_amount
     left_out = task.total * math.exp(-0.5 * (_REACH / _WIDEST) ** 2)
     amount += ladder.misfit * (lattice.highest(_WIDEST) + left_out)
-    return Estimate(sums + near.sums, sums * share + amount + near.errors)
+    return Estimate(sums, sums * share + amount)

@@ -26,7 +26,7 @@ _GAUSSIAN_REACH = 9.0
 _HEADROOM = 100  # how far the density may rise above the grid's peak before the bound fails
 _MOST_NODES = 1 << 24
 _NODES_PER_ITEM = 32  # for each sample and grid point; a sparser lattice is slower than a tree
-_TERMS_PER_TASK = 1 << 19
+_TERMS_PER_TASK = 1 << 20
 _HIGHER_ORDERS = 1.1  # covers the products of errors, and later terms of their series
 
 
@@ -106,7 +106,7 @@ class Lattice(NamedTuple):
             values = out if k == order[-1] else np.zeros((*before, len(axes[k]), *after))
             scale = (height if k == 0 else 1.0) / (math.sqrt(2 * math.pi) * joint)
             taps = min(n_taps, length)
-            per_task = 1 + _TERMS_PER_TASK // (taps * (source.shape[2] + 8))
+            per_task = 1 + _TERMS_PER_TASK // (taps * (source.shape[2] + 4))
             arguments = (
                 shifts.reshape(-1),
                 matrix[k, k] * axes[k],

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev, polynomial
+from numpy.polynomial import chebyshev
 
 from fastkde._core.kernels import COSINE, EPANECHNIKOV, LINEAR, TOPHAT
 from fastkde._core.parallel import thread_count
 from fastkde._core.patches import (
+    FADING,
     LEAST_WEIGHT,
     PATCH,
     ROOTED,
@@ -35,7 +36,7 @@ _MOST_CELLS = 1 << 23
 _MOST_STENCIL_CELLS = 1 << 15
 _SAMPLES_PER_SORT_TASK = (1 << 15, 1 << 22)  # least and most
 _VISITS_PER_TASK = 1 << 17  # of a patch by a sample, on average
-_CHECK_POINTS = np.linspace(-1, 1, 4097)
+_CHECK_POINTS = np.linspace(-1, 1, 1025)
 
 
 class Shape(NamedTuple):
@@ -44,20 +45,34 @@ class Shape(NamedTuple):
     measure: int
     radius: float
     coefficients: tuple[np.float32, ...] | None = None
-    error: float = 0.0  # of the polynomial, as it is evaluated
-    slope: float = 1.0  # the largest, in z
+    # At each of `_CHECK_POINTS`: the value, its error with that of rounding, and the slope in z.
+    checks: tuple[np.ndarray, ...] = ()
+
+    def error_beyond(self, share: float, blur: float) -> float:
+        """The most by which a value's error exceeds that `share` of it, if z is off by `blur`."""
+        values, errors, slopes = self.checks
+        return max(0.0, 1.01 * float((errors + blur * slopes - share * values).max()))
 
 
 def polynomial_shape(
     measure: int, radius: float, kernel: Callable[[Any], Any], degree: int
 ) -> Shape:
     """Interpolate a smooth function of z, and measure the error on a much finer set of points."""
-    powers = chebyshev.cheb2poly(chebyshev.chebinterpolate(kernel, degree)).astype(np.float32)
-    values = polynomial.polyval(_CHECK_POINTS, powers.astype(float))
-    error = max(np.abs(values - kernel(_CHECK_POINTS)).max(), abs(values[-1]))
-    rounding = 2 * _SINGLE_ROUNDING * float(np.abs(powers) @ np.arange(1, len(powers) + 1))
-    slope = np.abs(np.diff(values) / np.diff(_CHECK_POINTS)).max()
-    return Shape(measure, radius, tuple(powers[::-1]), 1.01 * error + rounding, 1.01 * slope)
+    power = 4 if measure == FADING else 1
+    series = chebyshev.chebinterpolate(lambda z: kernel(z) ** (1 / power), degree)
+    coefficients = chebyshev.cheb2poly(series).astype(np.float32)
+    # Horner's rule, and the running bound on its rounding.
+    roots, rounding = np.zeros((2, len(_CHECK_POINTS)))
+    for coefficient in coefficients[::-1].tolist():
+        product = roots * _CHECK_POINTS
+        roots = product + coefficient
+        rounding = rounding * np.abs(_CHECK_POINTS) + np.abs(product) + np.abs(roots)
+    values = roots**power
+    errors = np.abs(values - kernel(_CHECK_POINTS))
+    errors += (np.abs(roots) + _SINGLE_ROUNDING * rounding) ** power - np.abs(values)
+    errors[-1] += abs(kernel(_CHECK_POINTS[-1:])[0])  # beyond the edge, the value should be 0
+    slopes = np.abs(np.gradient(values, _CHECK_POINTS))
+    return Shape(measure, radius, tuple(coefficients[::-1]), (values, errors, slopes))
 
 
 @functools.cache
@@ -115,8 +130,9 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
     samples = _sorted(task, tiling)
     own_cells = np.arange(math.prod(cells)).reshape(cells)
     own_cells = own_cells[tuple(map(slice, pads, pads + n_patches))].flatten()
+    share = (RUN + 8) * _SINGLE_ROUNDING
     if shape.coefficients is not None:
-        blur = shape.error + shape.slope * blur
+        share, blur = share + task.tol / 4, shape.error_beyond(task.tol / 4, blur)
     sums, errors = np.empty((2, len(own_cells), PATCH))
     visits = len(stencil.deltas) * (4 + len(task.model.points) // len(own_cells))
     per_task = 1 + _VISITS_PER_TASK // visits
@@ -128,7 +144,7 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
         grid = tiles.reshape(*n_patches, *patch).transpose(interleaved).reshape(n_patches * patch)
         return grid[tuple(map(slice, lengths))]
 
-    errors += np.abs(sums) * ((RUN + 2) * _SINGLE_ROUNDING)
+    errors += np.abs(sums) * share
     if len(task.weights):
         errors += LEAST_WEIGHT * len(task.weights)
     return Estimate(as_grid(sums), as_grid(errors))
