@@ -9,6 +9,7 @@ from benchmarks.case import Case
 MODULES = [
     "kernel_sums",
     "window",
+    "grid",
     "neighbours",
     "gaussian",
     "bayes",
