@@ -118,7 +118,7 @@ def sum_pieces(
             mass = where(lane_numbers(LEAF) < stop - piece, load(masses, piece, LEAF), 0.0)
             gap = load(centroids, piece, LEAF) - centres[point]
             if profile.shape < TOPHAT:
-                total = fma(mass, exp2(log2_kernel(profile, gap * gap, 0.0)), total)
+                total = fma(mass, exp2(log2_kernel(profile, gap * gap, splat(0.0, LEAF))), total)
             elif profile.shape > TOPHAT:
                 total = fma(mass, compact_kernel(profile, gap * gap), total)
             total_mass += mass
