@@ -1,7 +1,7 @@
 """Each query's nearest points so far, ranked by (distance, row).
 
-A few are kept in a sorted list, with vector insertion. Many are heaped up unsorted, and whenever the
-pile is full it is thinned to about the best k.
+A few are kept in a sorted list, with vector insertion. Many are heaped up unsorted, and a pile that
+is full is thinned to about the best k.
 """
 
 from typing import Any, NamedTuple

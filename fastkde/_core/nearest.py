@@ -37,6 +37,7 @@ from fastkde._core.packets import (
     load_packet,
     measure_box,
     measure_leaf,
+    repeated_lanes,
 )
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import bits, load, lowest_bit, min_lanes, splat, store, where
@@ -223,7 +224,7 @@ def find_nearest(
     k, d, first_leaf = answer.k, tree.low.shape[1], len(tree.low) // 2
     members = queries.order[task * queries.per_packet : (task + 1) * queries.per_packet]
     packet = np.empty((d, PACKET))
-    everyone = load_packet(queries, members, packet)
+    asking = load_packet(queries, members, packet) & ~repeated_lanes(packet)
     if sketch is not None:
         rough = np.empty((d + 2, PACKET), np.float32)
         sketch_packet(sketch, packet, rough)
@@ -243,7 +244,7 @@ def find_nearest(
     scratch = np.empty(0 if in_lists else MOST_BINS + 2 * room, np.int64)
 
     stack = np.empty(4 * DEEPEST, np.int64)  # pairs of a node and the queries to take there
-    stack[0], stack[1] = 1, everyone
+    stack[0], stack[1] = 1, asking
     depth, scans = 2, 0
     while depth:
         depth -= 2
@@ -301,10 +302,12 @@ def find_nearest(
             set_thresholds(metric, sketch, limits.radius, rough)
 
     answer.scans[task] = scans
+    start = 0
     for lane in range(len(members)):
-        start, row = lane * room, at(members[lane])
+        row, asked = at(members[lane]), asking >> lane & 1
+        start = lane * room if asked else start
         first = start + k - answer.distances.shape[1]
-        if not in_lists:
+        if asked and not in_lists:
             only_last = first > start
             surplus = 0 if only_last else k >> 3
             stop, radius = thin(candidates, start, start + sizes[lane], k, surplus)

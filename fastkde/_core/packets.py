@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.jit import compiled, inline
-from fastkde._core.simd import Vector, load, maximum, minimum, splat, sqrt, where
+from fastkde._core.simd import Vector, bits, load, maximum, minimum, splat, sqrt, where
 from fastkde._core.tree import EUCLIDEAN, LEAF, Tree, extend_distance
 
 PACKET = 64
 GROUP = 16  # queries tested against a box at once
 GROUP_BITS = (1 << GROUP) - 1
 DEEPEST = 64
+_PAIRS = PACKET - 1
 
 # Euclidean, for data whose squares would leave the range of float64. Its measures are distances.
 WIDE_EUCLIDEAN = 3
@@ -53,6 +54,16 @@ def load_packet(queries: Queries, rows: np.ndarray, packet: np.ndarray) -> int:
         for axis in range(len(packet)):
             packet[axis, lane] = queries.points[row, axis]
     return ~(-2 << (len(rows) - 1))
+
+
+@inline
+def repeated_lanes(packet: np.ndarray) -> int:
+    """The set of lanes whose query is the same as the one before."""
+    same = -1
+    for axis in range(len(packet)):
+        start = axis * PACKET
+        same &= bits(load(packet, start, _PAIRS) == load(packet, start + 1, _PAIRS))
+    return same << 1
 
 
 @inline

@@ -32,9 +32,12 @@ class _Scratch(NamedTuple):
 
 @helper
 def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) -> float:
-    """Describe each axis from `size` of the rows, and return the largest spread."""
+    """Describe each axis from `size` of the rows, and return the largest spread.
+
+    A spread is a quarter of the mean absolute deviation, so that no sum overflows.
+    """
     stride = len(rows) // size
-    share = 0.25 / size  # a quarter, so that no sum overflows
+    share = 1 / size
     widest = 0.0
     for axis in range(points.shape[1]):
         low, high, mean, spread = np.inf, -np.inf, 0.0, 0.0
@@ -46,9 +49,9 @@ def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) 
                 if sweep == 0:
                     low = value if value < low else low
                     high = value if value > high else high
-                    mean += value * share
+                    mean += value / 4 * share
                 else:
-                    spread += abs(value * 0.25 - mean) * share
+                    spread += abs(value / 4 - mean) * share
         spread = max(spread, 5e-324) if low < high else 0.0
         axes[0, axis], axes[1, axis], axes[2, axis] = low, high, spread
         widest = max(widest, spread)
@@ -64,9 +67,11 @@ def _widest(axes: np.ndarray) -> int:
 
 
 @inline
-def _slab_size(axes: np.ndarray, axis: int, span: int) -> int:
+def _slab_size(axes: np.ndarray, axis: int, span: int, sample: int) -> int:
     """Halve `axis` as often as a tree that always halves its widest side would, within a limit."""
-    most = _MOST_SLABS if axes.shape[1] > 1 else _MOST_SLABS_ON_A_LINE
+    # In a heavy tail most slabs would be slivers. A normal sample's range stays under this.
+    heavy_tailed = axes[1, axis] / 4 - axes[0, axis] / 4 > (5 + sample / 64) * axes[2, axis]
+    most = _MOST_SLABS_ON_A_LINE if axes.shape[1] == 1 else 2 if heavy_tailed else _MOST_SLABS
     slab = cell = span
     while cell > LEAF and slab * most > span:
         widest = _widest(axes)
@@ -172,7 +177,7 @@ def split_nodes(task: int, points: np.ndarray, order: np.ndarray, nodes: np.ndar
         ):
             continue  # the points are identical
         axis = _widest(scratch.axes)
-        slab = _slab_size(scratch.axes, axis, span)
+        slab = _slab_size(scratch.axes, axis, span, sample)
         _cut(points, rows, axis, slab, scratch)
         if whole > POINTS_PER_TASK:
             nodes[task, 1] = slab

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.tallies import ROUNDING
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.copies import once_each
 from fastkde._engine.inputs import (
     Columns,
     Table,
@@ -85,9 +84,7 @@ class KDTree:
         ndarray of shape (m,)
         """
         k = self._read_k(k)
-        return self._read(Q).map(
-            lambda points: once_each(lambda once: self._search.kth_distance(once, k), points)
-        )
+        return self._read(Q).map(lambda points: self._search.kth_distance(points, k))
 
     def query_radius(self, Q: ArrayLike, r: ArrayLike, *, count_only: bool = False) -> np.ndarray:
         """Find the samples whose distance, as `query` returns it, is at most `r`.

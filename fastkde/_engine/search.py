@@ -20,8 +20,9 @@ METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHE
 _CANDIDATES_PER_PACKET = 1 << 14  # so that they stay in the second-level cache
 _GAPS_PER_PACKET = 1 << 32  # if nothing is pruned; keeps Ctrl-C prompt
 _VALUES_PER_BATCH = 1 << 19
+_SAMPLES_WORTH_ORDERED_QUERIES = 4 * LEAF
 # Brute force is considered from these sizes up, by trying a few of the queries on the tree.
-_PROBE_DIMENSION, _PROBE_QUERIES, _PROBE_SAMPLES = 8, 128, 512
+_PROBE_DIMENSION, _PROBE_QUERIES, _PROBE_SAMPLES = 8, 48, 512
 _PROBES = 8
 _SHARE_WORTH_SKETCH, _SHARE_NOT_WORTH_PRUNING = 0.15, 0.4  # of the leaves, met by one query
 
@@ -99,7 +100,10 @@ class Search:
         return np.fromiter(parts, object, len(parts))
 
     def _order(self, queries: np.ndarray) -> np.ndarray:
-        return self.tree.order if queries is self.points else kd_order(queries)
+        if queries is self.points:
+            return self.tree.order
+        worthwhile = len(queries) > PACKET and self.n > _SAMPLES_WORTH_ORDERED_QUERIES
+        return kd_order(queries) if worthwhile else np.arange(len(queries))
 
     def _is_ordinary(self, queries: np.ndarray) -> bool:
         return self._squares_are_safe and squares_are_safe(queries.reshape(-1))
