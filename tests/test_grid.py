@@ -102,6 +102,22 @@ def test_many_samples_on_several_threads(kernel, d):
     assert len(engine.bounded_density(model._engine, axes, 1e-4)[1]) <= 0.01 * density.size
 
 
+@pytest.mark.parametrize("kernel", ["epanechnikov", "linear", "cosine"])
+@pytest.mark.parametrize("d", [2, 3])
+def test_crowded_cells_under_a_wide_kernel(kernel, d):
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(9, d)) * 0.3, rng.uniform(size=9)
+    bandwidth, limits = bandwidth_of("matrix", d, rng), [(-1, 1)] * d
+    model = KDE(bandwidth, kernel=kernel)
+    model.fit(np.repeat(rows, 150, axis=0), sample_weight=np.repeat(weights, 150))
+    axes = read_axes(model._engine, 150 if d == 2 else 40, limits)
+    for tol in (1e-2, 1e-4):
+        density, unsure = engine.bounded_density(model._engine, axes, tol)
+        expected = density_on_grid(rows, axes, bandwidth, kernel, weights).ravel()
+        assert not len(unsure)
+        assert_allclose(density, expected, rtol=0, atol=tol / 4 * expected.max())
+
+
 @pytest.mark.parametrize("kernel", ["hypercube", "tophat"])
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("unit", [1, 0.1])

@@ -3,6 +3,8 @@
 The grid is tiled with patches of `PATCH` points, one to a lane, and space with cells of the same
 size. Samples are sorted by cell and measured from its centre, so that few digits suffice. The way
 from a cell to the points of a patch depends only on their offset, and is tabulated in a stencil.
+
+Where the kernel is smooth across a crowded cell, a few proxies act for all of its samples.
 """
 
 from typing import Any, NamedTuple
@@ -46,13 +48,15 @@ class Tiling(NamedTuple):
 class Stencil(NamedTuple):
     deltas: np.ndarray  # (k,) int64: from a patch's own cell to each cell within reach
     points: np.ndarray  # (k, d, PATCH) float32: u from that cell's centre to the patch's points
-    whole: np.ndarray  # (k,) bool: the kernel is 1 for every pair
+    smooth: np.ndarray  # (k,) bool: the cell's proxies will do, or for a flat kernel its mass
+    errors: np.ndarray  # (k, 2): for each unit of the cell's mass, without proxies and with them
 
 
 class Sorted(NamedTuple):
     records: np.ndarray  # (n, d + 1) float32: u from the cell's centre, and the weight
     starts: np.ndarray  # (n_cells + 1,) int64
     masses: np.ndarray  # (n_cells,)
+    proxies: np.ndarray  # (n_cells,) int64: the first of a cell's 4^d proxy records, or 0
 
 
 @intrinsic
@@ -123,6 +127,45 @@ def sort_by_cell(
         records[slot, d] = max(weights[row], LEAST_WEIGHT) if len(weights) else 1.0
 
 
+@parallel
+def make_proxies(
+    task: int,
+    samples: Sorted,
+    cells: np.ndarray,
+    to_cells: np.ndarray,
+    places: np.ndarray,
+    cubics: np.ndarray,
+    per_task: int,
+) -> None:
+    """Share out the weight of each of some cells among its proxies, by Lagrange's rule.
+
+    `places` is (d, 4^d), and `cubics` (4, d, 4^d) has each proxy's polynomial on each axis.
+    """
+    records, (d, count) = samples.records, places.shape
+    shares = np.empty(PATCH)
+    for cell in cells[task * per_task : (task + 1) * per_task]:
+        for group in range(0, count, PATCH):
+            total = splat(0.0, PATCH)
+            for row in range(samples.starts[cell], samples.starts[cell + 1]):
+                share = splat(np.float64(records[np.uint64(row), d]), PATCH)
+                for axis in range(d):
+                    offset = 0.0
+                    for component in range(d):
+                        offset += to_cells[axis, component] * records[np.uint64(row), component]
+                    value = load(cubics, axis * count + group, PATCH)
+                    for power in range(1, 4):
+                        term = load(cubics, (power * d + axis) * count + group, PATCH)
+                        value = fma(value, offset, term)
+                    share *= value
+                total += share
+            store(shares, 0, total)
+            for lane in range(PATCH):
+                row = samples.proxies[cell] + group + lane
+                for component in range(d):
+                    records[row, component] = places[component, group + lane]
+                records[row, d] = shares[lane]
+
+
 @inline
 def _extend(measure: int, z: Vector, gap: Vector) -> Vector:
     return maximum(z, abs(gap)) if measure == WIDEST else fma(gap, gap, z)
@@ -189,21 +232,25 @@ def sum_patches(
 ) -> None:
     """Fill some rows of `sums` and `errors`, both (n_patches, PATCH).
 
-    The kernel is a polynomial in z, highest power first, and each value adds `blur` to the error.
-    Without `coefficients` it is 1 where z < 1, and `blur` bounds the error of z.
+    The kernel is a polynomial in z, highest power first. Without `coefficients` it is 1 where
+    z < 1, and `blur` bounds the error of z.
     """
     d, records = len(tiling.shape), samples.records
     for patch in range(task * per_task, min((task + 1) * per_task, len(own_cells))):
-        total, doubt, mass = splat(0.0, PATCH), splat(0.0, PATCH), 0.0
+        total, doubt, error = splat(0.0, PATCH), splat(0.0, PATCH), 0.0
         for entry in range(len(stencil.deltas)):
             cell = np.uint64(own_cells[patch] + stencil.deltas[entry])
             start, stop = samples.starts[cell], samples.starts[cell + np.uint64(1)]
             if start == stop:
                 continue
-            if stencil.whole[entry]:
-                total += samples.masses[cell]
-                continue
-            mass += samples.masses[cell]
+            by_proxy = 0
+            if stencil.smooth[entry]:
+                if coefficients is None:
+                    total += samples.masses[cell]
+                    continue
+                if samples.proxies[cell]:
+                    start, stop, by_proxy = samples.proxies[cell], samples.proxies[cell] + 4**d, 1
+            error += samples.masses[cell] * stencil.errors[entry, by_proxy]
             lanes = (
                 load(stencil.points, entry * d * PATCH, PATCH),
                 load(stencil.points, (entry * d + 1) * PATCH, PATCH),
@@ -223,4 +270,4 @@ def sum_patches(
                 total += _widen(part)
                 doubt += _widen(unsure)
         store(sums, patch * PATCH, total)
-        store(errors, patch * PATCH, doubt if coefficients is None else splat(mass * blur, PATCH))
+        store(errors, patch * PATCH, doubt + error)

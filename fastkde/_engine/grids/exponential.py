@@ -15,7 +15,8 @@ import numpy as np
 
 from fastkde._core.patches import FADING
 from fastkde._engine.grids.lattice import spread
-from fastkde._engine.grids.patches import Shape, grid_steps, polynomial_shape, sum_shape
+from fastkde._engine.grids.patches import grid_steps, sum_shape
+from fastkde._engine.grids.shapes import Shape, polynomial_shape
 from fastkde._engine.grids.task import Estimate, GridTask
 
 _RUNG = 0.36 * math.log(2)  # the step in log σ

@@ -1,21 +1,14 @@
 """Compact kernels in two and three dimensions: every pair in reach, in single precision."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
-from fastkde._core.kernels import COSINE, EPANECHNIKOV, LINEAR, TOPHAT
 from fastkde._core.parallel import thread_count
 from fastkde._core.patches import (
-    FADING,
     LEAST_WEIGHT,
     PATCH,
-    ROOTED,
     RUN,
     SQUARED,
     WIDEST,
@@ -23,73 +16,35 @@ from fastkde._core.patches import (
     Stencil,
     Tiling,
     count_cells,
+    make_proxies,
     sort_by_cell,
     sum_patches,
 )
-from fastkde._engine.grids.task import Estimate, GridTask
+from fastkde._engine.grids.shapes import SINGLE_ROUNDING, Shape, radial_shape
+from fastkde._engine.grids.task import Axes, Estimate, GridTask
 from fastkde._engine.kernels import RadialKernel
 from fastkde._engine.slices import run, task_count
 
 _PATCH_SHAPES = {2: (4, 4), 3: (2, 2, 4)}
-_SINGLE_ROUNDING = 2.0**-24
+_RUN_ROUNDING = (RUN + 8) * SINGLE_ROUNDING
+_CELLS_TO_REPAY_PROXIES = 16
 _MOST_CELLS = 1 << 23
 _MOST_STENCIL_CELLS = 1 << 15
 _SAMPLES_PER_SORT_TASK = (1 << 15, 1 << 22)  # least and most
 _VISITS_PER_TASK = 1 << 17  # of a patch by a sample, on average
-_CHECK_POINTS = np.linspace(-1, 1, 1025)
 
-
-class Shape(NamedTuple):
-    """A kernel that is 0 from `radius` bandwidths on. See `sum_patches`."""
-
-    measure: int
-    radius: float
-    coefficients: tuple[np.float32, ...] | None = None
-    # At each of `_CHECK_POINTS`: the value, its error with that of rounding, and the slope in z.
-    checks: tuple[np.ndarray, ...] = ()
-
-    def error_beyond(self, share: float, blur: float) -> float:
-        """The most by which a value's error exceeds that `share` of it, if z is off by `blur`."""
-        values, errors, slopes = self.checks
-        return max(0.0, 1.01 * float((errors + blur * slopes - share * values).max()))
-
-
-def polynomial_shape(
-    measure: int, radius: float, kernel: Callable[[Any], Any], degree: int
-) -> Shape:
-    """Interpolate a smooth function of z, and measure the error on a much finer set of points."""
-    power = 4 if measure == FADING else 1
-    series = chebyshev.chebinterpolate(lambda z: kernel(z) ** (1 / power), degree)
-    coefficients = chebyshev.cheb2poly(series).astype(np.float32)
-    # Horner's rule, and the running bound on its rounding.
-    roots, rounding = np.zeros((2, len(_CHECK_POINTS)))
-    for coefficient in coefficients[::-1].tolist():
-        product = roots * _CHECK_POINTS
-        roots = product + coefficient
-        rounding = rounding * np.abs(_CHECK_POINTS) + np.abs(product) + np.abs(roots)
-    values = roots**power
-    errors = np.abs(values - kernel(_CHECK_POINTS))
-    errors += (np.abs(roots) + _SINGLE_ROUNDING * rounding) ** power - np.abs(values)
-    errors[-1] += abs(kernel(_CHECK_POINTS[-1:])[0])  # beyond the edge, the value should be 0
-    slopes = np.abs(np.gradient(values, _CHECK_POINTS))
-    return Shape(measure, radius, tuple(coefficients[::-1]), (values, errors, slopes))
-
-
-@functools.cache
-def _radial_shape(code: int) -> Shape:
-    if code == TOPHAT:
-        return Shape(SQUARED, 1.0)
-    if code == COSINE:
-        return polynomial_shape(SQUARED, 1.0, lambda z: np.cos(np.pi / 2 * np.sqrt((z + 1) / 2)), 4)
-    return polynomial_shape(
-        {EPANECHNIKOV: SQUARED, LINEAR: ROOTED}[code], 1.0, lambda z: (1 - z) / 2, 1
-    )
+# Proxies stand at the four Chebyshev points of a cell's every axis. Cubic interpolation through
+# them errs by at most `_CUBIC_ERROR` max|f⁗|, and magnifies other errors at most `_LEBESGUE` times.
+_NODES = 0.5 * np.cos(np.pi * np.arange(0.5, 4) / 4)
+_LAGRANGE = np.linalg.inv(np.vander(_NODES))  # column j: the cubic that is 1 at node j alone
+_CUBIC_ERROR = 2 / 4**4 / 24
+_LEBESGUE = 1.85
 
 
 def sum_compact(task: GridTask) -> Estimate | None:
     kernel = task.model.kernel
     if isinstance(kernel, RadialKernel):
-        return sum_shape(task, _radial_shape(kernel.shape))
+        return sum_shape(task, radial_shape(kernel.shape))
     return sum_shape(task, Shape(WIDEST, 0.5))
 
 
@@ -99,20 +54,12 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
     steps = grid_steps(task)
     if steps is None:
         return None
-    edge = math.sqrt(2) if shape.measure == SQUARED else 2.0  # the length of u where z is 1
-    root = task.model.bandwidth.root(symmetric=shape.measure == WIDEST) * (shape.radius / edge)
-    to_steps = root / steps[:, None]
+    root = task.model.bandwidth.root(symmetric=shape.measure == WIDEST)
+    to_steps = root * (shape.radius / shape.edge) / steps[:, None]
     matrix = np.linalg.inv(to_steps) * patch
-
-    # How far rounding, of the samples and of the grid's own points, can move u; and then z.
-    stray = [
-        np.abs(axis - axis[0] - step * np.arange(len(axis))).max() / step
-        for axis, step in zip(axes, steps, strict=True)
-    ]
-    slips = (stray + 1e-15 * lengths) / patch + 2 * _SINGLE_ROUNDING
-    slip = np.linalg.norm(np.abs(matrix) @ slips) + 2 * _SINGLE_ROUNDING * edge
-    blur = slip * (2 * edge + slip if shape.measure == SQUARED else 1) + 3 * d * _SINGLE_ROUNDING
-    reaches = (edge + slip) * np.linalg.norm(to_steps, 1 if shape.measure == WIDEST else 2, axis=1)
+    slip, blur = _rounding(task.axes, steps, matrix, shape)
+    norm = 1 if shape.measure == WIDEST else 2
+    reaches = (shape.edge + slip) * np.linalg.norm(to_steps, norm, axis=1)
     pads = np.ceil((reaches - 0.5) / patch)
     n_patches = -(-lengths // patch)
     if not (
@@ -126,17 +73,15 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
     cells = tuple((n_patches + 2 * pads).tolist())
     origin = np.array([axis[0] for axis in axes])
     tiling = Tiling(cells, origin, 1 / (steps * patch), pads + 0.5 / patch, matrix)
-    stencil = _stencil(tiling, pads, shape, edge, slip)
-    samples = _sorted(task, tiling)
+    stencil = _stencil(tiling, pads, shape, slip, blur, task.tol)
+    proxies_pay = np.count_nonzero(stencil.smooth) > _CELLS_TO_REPAY_PROXIES
+    samples = _sorted(task, tiling, shape.coefficients is not None and bool(proxies_pay))
     own_cells = np.arange(math.prod(cells)).reshape(cells)
     own_cells = own_cells[tuple(map(slice, pads, pads + n_patches))].flatten()
-    share = (RUN + 8) * _SINGLE_ROUNDING
-    if shape.coefficients is not None:
-        share, blur = share + task.tol / 4, shape.error_beyond(task.tol / 4, blur)
     sums, errors = np.empty((2, len(own_cells), PATCH))
     visits = len(stencil.deltas) * (4 + len(task.model.points) // len(own_cells))
     per_task = 1 + _VISITS_PER_TASK // visits
-    arguments = (own_cells, shape.measure, shape.coefficients, float(blur), per_task, sums, errors)
+    arguments = (own_cells, shape.measure, shape.coefficients, blur, per_task, sums, errors)
     run(sum_patches, task_count(len(own_cells), per_task), tiling, samples, stencil, *arguments)
 
     def as_grid(tiles: np.ndarray) -> np.ndarray:
@@ -144,7 +89,8 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
         grid = tiles.reshape(*n_patches, *patch).transpose(interleaved).reshape(n_patches * patch)
         return grid[tuple(map(slice, lengths))]
 
-    errors += np.abs(sums) * share
+    share = 0.0 if shape.coefficients is None else task.tol / 4
+    errors += np.abs(sums) * (share + _RUN_ROUNDING)
     if len(task.weights):
         errors += LEAST_WEIGHT * len(task.weights)
     return Estimate(as_grid(sums), as_grid(errors))
@@ -156,8 +102,24 @@ def grid_steps(task: GridTask) -> np.ndarray | None:
     return steps if (steps > 1e-6 * task.model.bandwidth.scales).all() else None
 
 
-def _stencil(tiling: Tiling, pads: np.ndarray, shape: Shape, edge: float, slip: float) -> Stencil:
-    d, matrix = len(pads), tiling.matrix
+def _rounding(
+    axes: Axes, steps: np.ndarray, matrix: np.ndarray, shape: Shape
+) -> tuple[float, float]:
+    """How far rounding, of the samples and of the grid's own points, can move u; and z."""
+    strays = [
+        np.abs(axis - axis[0] - step * np.arange(len(axis))).max() / step + 1e-15 * len(axis)
+        for axis, step in zip(axes, steps, strict=True)
+    ]
+    slips = np.divide(strays, _PATCH_SHAPES[len(axes)]) + 2 * SINGLE_ROUNDING
+    slip = math.hypot(*np.abs(matrix) @ slips) + 2 * SINGLE_ROUNDING * shape.edge
+    blur = slip * (2 * shape.edge + slip if shape.measure == SQUARED else 1)
+    return slip, blur + 3 * len(axes) * SINGLE_ROUNDING
+
+
+def _stencil(
+    tiling: Tiling, pads: np.ndarray, shape: Shape, slip: float, blur: float, tol: float
+) -> Stencil:
+    d, matrix, edge = len(pads), tiling.matrix, shape.edge
     patch = np.array(_PATCH_SHAPES[d])
     offsets = np.indices(2 * pads + 1).reshape(d, -1).T - pads
     centres = -offsets @ matrix.T
@@ -174,11 +136,22 @@ def _stencil(tiling: Tiling, pads: np.ndarray, shape: Shape, edge: float, slip: 
     lanes = (np.indices(_PATCH_SHAPES[d]).reshape(d, -1).T + 0.5) / patch - 0.5
     strides = [math.prod(tiling.shape[axis + 1 :]) for axis in range(d)]
     points = np.ascontiguousarray(centres[kept, :, None] + matrix @ lanes.T, np.float32)
-    whole = (farthest[kept] < edge - slip) & (shape.coefficients is None)
-    return Stencil(offsets[kept] @ strides, points, whole)
+    smooth, errors = farthest[kept] < edge - slip, np.zeros((len(points), 2))
+    if shape.coefficients is not None:
+        (a, b), radii = shape.roughness, np.maximum(nearest[kept] / edge, 1e-30)
+        sides_to_the_fourth = float((((matrix / edge) ** 2).sum(axis=0) ** 2).sum())
+        interpolation = (a + b / radii**3) * (_CUBIC_ERROR * sides_to_the_fourth)
+        interpolation *= _LEBESGUE ** (d - 1)
+        smooth &= interpolation < tol / 32
+        errors[:, 0] = shape.error_beyond(tol / 4, blur)
+        if smooth.any():
+            rounding = shape.error_beyond(0.0, blur) + (4**d / 3 + 8) * SINGLE_ROUNDING
+            errors[smooth, 1] = interpolation[smooth] + _LEBESGUE**d * rounding
+            smooth &= errors[:, 1] < tol / 4
+    return Stencil(offsets[kept] @ strides, points, smooth, errors)
 
 
-def _sorted(task: GridTask, tiling: Tiling) -> Sorted:
+def _sorted(task: GridTask, tiling: Tiling, with_proxies: bool) -> Sorted:
     """A counting sort, in which each task has its own run of places in every cell."""
     points, weights, (least, most) = task.model.points, task.weights, _SAMPLES_PER_SORT_TASK
     (n, d), n_cells = points.shape, math.prod(tiling.shape) + 1
@@ -192,6 +165,21 @@ def _sorted(task: GridTask, tiling: Tiling) -> Sorted:
     cursors[0] = starts = np.cumsum(sizes) - sizes
     for later in range(1, n_tasks):
         cursors[later] = cursors[later - 1] + counts[later - 1]
-    records = np.empty((starts[-1], d + 1), np.float32)
+    crowded = np.flatnonzero(sizes[:-1] >= 2 * 4**d) if with_proxies else sizes[:0]
+    records = np.empty((starts[-1] + 4**d * len(crowded), d + 1), np.float32)
     run(sort_by_cell, n_tasks, tiling, points, weights, homes, cursors, records)
-    return Sorted(records, starts, masses.sum(axis=0) if len(weights) else sizes.astype(float))
+    proxies = np.zeros(n_cells, np.int64)
+    proxies[crowded] = starts[-1] + 4**d * np.arange(len(crowded))
+    samples = Sorted(
+        records, starts, masses.sum(axis=0) if len(weights) else sizes.astype(float), proxies
+    )
+    if len(crowded):
+        corners = np.indices((4,) * d).reshape(d, -1)
+        places, cubics = (
+            tiling.matrix @ _NODES[corners],
+            np.ascontiguousarray(_LAGRANGE[:, corners]),
+        )
+        per_task = 1 + least * len(crowded) // n
+        arguments = (samples, crowded, np.linalg.inv(tiling.matrix), places, cubics, per_task)
+        run(make_proxies, task_count(len(crowded), per_task), *arguments)
+    return samples
