@@ -97,18 +97,24 @@ def test_tie_on_a_grid_goes_to_the_lowest_row(route):
     assert KDTree(grid).query([[4.5, 4.5]])[1].item() == 44
 
 
+def scans(X, Q, k):
+    """How many leaves the queries meet, which stands in for the time they take."""
+    engine = search.Search(X, "euclidean")
+    return engine._find(Q, engine._order(Q), k, all_ranks=True).scans.sum()
+
+
 @pytest.mark.parametrize("k", [10, 100])
 def test_duplicates_are_pruned_about_as_well_as_random_points(k):
     rng = np.random.default_rng(0)
+    random, offsets = rng.random((20_000, 2)), 0.1 * rng.random((500, 2))
+    inputs = random, np.ones((20_000, 2)), random[random[:, 0].argsort()], random[:, [0, 0]].round()
+    counts = [scans(X.copy(), np.vstack([X[::40], X[::40] + offsets]), k) for X in inputs]
+    assert max(counts) <= 2 * counts[0]
 
-    def scans(X):
-        engine = search.Search(X, "euclidean")
-        queries = np.vstack([X[::40], X[::40] + 0.1 * rng.random((500, 2))])
-        return engine._find(queries, engine._order(queries), k, all_ranks=True).scans.sum()
 
-    random = rng.random((20_000, 2))
-    for X in [np.ones((20_000, 2)), random[random[:, 0].argsort()], random[:, [0, 0]].round()]:
-        assert scans(np.ascontiguousarray(X)) <= 2 * scans(random)
+def test_heavy_tails_are_pruned_about_as_well_as_normal_ones():
+    X, Q = np.split(np.random.default_rng(0).normal(size=(60_500, 4)), [60_000])
+    assert scans(np.exp(3 * X), np.exp(3 * Q), 10) <= 1.5 * scans(X, Q, 10)
 
 
 @pytest.mark.parametrize("scale", [2.0**-1070, 2.0**-1000, 2.0**-530, 2.0**510, 2.0**1000])

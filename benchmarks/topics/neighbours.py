@@ -173,6 +173,8 @@ def radius_case(name, work, points, radius, count_only, share):
 
 
 def classifier_case(name, work, data, target, share):
+    """scikit-learn breaks ties by other rules, which shows as its error on tied data."""
+
     def fit_sklearn(data):
         from sklearn.neighbors import KNeighborsClassifier
 
@@ -236,6 +238,7 @@ CASES = [
     query_case("10d", "flights at themselves in 10-D", at_themselves(flights_in_10d), 10, 3, 0.1),
     query_case("32d", "5e4 × 5e3 in 32-D", normals(50_000, 5000, 32), peers=BRUTE),
     query_case("12d", "5e4 × 5e3 in 12-D", normals(50_000, 5000, 12), peers=[*BRUTE, napf_peer]),
+    query_case("few", "2e5 × 100 in 32-D", normals(200_000, 100, 32), target=1, peers=BRUTE),
     query_case("1d", "1e6 × 1e6 in 1-D", normals(10**6, 10**6, 1), share=0.2),
     query_case("k1", "cities at themselves", cities, k=1),
     query_case("k100", "cities at themselves", cities, k=100, share=0.2),
