@@ -147,6 +147,16 @@ def test_extreme_magnitudes_give_no_nan(kernel, bandwidth):
         assert (density >= 0).all()
 
 
+def test_a_close_view_of_a_long_kernel_stays_on_the_fast_route():
+    X = np.random.default_rng(0).normal(size=(300, 2)) * 10
+    model = KDE(1, kernel="exponential").fit(X)._engine
+    axes = read_axes(model, 64, [(0, 2)] * 2)
+    density, unsure = engine.bounded_density(model, axes, 1e-4)
+    expected = density_on_grid(X, axes, 1, "exponential").ravel()
+    assert not len(unsure)
+    assert_allclose(density, expected, rtol=0, atol=1e-4 * expected.max())
+
+
 def test_limits_inside_the_samples():
     grid = KDE(1).fit([-1, 0, 1]).grid(limits=(0, 0.5))
     assert isinstance(grid, Grid)

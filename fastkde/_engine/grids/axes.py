@@ -95,11 +95,12 @@ def _read_end(end: Any) -> float | None:
 
 def _default_limits(model: KernelSum, sizes: list[int]) -> list[tuple[float, float]]:
     """The samples and a margin; less the far outliers, where they would hide the rest."""
-    limits = []
+    limits, central = [], None
     ranges = column_ranges(model.points).T.tolist()
     for axis, ((low, high), margin) in enumerate(zip(ranges, _margins(model), strict=True)):
         if high - low > margin * sizes[axis]:
-            inner_low, inner_high = _central_range(model, axis)
+            central = central or _central_ranges(model)
+            inner_low, inner_high = central[axis]
             slack = inner_high / 2 - inner_low / 2
             low, high = max(low, inner_low - slack), min(high, inner_high + slack)
         largest = sys.float_info.max
@@ -124,14 +125,14 @@ def _margins(model: KernelSum) -> list[float]:
     return [reach * scale for scale in bandwidth.scales.tolist()]
 
 
-def _central_range(model: KernelSum, axis: int) -> tuple[float, float]:
-    """The values that leave at most `_TAIL_SHARE` of the weight on each side."""
+def _central_ranges(model: KernelSum) -> list[list[float]]:
+    """On each axis, the values with about `_TAIL_SHARE` of the weight beyond them."""
     if model.weights is None:
-        values = np.sort(scattered(model.points, _QUANTILE_SAMPLE)[:, axis])
-        skipped = int(_TAIL_SHARE * len(values))
-        return float(values[skipped]), float(values[-1 - skipped])
-    order = np.argsort(model.points[:, axis])
-    below = np.cumsum(model.weights[order] / model.weights.max())
-    first = below.searchsorted(_TAIL_SHARE * below[-1], "right")
-    last = below.searchsorted((1 - _TAIL_SHARE) * below[-1])
-    return float(model.points[order[first], axis]), float(model.points[order[last], axis])
+        sample = scattered(model.points, _QUANTILE_SAMPLE)
+    else:
+        with np.errstate(under="ignore"):
+            below = np.cumsum(model.weights / model.weights.max())
+        marks = np.arange(0.5, _QUANTILE_SAMPLE) * (below[-1] / _QUANTILE_SAMPLE)
+        sample = model.points[below.searchsorted(marks)]
+    skipped = math.ceil(_TAIL_SHARE * len(sample)) if len(sample) >= 1 / _TAIL_SHARE else 0
+    return np.sort(sample, axis=0)[[skipped, -1 - skipped]].T.tolist()

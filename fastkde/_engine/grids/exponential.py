@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.patches import FADING
-from fastkde._engine.grids.lattice import spread
+from fastkde._engine.grids.lattice import Box, box_in_reach, spread
 from fastkde._engine.grids.patches import grid_steps, sum_shape
 from fastkde._engine.grids.shapes import Shape, polynomial_shape
 from fastkde._engine.grids.task import Estimate, GridTask
@@ -67,25 +67,30 @@ def _whole_kernel() -> Shape:
 
 
 def sum_exponentials(task: GridTask) -> Estimate | None:
-    steps = grid_steps(task)
-    if steps is None:
+    steps, box = grid_steps(task), box_in_reach(task, _REACH)
+    if steps is None or box is None:
         return None
-    log_step = (np.log(steps).sum() - task.model.bandwidth.log_volume()) / len(steps)
-    n_rungs = 1 + round((math.log(_WIDEST / _NARROWEST_IN_STEPS[len(steps)]) - log_step) / _RUNG)
+    d, log_volume = len(steps), task.model.bandwidth.log_volume()
+    # The narrowest rung suits the grid's steps, unless the samples reach so far beyond a fine grid
+    # that the lattice would be too large.
+    log_cell = np.log(steps * _NARROWEST_IN_STEPS[d]).sum()
+    most_cells = 2 * math.prod(map(len, task.axes)) + len(task.model.points) / 8
+    log_cell = max(log_cell, np.log(box.high - box.low + steps).sum() - math.log(most_cells))
+    n_rungs = 1 + round((math.log(_WIDEST) - (log_cell - log_volume) / d) / _RUNG)
     if n_rungs < _FEWEST_RUNGS:  # the grid is so coarse that the whole kernel is short
         near = sum_shape(task, _whole_kernel())
         return near and Estimate(near.sums, near.errors + _FLOOR * task.total)
-    ladder = _ladder(min(n_rungs, _MOST_RUNGS), len(steps))
-    far = _sum_ladder(task, ladder)
+    ladder = _ladder(min(n_rungs, _MOST_RUNGS), d)
+    far = _sum_ladder(task, ladder, box)
     if far is None or (near := sum_shape(task, ladder.rest)) is None:
         return None
     sums = near.sums + far.sums
     return Estimate(sums, near.errors + far.errors + _SHARE * sums + _FLOOR * task.total)
 
 
-def _sum_ladder(task: GridTask, ladder: _Ladder) -> Estimate | None:
+def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> Estimate | None:
     narrowest = ladder.deviations[0]
-    lattice = spread(task._replace(tol=task.tol / 2), narrowest, _REACH)
+    lattice = spread(task._replace(tol=task.tol / 2), narrowest, box)
     if lattice is None:
         return None
     sums, share, amount = np.zeros([len(axis) for axis in task.axes]), 0.0, 0.0

@@ -30,6 +30,14 @@ _TERMS_PER_TASK = 1 << 20
 _HIGHER_ORDERS = 1.1  # covers the products of errors, and later terms of their series
 
 
+class Box(NamedTuple):
+    """Holds every sample within `reach` bandwidths of the grid."""
+
+    low: np.ndarray
+    high: np.ndarray
+    reach: float
+
+
 class Lattice(NamedTuple):
     """Σ w exp(−|t − t(x)|² / 2 width²) at the nodes t, with t(x) = matrix (x − origin) + centre."""
 
@@ -121,7 +129,8 @@ class Lattice(NamedTuple):
 
 
 def sum_gaussians(task: GridTask) -> Estimate | None:
-    lattice = spread(task, 1.0, _GAUSSIAN_REACH)
+    box = box_in_reach(task, _GAUSSIAN_REACH)
+    lattice = box and spread(task, 1.0, box)
     if lattice is None:
         return None
     sums = np.zeros([len(axis) for axis in task.axes])
@@ -129,7 +138,17 @@ def sum_gaussians(task: GridTask) -> Estimate | None:
     return Estimate(sums, sums * share + amount)
 
 
-def spread(task: GridTask, deviation: float, reach: float) -> Lattice | None:
+def box_in_reach(task: GridTask, reach: float) -> Box | None:
+    """None if it shows that no sample is in reach."""
+    ends = np.array([(axis[0], axis[-1]) for axis in task.axes]).T
+    margins = reach * task.model.bandwidth.scales
+    low, high = column_ranges(task.model.points)
+    low = np.maximum(low, np.nextafter(ends[0] - margins, -np.inf))
+    high = np.minimum(high, np.nextafter(ends[1] + margins, np.inf))
+    return None if (low > high).any() else Box(low, high, reach)
+
+
+def spread(task: GridTask, deviation: float, box: Box) -> Lattice | None:
     """A lattice for Gaussians of at least this `deviation`, if one can meet the tolerance."""
     points, d, tol = task.model.points, len(task.axes), min(task.tol, 1e-3)
     width = STENCIL / 2 / math.sqrt(-2 * math.log(tol / (2 * d * _HEADROOM)))
@@ -139,12 +158,7 @@ def spread(task: GridTask, deviation: float, reach: float) -> Lattice | None:
     step = deviation * math.sqrt(1 - filter_share) / width
     matrix = np.tril(np.linalg.inv(task.model.bandwidth.root())) / step
 
-    ends = np.array([(axis[0], axis[-1]) for axis in task.axes]).T
-    low, high = column_ranges(points)
-    low = np.maximum(low, np.nextafter(ends[0] - reach * task.model.bandwidth.scales, -np.inf))
-    high = np.minimum(high, np.nextafter(ends[1] + reach * task.model.bandwidth.scales, np.inf))
-    if (low > high).any():
-        return None
+    low, high, reach = box
     origin = low + (high - low) / 2
     extents = loose = np.abs(matrix) @ np.maximum(high - origin, origin - low)
     if task.model.bandwidth.factor is not None and np.prod(2 * extents) > 4 * len(points) + 2**16:
