@@ -157,6 +157,13 @@ def test_a_close_view_of_a_long_kernel_stays_on_the_fast_route():
     assert_allclose(density, expected, rtol=0, atol=1e-4 * expected.max())
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_grid_coarser_than_an_unbounded_kernel(kernel, d):
+    X = np.random.default_rng(0).normal(size=(300, d))
+    check(X, 0.04, kernel, SIZES[d], [(-4, 4)] * d)
+
+
 def test_limits_inside_the_samples():
     grid = KDE(1).fit([-1, 0, 1]).grid(limits=(0, 0.5))
     assert isinstance(grid, Grid)

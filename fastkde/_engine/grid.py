@@ -9,7 +9,7 @@ import numpy as np
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._engine.grids.exponential import sum_exponentials
 from fastkde._engine.grids.lattice import sum_gaussians
-from fastkde._engine.grids.patches import sum_compact
+from fastkde._engine.grids.patches import sum_by_patches
 from fastkde._engine.grids.pieces import sum_by_pieces
 from fastkde._engine.grids.task import Axes, Estimate, GridTask
 from fastkde._engine.kernel_sum import KernelSum
@@ -105,8 +105,10 @@ def _route(
     if len(axes) == 1:
         return sum_by_pieces
     if isinstance(kernel, Hypercube):
-        return sum_compact
-    return {GAUSSIAN: sum_gaussians, EXPONENTIAL: sum_exponentials}.get(kernel.shape, sum_compact)
+        return sum_by_patches
+    return {GAUSSIAN: sum_gaussians, EXPONENTIAL: sum_exponentials}.get(
+        kernel.shape, sum_by_patches
+    )
 
 
 def _in_slabs(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:

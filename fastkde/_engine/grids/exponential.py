@@ -15,8 +15,8 @@ import numpy as np
 
 from fastkde._core.patches import FADING
 from fastkde._engine.grids.lattice import Box, box_in_reach, spread
-from fastkde._engine.grids.patches import grid_steps, sum_shape
-from fastkde._engine.grids.shapes import Shape, polynomial_shape
+from fastkde._engine.grids.patches import grid_steps, sum_by_patches, sum_shape
+from fastkde._engine.grids.shapes import FLOOR, Shape, polynomial_shape
 from fastkde._engine.grids.task import Estimate, GridTask
 
 _RUNG = 0.36 * math.log(2)  # the step in log σ
@@ -28,15 +28,13 @@ _REST_RADIUS = {2: 4.0, 3: 4.5}  # in units of the narrowest σ
 _LONG_DEGREE, _SHORT_DEGREE = 10, 8
 _REACH = 32.0
 _SHARE = 5e-6
-_FLOOR = 1e-11
-_WHOLE_RADIUS = -math.log(_FLOOR)
 
 
 class _Ladder(NamedTuple):
     deviations: list[float]  # ascending
     heights: list[float]
     rest: Shape
-    # The ladder and the rest are within `_SHARE` of the kernel, plus `_FLOOR`, plus this multiple
+    # The ladder and the rest are within `_SHARE` of the kernel, plus `FLOOR`, plus this multiple
     # of a Gaussian of deviation `_WIDEST` and height 1.
     misfit: float
 
@@ -55,15 +53,9 @@ def _ladder(n_rungs: int, d: int) -> _Ladder:
     rest = polynomial_shape(FADING, radius, lambda z: gaussians((z + 1) / 2 * radius, low), degree)
     r = np.geomspace(1e-9, _REACH, 2048)
     found = gaussians(r, high) + gaussians(r, low) * (r < radius)
-    excess = np.abs(found - np.exp(-r)) - _SHARE * found - _FLOOR
+    excess = np.abs(found - np.exp(-r)) - _SHARE * found - FLOOR
     misfit = 1.1 * float((excess * np.exp(0.5 * (r / _WIDEST) ** 2)).max(initial=0))
     return _Ladder(deviations[high].tolist(), heights[high].tolist(), rest, misfit)
-
-
-@functools.cache
-def _whole_kernel() -> Shape:
-    half = _WHOLE_RADIUS / 2
-    return polynomial_shape(FADING, _WHOLE_RADIUS, lambda z: np.exp(-half * (z + 1)), _LONG_DEGREE)
 
 
 def sum_exponentials(task: GridTask) -> Estimate | None:
@@ -78,14 +70,13 @@ def sum_exponentials(task: GridTask) -> Estimate | None:
     log_cell = max(log_cell, np.log(box.high - box.low + steps).sum() - math.log(most_cells))
     n_rungs = 1 + round((math.log(_WIDEST) - (log_cell - log_volume) / d) / _RUNG)
     if n_rungs < _FEWEST_RUNGS:  # the grid is so coarse that the whole kernel is short
-        near = sum_shape(task, _whole_kernel())
-        return near and Estimate(near.sums, near.errors + _FLOOR * task.total)
+        return sum_by_patches(task)
     ladder = _ladder(min(n_rungs, _MOST_RUNGS), d)
     far = _sum_ladder(task, ladder, box)
     if far is None or (near := sum_shape(task, ladder.rest)) is None:
         return None
     sums = near.sums + far.sums
-    return Estimate(sums, near.errors + far.errors + _SHARE * sums + _FLOOR * task.total)
+    return Estimate(sums, near.errors + far.errors + _SHARE * sums + FLOOR * task.total)
 
 
 def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> Estimate | None:

@@ -19,10 +19,13 @@ import numpy as np
 from fastkde._core.kernels import LOG2_E
 from fastkde._core.lattice import STENCIL, TAPS, filter_axis, spread_samples
 from fastkde._engine.grids.axes import column_ranges
+from fastkde._engine.grids.patches import grid_steps, sum_by_patches
 from fastkde._engine.grids.task import Axes, Estimate, GridTask, tally
 from fastkde._engine.slices import run, task_count
 
 _GAUSSIAN_REACH = 9.0
+_COARSE_STEP = 1.5  # bandwidths: on a coarser grid, the kernel covers fewer points than nodes
+_TOLERANCE_OF_PATCHES = 1e-4
 _HEADROOM = 100  # how far the density may rise above the grid's peak before the bound fails
 _MOST_NODES = 1 << 24
 _NODES_PER_ITEM = 32  # for each sample and grid point; a sparser lattice is slower than a tree
@@ -129,6 +132,11 @@ class Lattice(NamedTuple):
 
 
 def sum_gaussians(task: GridTask) -> Estimate | None:
+    steps = grid_steps(task)
+    log_volume = task.model.bandwidth.log_volume()
+    coarse = steps is not None and np.log(steps / _COARSE_STEP).sum() > log_volume
+    if coarse and task.tol >= _TOLERANCE_OF_PATCHES:
+        return sum_by_patches(task)
     box = box_in_reach(task, _GAUSSIAN_REACH)
     lattice = box and spread(task, 1.0, box)
     if lattice is None:

@@ -1,10 +1,11 @@
-"""Compact kernels in two and three dimensions: every pair in reach, in single precision."""
+"""Short kernels in two and three dimensions: every pair in reach, in single precision."""
 
 import itertools
 import math
 
 import numpy as np
 
+from fastkde._core.kernels import TOPHAT
 from fastkde._core.parallel import thread_count
 from fastkde._core.patches import (
     LEAST_WEIGHT,
@@ -20,7 +21,7 @@ from fastkde._core.patches import (
     sort_by_cell,
     sum_patches,
 )
-from fastkde._engine.grids.shapes import SINGLE_ROUNDING, Shape, radial_shape
+from fastkde._engine.grids.shapes import FLOOR, SINGLE_ROUNDING, Shape, radial_shape
 from fastkde._engine.grids.task import Axes, Estimate, GridTask
 from fastkde._engine.kernels import RadialKernel
 from fastkde._engine.slices import run, task_count
@@ -41,11 +42,14 @@ _CUBIC_ERROR = 2 / 4**4 / 24
 _LEBESGUE = 1.85
 
 
-def sum_compact(task: GridTask) -> Estimate | None:
+def sum_by_patches(task: GridTask) -> Estimate | None:
     kernel = task.model.kernel
-    if isinstance(kernel, RadialKernel):
-        return sum_shape(task, radial_shape(kernel.shape))
-    return sum_shape(task, Shape(WIDEST, 0.5))
+    if not isinstance(kernel, RadialKernel):
+        return sum_shape(task, Shape(WIDEST, 0.5))
+    estimate = sum_shape(task, radial_shape(kernel.shape))
+    if estimate is None or kernel.shape >= TOPHAT:
+        return estimate
+    return Estimate(estimate.sums, estimate.errors + FLOOR * task.total)
 
 
 def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:

@@ -1,4 +1,4 @@
-"""Compact kernels as single-precision polynomials, with what is known of their errors."""
+"""Kernels as single-precision polynomials, with what is known of their errors."""
 
 import functools
 import math
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from fastkde._core.kernels import COSINE, EPANECHNIKOV, LINEAR, TOPHAT
+from fastkde._core.kernels import COSINE, EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._core.patches import FADING, ROOTED, SQUARED
 
 SINGLE_ROUNDING = 2.0**-24
+FLOOR = 1e-11  # an unbounded kernel is cut off where it has fallen to this
 _CHECK_POINTS = np.linspace(-1, 1, 1025)
 
 
@@ -62,6 +63,11 @@ def polynomial_shape(
 def radial_shape(code: int) -> Shape:
     if code == TOPHAT:
         return Shape(SQUARED, 1.0)
+    if code == GAUSSIAN:
+        radius = math.sqrt(-2 * math.log(FLOOR))
+        return polynomial_shape(FADING, radius, lambda z: FLOOR ** ((z + 1) / 2) ** 2, 12)
+    if code == EXPONENTIAL:
+        return polynomial_shape(FADING, -math.log(FLOOR), lambda z: FLOOR ** ((z + 1) / 2), 10)
     measure, kernel, degree, roughness = {
         EPANECHNIKOV: (SQUARED, lambda z: (1 - z) / 2, 1, (0.0, 0.0)),
         LINEAR: (ROOTED, lambda z: (1 - z) / 2, 1, (0.0, 3.0)),
