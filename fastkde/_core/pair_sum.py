@@ -37,7 +37,7 @@ from fastkde._core.simd import (
     sum_lanes,
     where,
 )
-from fastkde._core.tree import EUCLIDEAN, LEAF, Tree, extend_distance
+from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF, Tree, extend_distance
 
 ONE_SIDED = -1
 _SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
@@ -81,10 +81,21 @@ def _log2_bound(profile: Profile, tree: Tree, node: int, block: np.ndarray) -> V
 
 @inline
 def _distances(metric: int, leaves: np.ndarray, leaf: int, block: np.ndarray, lane: int) -> Vector:
+    """From one query to a leaf. Even and odd axes add up apart, so neither waits for the other."""
     d = len(block)
-    distance = splat(0.0, LEAF)
-    for axis in range(d):
-        gap = load(leaves, (leaf * d + axis) * LEAF, LEAF) - block[axis, np.uint64(lane)]
+    first = leaf * d * LEAF
+    even = odd = splat(0.0, LEAF)
+    for axis in range(0, d - 1, 2):
+        gap = load(leaves, first + axis * LEAF, LEAF) - block[np.uint64(axis), np.uint64(lane)]
+        even = extend_distance(metric, even, gap)
+        gap = (
+            load(leaves, first + (axis + 1) * LEAF, LEAF)
+            - block[np.uint64(axis + 1), np.uint64(lane)]
+        )
+        odd = extend_distance(metric, odd, gap)
+    distance = maximum(even, odd) if metric == CHEBYSHEV else even + odd
+    if d & 1:
+        gap = load(leaves, first + (d - 1) * LEAF, LEAF) - block[np.uint64(d - 1), np.uint64(lane)]
         distance = extend_distance(metric, distance, gap)
     return distance
 

@@ -16,14 +16,14 @@ import numpy as np
 
 from fastkde._core.elementary import exact_fma
 from fastkde._core.groups import hash_batch, probe
-from fastkde._core.jit import inline
+from fastkde._core.jit import helper, inline
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import Vector, fma, load, splat, store, sum_lanes
+from fastkde._core.simd import fma, load, splat, store, sum_lanes
 
 NO_TILE, MISSED = -2.0, -1.0  # what `gather` gives in place of a sum
 QUERIES_PER_TASK = 1 << 13
 _RUN = 4096  # samples are added in runs, which keeps rounding small in crowded cells
-_BATCH = 256
+_BATCH = 64
 _LANES = 8
 
 
@@ -34,9 +34,7 @@ class Lattice(NamedTuple):
     side: int
     zones: int  # on each axis of a tile. Each has its own error bound
     zone_bits: int  # log₂ of the cells in a zone
-    # [shift, power, shift + node]: the p pieces of B as polynomials about a cell's middle, for
-    # shifts from 0 to 8, among zeros
-    spline: np.ndarray
+    spline: np.ndarray  # (p, p): the p pieces of B as polynomials about a cell's middle
 
 
 class Field(NamedTuple):
@@ -60,8 +58,22 @@ def _fetch(
 
 
 @inline
-def _locate(lattice: Lattice, values: np.ndarray, cells: np.ndarray, offsets: np.ndarray) -> None:
-    """The cell of each coordinate within its tile, and its offset from that cell's middle."""
+def _to_cache_line(array: np.ndarray) -> int:
+    """How many elements to skip so that vectors do not straddle cache lines."""
+    return -np.int64(array.ctypes.data) // 8 % _LANES
+
+
+@helper
+def _locate(
+    lattice: Lattice,
+    order: tuple[int, ...],
+    values: np.ndarray,
+    cells: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """For each coordinate i, its cell in its tile, and its p weights from `i · (p + 8) + 8` on."""
+    p = len(order)
     cells_per_unit = lattice.cells / lattice.tile_size
     for i in range(len(values)):
         tile = np.floor(values[i] * lattice.tiles_per_unit)
@@ -70,39 +82,12 @@ def _locate(lattice: Lattice, values: np.ndarray, cells: np.ndarray, offsets: np
         cell = np.floor(position) if position > 0 else 0.0
         cell = cell if cell < lattice.cells else lattice.cells - 1.0
         cells[i], offsets[i] = np.int32(cell), position - cell - 0.5
-
-
-@inline
-def _spline(lattice: Lattice, order: tuple[int, ...], shift: int, first: int, t: float) -> Vector:
-    """The weights at offset t of the eight nodes from `first - shift` on."""
-    p = len(order)
-    start = shift * p * (p + _LANES) + first
-    values = load(lattice.spline, start, _LANES)
-    for power in range(1, p):
-        values = fma(values, t, load(lattice.spline, start + power * (p + _LANES), _LANES))
-    return values
-
-
-@inline
-def _leading_axes(
-    lattice: Lattice,
-    width: tuple[int, ...],
-    order: tuple[int, ...],
-    cells: np.ndarray,
-    offsets: np.ndarray,
-    row: int,
-    weights: np.ndarray,
-) -> int:
-    """Store a point's weights on all axes but the last, and return the start of its first line."""
-    d = len(width)
-    p = len(order)
-    node = 0
-    for axis in range(d - 1):
-        for first in range(0, p, _LANES):
-            values = _spline(lattice, order, 0, first, offsets[np.uint64(row * d + axis)])
-            store(weights, axis * p + first, values)
-        node = (node + cells[np.uint64(row * d + axis)]) * lattice.side
-    return node
+    for first in range(0, p, _LANES):
+        for i in range(len(values)):
+            pieces = load(lattice.spline, first, _LANES)
+            for power in range(1, p):
+                pieces = fma(pieces, offsets[i], load(lattice.spline, power * p + first, _LANES))
+            store(weights, i * (p + _LANES) + _LANES + first, pieces)
 
 
 @parallel
@@ -122,10 +107,13 @@ def spread(
     p = len(order)
     side, size = lattice.side, blocks.shape[1]
     start, stop = spans[task, 0], spans[task, 1]
-    weights, values, offsets = np.empty((d, p)), np.empty(_BATCH * d), np.empty(_BATCH * d)
-    cells = np.empty(_BATCH * d, np.int32)
+    stride = p + _LANES
+    values, offsets = np.empty(_BATCH * d), np.empty(_BATCH * d)
+    cells, weights = np.empty(_BATCH * d, np.int32), np.empty((_BATCH * d + 2) * stride)
     spare = np.empty(size + _LANES if stop - start > _RUN else 0)
-    spare = spare[-np.int64(spare.ctypes.data) // 8 % _LANES :]
+    weights, spare = weights[_to_cache_line(weights) :], spare[_to_cache_line(spare) :]
+    for i in range(_BATCH * d + 1):
+        store(weights, i * stride, splat(0.0, _LANES))
     for run in range(start, stop, _RUN):
         block = blocks[task] if run == start else spare
         for node in range(0, size, _LANES):
@@ -133,27 +121,62 @@ def spread(
         for begin in range(run, min(run + _RUN, stop), _BATCH):
             batch = rows[begin : min(begin + _BATCH, stop)]
             _fetch(points, batch, width, values)
-            _locate(lattice, values[: len(batch) * d], cells, offsets)
+            _locate(lattice, order, values[: len(batch) * d], cells, offsets, weights)
             if len(masses):
                 _fetch(masses, batch, (0,), values)
             for i in range(len(batch)):
-                corner = _leading_axes(lattice, width, order, cells, offsets, i, weights)
-                # On the last axis, write whole cache lines: stores across two are far slower.
-                cell, t = cells[i * d + d - 1], offsets[i * d + d - 1]
-                line = min(cell & -_LANES, side - p - _LANES)
-                mass = values[i] if len(masses) else 1.0
-                for first in range(0, p + _LANES, _LANES):
-                    last = _spline(lattice, order, cell - line, first, t) * mass
+                # On the last axis, write whole cache lines, since stores across two are far slower.
+                # The zeros between the weights pad them to that width.
+                cell = cells[i * d + d - 1]
+                corner = min(cell & -_LANES, side - stride)
+                shifted = (i * d + d - 1) * stride + _LANES - (cell - corner)
+                for axis in range(d - 1):
+                    corner += cells[i * d + axis] * (side if axis == d - 2 else side * side)
+                for first in range(0, stride, _LANES):
+                    last = load(weights, shifted + first, _LANES)
+                    if len(masses):
+                        last *= values[i]
                     for a in range(p if d > 2 else 1):
-                        plane = last * (weights[0, a] if d > 2 else 1.0)
+                        plane = last * weights[i * d * stride + _LANES + a] if d > 2 else last
                         for b in range(p if d > 1 else 1):
-                            node = corner + (a * side + b) * side + line + first
-                            share = weights[d - 2, b] if d > 1 else 1.0
+                            node = corner + (a * side + b) * side + first
+                            share = weights[(i * d + d - 2) * stride + _LANES + b] if d > 1 else 1.0
                             store(block, node, fma(plane, share, load(block, node, _LANES)))
         if run > start:
             for node in range(0, size, _LANES):
                 total = load(blocks, task * size + node, _LANES) + load(spare, node, _LANES)
                 store(blocks, task * size + node, total)
+
+
+@parallel
+def spread_line(
+    task: int,
+    lattice: Lattice,
+    order: tuple[int, ...],
+    points: np.ndarray,
+    masses: np.ndarray,
+    first_tile: float,
+    lines: np.ndarray,
+) -> None:
+    """Spread one share of unsorted 1-D points. `lines[task, tile, cell]` gets the cell's p weights."""
+    p = len(order)
+    stride = p + _LANES
+    offsets, cells = np.empty(_BATCH), np.empty(_BATCH, np.int32)
+    weights, line = np.empty((_BATCH + 1) * stride), lines[task]
+    weights = weights[_to_cache_line(weights) :]
+    for node in range(0, line.size, _LANES):
+        store(line, node, splat(0.0, _LANES))
+    stop = len(points) * (task + 1) // len(lines)
+    for begin in range(len(points) * task // len(lines), stop, _BATCH):
+        values = points[begin : min(begin + _BATCH, stop)]
+        _locate(lattice, order, values, cells, offsets, weights)
+        for i in range(len(values)):
+            tile = np.floor(values[i] * lattice.tiles_per_unit) - first_tile
+            cells[i] += np.int32(tile * lattice.cells)
+        for i in range(len(values)):
+            mass = masses[np.uint64(begin + i)] if len(masses) else 1.0
+            shares = load(weights, i * stride + _LANES, p)
+            store(line, cells[i] * p, fma(shares, mass, load(line, cells[i] * p, p)))
 
 
 # out[t][rest, j] = Σ over the three tiles s beside t on the leading axis, Σₖ blocks[s][k, rest] ·
@@ -224,7 +247,9 @@ def gather(
     d = len(width)
     p = len(order)
     side, nodes = lattice.side, field.nodes
-    weights, scratch = np.empty((d, p)), np.empty((3, _BATCH * d))
+    stride = p + _LANES
+    weights, scratch = np.empty((_BATCH * d + 1) * stride), np.empty((3, _BATCH * d))
+    weights = weights[_to_cache_line(weights) :]
     keys, offsets = scratch[0], scratch[1]
     cells, hashes = np.empty(_BATCH * d, np.int32), np.empty(_BATCH * d, np.uint64)
     tiles = np.empty(_BATCH, np.int32)
@@ -234,7 +259,7 @@ def gather(
         values = scratch[2, : count * d] if len(rows) else queries[begin * d : (begin + count) * d]
         _fetch(queries, rows[begin : begin + count], width, values)
         hash_batch(values, lattice.tiles_per_unit, keys, hashes)
-        _locate(lattice, values, cells, offsets)
+        _locate(lattice, order, values, cells, offsets, weights)
         for i in range(count):
             tiles[i] = field.table[probe(field.table, field.tiles, keys, hashes, i, width)] - 1
         for i in range(count):
@@ -242,8 +267,10 @@ def gather(
             if tiles[i] < 0:
                 sums[row] = NO_TILE
                 continue
-            corner = tiles[i] * nodes.shape[1] + cells[i * d + d - 1]
-            corner += _leading_axes(lattice, width, order, cells, offsets, i, weights)
+            corner, zone = np.int64(tiles[i]), np.int64(tiles[i])
+            for axis in range(d):
+                corner = corner * side + cells[i * d + axis]
+                zone = zone * lattice.zones + (cells[i * d + axis] >> lattice.zone_bits)
             products = splat(0.0, _LANES)
             for first in range(0, p, _LANES):
                 total = splat(0.0, _LANES)
@@ -251,12 +278,12 @@ def gather(
                     plane = splat(0.0, _LANES)
                     for b in range(p if d > 1 else 1):
                         line = load(nodes, corner + (a * side + b) * side + first, _LANES)
-                        plane = fma(line, weights[d - 2, b], plane) if d > 1 else line
-                    total = fma(plane, weights[0, a], total) if d > 2 else plane
-                last = _spline(lattice, order, 0, first, offsets[i * d + d - 1])
+                        share = weights[(i * d + d - 2) * stride + _LANES + b] if d > 1 else 1.0
+                        plane = fma(line, share, plane) if b else line * share
+                    total = (
+                        fma(plane, weights[i * d * stride + _LANES + a], total) if d > 2 else plane
+                    )
+                last = load(weights, (i * d + d - 1) * stride + _LANES + first, _LANES)
                 products = fma(total, last, products) if first else total * last
-            zone = np.int64(tiles[i])
-            for axis in range(d):
-                zone = zone * lattice.zones + (cells[i * d + axis] >> lattice.zone_bits)
             value, own = sum_lanes(products), removed[row] if len(removed) else 0.0
             sums[row] = value - own if value - 2 * own >= field.floors[np.uint64(zone)] else MISSED

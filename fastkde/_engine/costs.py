@@ -15,8 +15,10 @@ from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF
 HIGHEST_TRANSFORM_DIMENSION = 3
 # The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
 # first serves the bulk. The others are made only for many queries far from many samples.
-TRANSFORM_REACHES = {1: (8.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
-TOO_FEW_FOR_NEW_TILES = 8  # queries
+TRANSFORM_REACHES = {1: (10.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
+TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
+# A few missed queries first try the tiles that could matter to a sum of this many mean weights.
+SMALLEST_USUAL_SUM = 1e-11
 FEWEST_ROWS_TO_MERGE = 1024
 FEWEST_PAIRS_TO_MERGE = 1 << 22
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
@@ -24,6 +26,8 @@ CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up 
 
 _PROBE_QUERIES, _PROBE_SAMPLES = 32, 1024
 _TIE_SAMPLE = 2048
+_JITTER_UNIT = 1 << 16
+_JITTER = np.arange(_TIE_SAMPLE) * 40503 % _JITTER_UNIT
 _PRODUCTS_PER_TASK = (1 << 18, 1 << 27)  # least and most, in pairs times columns
 _TASKS_FOR_BALANCE = 64
 
@@ -88,6 +92,11 @@ def longer_transform(job: Job, order: int, side: int) -> float:
     return sum(job.transform(order, side, 3**job.d))
 
 
+def nearby_tiles_pay(missed: int, m: int, tiles: int, n: int) -> bool:
+    """Whether to sum over a few tiles, sparing a tree over all the samples that a loop would reuse."""
+    return m > TOO_FEW_FOR_NEW_TILES and 1e5 + 20 * missed * tiles < 2 * n
+
+
 def fine_tree_pays(work: float, n: int, d: int) -> bool:
     """Whether to build a KD-tree for this work, which is larger in a tree of whole tiles."""
     return work * d > kd_build(n, d)
@@ -117,6 +126,13 @@ def tile_budget(values: int, nodes_per_tile: int) -> int:
 
 def samples_per_spread(n: int) -> int:
     return min(max(n // _TASKS_FOR_BALANCE, 1 << 15), 1 << 17)
+
+
+def line_tasks(n: int, values: int) -> int:
+    """How many tasks spread unsorted 1-D samples, each on so many values; 0 if sorting is faster."""
+    if values > min(2 * n, 1 << 17):
+        return 0
+    return max(1, min(n // max(4 * values, 1 << 14), max(16, n >> 20)))
 
 
 def sorting_pays(m: int, d: int) -> bool:
@@ -214,6 +230,5 @@ def scattered(rows: np.ndarray, size: int) -> np.ndarray:
     n = len(rows)
     if n <= size:
         return rows
-    jitter = np.arange(size) * 0.6180339887498949 % 1
-    starts = np.arange(size + 1) * n // size
-    return rows[starts[:-1] + (jitter * np.diff(starts)).astype(np.int64)]
+    places = np.arange(size) * n + _JITTER[:size] * (n - size) // _JITTER_UNIT
+    return rows.take(places // size, axis=0)

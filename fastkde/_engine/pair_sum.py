@@ -47,20 +47,20 @@ class PairSum:
     ) -> None:
         self.tree, self._weights, self._profile, self._prune = tree, weights, profile, prune
         self._compact = profile.shape >= TOPHAT
-        n_leaves, d, _ = tree.leaves.shape
+        n, (n_leaves, d, _) = len(tree.order), tree.leaves.shape
         if weights is None:
             masses = np.ones(LEAF) if self._compact else np.zeros(LEAF)
         else:
             masses = aligned_empty((n_leaves * LEAF,))
-            np.take(weights, tree.order, out=masses[: len(weights)], mode="clip")
-            masses[len(weights) :] = 0.0
+            np.take(weights, tree.order, out=masses[:n], mode="clip")
+            masses[n:] = 0.0
         levels = self._levels(masses) if prune else _NOTHING
         self._moments = _NO_MOMENTS
         if prune and adds_whole_nodes(profile):
             self._moments = np.zeros((len(tree.low), d + 2))
             measure_moments(tree, masses, self._moments)
         if weights is not None and not self._compact:
-            np.log2(masses[: len(weights)], out=masses[: len(weights)])
+            np.log2(masses[:n], out=masses[:n])
         size = costs.compact_node_size(profile) if prune else math.inf
         self._sources = Sources(tree, masses, levels, self._moments, costs.leaves_per_run(d), size)
 

@@ -1,5 +1,6 @@
 """Sums of a radial kernel: chooses among direct, tree and transform, and keeps what they build."""
 
+import math
 import zlib
 from functools import cached_property
 
@@ -70,12 +71,18 @@ class RadialSum:
         calls = self._calls_to_come(job, queries)
         if options["direct"].call * calls < costs.least_setup(job):
             return "direct"
-        few = job.at_samples or job.m <= LEAF
-        options["tree"] = job.tree(self._own_share if few else self._share(queries))
+        options["tree"] = job.tree(0.0)
         if can_transform(self._profile, self._d):
             plan = self._plan()
             options["transform"] = job.transform(plan.order, plan.lattice.side, self._tiles_in_use)
-        return min(options, key=lambda name: options[name].setup / calls + options[name].call)
+
+        def cheapest() -> str:
+            return min(options, key=lambda name: options[name].setup / calls + options[name].call)
+
+        if cheapest() == "tree":  # even with every term pruned it may lose, which saves the probe
+            few = job.at_samples or job.m <= LEAF
+            options["tree"] = job.tree(self._own_share if few else self._share(queries))
+        return cheapest()
 
     def _calls_to_come(self, job: Job, queries: np.ndarray) -> int:
         """How many calls will share a set-up: this one alone, until calls have cost a set-up.
@@ -113,7 +120,12 @@ class RadialSum:
 
         sums[missed] = 1.0
         logs = np.log(sums, out=sums)
+        n_tiles = len(self._transform.samples.keys)
         fine = costs.fine_tree_pays(work, self._n, self._d)
+        if kept is None and costs.nearby_tiles_pay(len(missed), len(queries), n_tiles, self._n):
+            missed = self._by_nearby_tiles(queries, missed, logs)
+            if not len(missed):
+                return logs
         tree = self._tree if fine else self._tile_tree
         if len(missed) > LEAF and fine:
             missed = missed[kd_order(queries[missed])]
@@ -126,6 +138,20 @@ class RadialSum:
             positions[tree.tree.order] = np.arange(self._n)
             logs[missed] = tree.log_sums(queries, missed, positions[missed], kept[missed])
         return logs
+
+    def _by_nearby_tiles(
+        self, queries: np.ndarray, rows: np.ndarray, logs: np.ndarray
+    ) -> np.ndarray:
+        """Sum over the samples near some queries. Return those to which the rest may matter."""
+        tolerance = tolerance_for(self._rtol) / 2
+        floor = tolerance * costs.SMALLEST_USUAL_SUM * self._transform.total_weight / self._n
+        near, rest = self._transform.samples_near(queries[rows], floor)
+        if not len(near):
+            return rows
+        profile = self._profile._replace(rough=False, log2_tolerance=math.log2(tolerance))
+        nearby = PairSum(tree_in_order(self._points, near), self._weights, profile, prune=True)
+        logs[rows] = nearby.log_sums(queries, rows)
+        return rows[rest > logs[rows] + math.log(tolerance)]
 
     def _pair_work(self, queries: np.ndarray, rows: np.ndarray) -> float:
         """The cost of a tree's terms for these queries, if that could be much."""

@@ -2,11 +2,20 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from fastkde._core.transform import NO_TILE, QUERIES_PER_TASK, Field, filter_axis, gather, spread
+from fastkde._core.transform import (
+    NO_TILE,
+    QUERIES_PER_TASK,
+    Field,
+    filter_axis,
+    gather,
+    spread,
+    spread_line,
+)
 from fastkde._engine import costs
 from fastkde._engine.arrays import aligned_empty, unrolled
 from fastkde._engine.groups import Groups, RowIndex, sort_by_cell
@@ -17,6 +26,7 @@ _NOTHING = np.empty(0)
 _EVERY_ROW = np.empty(0, np.int64)
 _FARTHEST_TILE = 2.0**40  # beyond it, rounding could put a point well outside its own tile
 _TILES_PER_LOOKUP = 1 << 12
+_SUM_ROUNDING = 1e-14  # for each term of one long sum, with a margin of 100
 _LOWEST_FLOOR = 1e-280  # smaller sums lose digits to underflow
 
 
@@ -38,14 +48,23 @@ class GaussTransform:
         self._nodes_per_tile = plan.lattice.side**self._d
         self._most_tiles = costs.tile_budget(points.size, self._nodes_per_tile)
 
-        self.samples = samples = self.sort(points)
-        self._occupied = RowIndex(samples.keys)
+        # Samples on a short line are spread as they lie. Any others are first sorted by tile.
+        self._line = self._spread_line() if self._d == 1 else None
+        if self._line is None:
+            keys, starts, order = self.samples
+            masses = counts = self.samples.counts
+            if weights is not None:
+                masses = np.add.reduceat(weights[order], starts[:-1])
+        else:
+            keys, masses = self._line[0], self._line[1].sum(axis=1)
+            counts = np.full(len(keys), len(points) // len(keys))
+        self._occupied, self.total_weight = RowIndex(keys), float(masses.sum())
         # Index -1, which stands for an empty tile, reads the 0 at the end.
-        self._counts = self._masses = np.append(samples.counts, 0.0)
-        if weights is not None:
-            self._masses = np.append(
-                np.add.reduceat(weights[samples.order], samples.starts[:-1]), 0
-            )
+        self._counts, self._masses = np.append(counts, 0.0), np.append(masses, 0.0)
+
+    @functools.cached_property
+    def samples(self) -> Groups:
+        return self.sort(self._points)
 
     def sort(self, points: np.ndarray, rows: np.ndarray | None = None) -> Groups:
         """Some rows of `points`, or all, grouped by tile."""
@@ -63,7 +82,7 @@ class GaussTransform:
             rows = (self.samples if queries is self._points else self.sort(queries)).order
         self._gather(self._kept, queries, rows, removed, sums)
         missed = np.flatnonzero(sums < 0)
-        if len(missed) > costs.TOO_FEW_FOR_NEW_TILES:
+        if len(missed) and len(queries) > costs.TOO_FEW_FOR_NEW_TILES:
             self.fill_in(queries, missed[sums[missed] == NO_TILE], removed, sums)
             missed = missed[sums[missed] < 0]
         return sums, missed
@@ -72,27 +91,48 @@ class GaussTransform:
         self, queries: np.ndarray, rows: np.ndarray, removed: np.ndarray | None, sums: np.ndarray
     ) -> None:
         """Answer some rows from fields that are made where they pay, and dropped after use."""
+        if not len(rows):
+            return
         groups = self.sort(queries, rows)
-        for batch in self._batches(groups.keys, np.flatnonzero(self._gains(groups) > 0)):
+        for batch in self._batches(
+            groups.keys, np.flatnonzero(self._gains(groups.keys, groups.counts) > 0)
+        ):
             span = groups.order[groups.starts[batch[0]] : groups.starts[batch[-1] + 1]]
             self._gather(self._field(groups.keys[batch]), queries, span, removed, sums)
+
+    def samples_near(self, queries: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in the tiles that may add more than `floor` to the sum at some query, and for
+        each query the logarithm of a bound on what all other rows add."""
+        tiles = self.samples
+        scaled = queries[:, None] * self._lattice.tiles_per_unit
+        slack = 0.5 + 1e-15 * np.abs(tiles.keys) + 1e-9  # half a tile, and its rounding
+        with np.errstate(all="ignore"):
+            gaps = np.fmax(np.abs(scaled - (tiles.keys + 0.5)) - slack, 0)
+            bounds = np.log(self._masses[self._occupied.find(tiles.keys)]) - 0.5 * (
+                (gaps * self._plan.lattice.tile_size) ** 2
+            ).sum(axis=2)
+        near = bounds.max(axis=0) > math.log(floor)
+        spans = [tiles.order[tiles.starts[i] : tiles.starts[i + 1]] for i in np.flatnonzero(near)]
+        rest = bounds[:, ~near].max(axis=1, initial=-np.inf) + math.log(len(near))
+        return np.concatenate([_EVERY_ROW, *spans]), rest
 
     @functools.cached_property
     def _kept(self) -> Field:
         """The field where queries that lie like the samples gain most, as far as memory allows."""
-        keys, gains = self.samples.keys, self._gains(self.samples)
+        keys = self._occupied.keys
+        gains = self._gains(keys, self._counts[:-1])
         best = np.argsort(-gains, kind="stable")[: min(self._most_tiles, (gains > 0).sum())]
         while not self._fits(keys[best]):
             best = best[: len(best) * 7 // 8]
         return self._field(keys[np.sort(best)])
 
-    def _gains(self, groups: Groups) -> np.ndarray:
-        """The time that a field for each group's tile would save over the tree."""
-        usable = np.abs(groups.keys).max(axis=1, initial=0) < _FARTHEST_TILE
-        neighbours = self._around(groups.keys[usable], self._counts, np.ones((3**self._d, 1)), 1)
+    def _gains(self, tiles: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """The time that a field for each tile, with so many queries, would save over the tree."""
+        usable = np.abs(tiles).max(axis=1, initial=0) < _FARTHEST_TILE
+        neighbours = self._around(tiles[usable], self._counts, np.ones((3**self._d, 1)), 1)
         gains = np.full(len(usable), -1.0)
         gains[usable] = costs.tile_gain(
-            groups.counts[usable], neighbours[:, 0], self._points.shape, self._lattice.side
+            queries[usable], neighbours[:, 0], self._points.shape, self._lattice.side
         )
         return gains
 
@@ -129,13 +169,15 @@ class GaussTransform:
             run(filter_axis, len(out), self._lattice, self._plan.taps, nodes, neighbours, out)
             nodes = out
         errors = self._around(tiles, self._masses, self._plan.absolute, 2).ravel()
-        errors += self._masses.sum() * self._plan.beyond
+        errors += self.total_weight * self._plan.beyond
         floors = np.maximum(errors / self._plan.relative, _LOWEST_FLOOR)
         index = RowIndex(tiles)
         return Field(index.table, index.keys, nodes, floors)
 
     def _spread(self, tiles: np.ndarray) -> np.ndarray:
         """The nodes of these occupied tiles. A crowded tile is shared among several tasks."""
+        if self._line is not None:
+            return self._line[1][tiles]
         starts, stops = self.samples.starts[tiles], self.samples.starts[tiles + 1]
         step = costs.samples_per_spread(len(self._points))
         crowded = np.flatnonzero(stops - starts > step)
@@ -149,6 +191,23 @@ class GaussTransform:
         for owner, extra in zip(owners, nodes[len(tiles) :], strict=True):
             nodes[owner] += extra
         return nodes
+
+    def _spread_line(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Every tile from the first sample to the last, and its nodes, if they are few enough."""
+        lattice, p, points = self._lattice, self._plan.order, self._points.ravel()
+        first, last = (float(end) * lattice.tiles_per_unit for end in (points.min(), points.max()))
+        if not -_FARTHEST_TILE < first <= last < _FARTHEST_TILE:
+            return None
+        tiles = np.arange(math.floor(first), min(math.floor(last), first + len(points)) + 1.0)
+        n_tasks = costs.line_tasks(len(points), len(tiles) * lattice.cells * p)
+        if not n_tasks or len(points) * _SUM_ROUNDING > self._plan.relative:
+            return None
+        lines = aligned_empty((n_tasks, len(tiles), lattice.cells, p))
+        run(spread_line, n_tasks, lattice, (0,) * p, points, self._weights, tiles[0], lines)
+        nodes, by_cell = np.zeros((len(tiles), lattice.side)), lines.sum(axis=0)
+        for node in range(p):
+            nodes[:, node : node + lattice.cells] += by_cell[:, :, node]
+        return tiles[:, None], nodes
 
     def _around(
         self, tiles: np.ndarray, values: np.ndarray, factors: np.ndarray, rings: int

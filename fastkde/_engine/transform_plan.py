@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.transform import Lattice
-from fastkde._engine.arrays import aligned_empty
 
 _NODES = np.arange(-10, 10.25, 0.5)  # the trapezoid rule for E is exact to rounding at this step
 _NODE_WEIGHTS = np.exp(-0.5 * _NODES**2) * 0.5 / math.sqrt(2 * math.pi)
@@ -113,7 +112,7 @@ def _pair_error(d: int, order: int, spacing: float, r: np.ndarray) -> np.ndarray
 
 
 def _spline_pieces(order: int) -> np.ndarray:
-    """Each node's weight as a polynomial, in the layout of `Lattice.spline`.
+    """[power, node]: a node's weight as a polynomial in the offset from the cell's middle.
 
     From B(x) = Σᵢ (−1)ⁱ C(p, i) (x − i)₊^(p−1) / (p − 1)!, in integers, highest power first.
     """
@@ -127,8 +126,4 @@ def _spline_pieces(order: int) -> np.ndarray:
             )
             divisor = math.factorial(degree) * 2 ** (degree - power)
             pieces[degree - power, degree - piece] = total * math.comb(degree, power) / divisor
-    shifted = aligned_empty((9, order, order + 8))
-    shifted[:] = 0.0
-    for shift in range(9):
-        shifted[shift, :, shift : shift + order] = pieces
-    return shifted
+    return pieces
