@@ -35,9 +35,10 @@ from fastkde._core.simd import (
     splat,
     store,
     sum_lanes,
+    to_cache_line,
     where,
 )
-from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF, Tree, extend_distance
+from fastkde._core.tree import EUCLIDEAN, LEAF, Tree, extend_distance
 
 ONE_SIDED = -1
 _SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
@@ -72,7 +73,7 @@ class Targets(NamedTuple):
 def _log2_bound(profile: Profile, tree: Tree, node: int, block: np.ndarray) -> Vector:
     """For each query, log₂ of the most that the kernel can be in the node's box."""
     distance = splat(0.0, LEAF)
-    for axis in range(len(block)):
+    for axis in range(len(block) // LEAF):
         q = load(block, axis * LEAF, LEAF)
         gap = maximum(maximum(tree.low[node, axis] - q, q - tree.high[node, axis]), 0.0)
         distance = extend_distance(profile.metric, distance, gap)
@@ -80,57 +81,41 @@ def _log2_bound(profile: Profile, tree: Tree, node: int, block: np.ndarray) -> V
 
 
 @inline
-def _distances(metric: int, leaves: np.ndarray, leaf: int, block: np.ndarray, lane: int) -> Vector:
-    """From one query to a leaf. Even and odd axes add up apart, so neither waits for the other."""
-    d = len(block)
-    first = leaf * d * LEAF
-    even = odd = splat(0.0, LEAF)
-    for axis in range(0, d - 1, 2):
-        gap = load(leaves, first + axis * LEAF, LEAF) - block[np.uint64(axis), np.uint64(lane)]
-        even = extend_distance(metric, even, gap)
-        gap = (
-            load(leaves, first + (axis + 1) * LEAF, LEAF)
-            - block[np.uint64(axis + 1), np.uint64(lane)]
-        )
-        odd = extend_distance(metric, odd, gap)
-    distance = maximum(even, odd) if metric == CHEBYSHEV else even + odd
-    if d & 1:
-        gap = load(leaves, first + (d - 1) * LEAF, LEAF) - block[np.uint64(d - 1), np.uint64(lane)]
-        distance = extend_distance(metric, distance, gap)
-    return distance
-
-
-@inline
-def _sum_leaves(
-    profile: Profile,
-    sources: Sources,
+def _measure(
+    metric: int,
+    leaves: np.ndarray,
     first: int,
     stop: int,
     block: np.ndarray,
-    lane: int,
-    shift: float,
-    own: int,
-    mirror: np.ndarray,
-) -> tuple[float, Vector]:
-    """One query's shifted sum over some leaves, and the largest unshifted log₂ term in each lane.
-
-    With a `mirror`, each term is added to that sample's sum too, and only later samples count.
-    """
-    leaves, masses = sources.tree.leaves, sources.masses
-    stride = LEAF if len(masses) > LEAF else 0
-    compact = profile.shape >= TOPHAT
-    total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
+    lanes: tuple[int, int],
+    distances: np.ndarray,
+) -> None:
+    """Fill the two halves of `distances` for two queries, which share each load of a leaf."""
+    d = len(block) // LEAF
     for leaf in range(first, stop):
-        if profile.metric == EUCLIDEAN:  # as a constant, it takes the branch out of the axis loop
-            distance = _distances(EUCLIDEAN, leaves, leaf, block, lane)
-        else:
-            distance = _distances(profile.metric, leaves, leaf, block, lane)
-        if leaf == own // LEAF:
-            ahead = lane_numbers(LEAF) - own % LEAF
-            distance = where(ahead <= 0 if len(mirror) else ahead == 0, np.inf, distance)
-        squared = squared_distance(profile, distance)
-        mass = load(masses, leaf * stride, LEAF)
-        if compact:
+        a = b = splat(0.0, LEAF)
+        for axis in range(d):
+            x = load(leaves, (leaf * d + axis) * LEAF, LEAF)
+            a = extend_distance(metric, a, x - block[np.uint64(axis * LEAF + lanes[0])])
+            b = extend_distance(metric, b, x - block[np.uint64(axis * LEAF + lanes[1])])
+        store(distances, (leaf - first) * LEAF, a)
+        store(distances, (leaf - first) * LEAF + len(distances) // 2, b)
+
+
+@inline
+def _sum_terms(
+    profile: Profile, distances: np.ndarray, masses: np.ndarray, shift: float, mirror: np.ndarray
+) -> tuple[float, Vector]:
+    """One query's shifted sum, and the largest unshifted log₂ term in each lane.
+
+    Each term is added to its sample's sum too, if there is a `mirror`.
+    """
+    stride = len(masses) >= len(distances)
+    total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
+    for i in range(0, len(distances), LEAF):
+        squared = squared_distance(profile, load(distances, i, LEAF))
+        mass = load(masses, i * stride, LEAF)
+        if profile.shape >= TOPHAT:
             terms = compact_kernel(profile, squared) * (mass * shift)
         else:
             power = log2_kernel(profile, squared, mass)
@@ -138,8 +123,7 @@ def _sum_leaves(
             terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
         total += terms
         if len(mirror):
-            place = leaf * LEAF & (len(mirror) - 1)
-            store(mirror, place, load(mirror, place, LEAF) + terms)
+            store(mirror, i, load(mirror, i, LEAF) + terms)
     return sum_lanes(total), peak
 
 
@@ -155,17 +139,37 @@ def _add_leaves(
     row: int,
     lanes: int,
     mirror: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """Add some leaves to the sums of the queries `start + lane`, for each bit in `lanes`."""
+    """Add some leaves to the sums of the queries `start + lane`, for each bit in `lanes`.
+
+    With a `mirror` the sum is symmetric, and a query meets only the samples after it.
+    """
+    leaves, masses = sources.tree.leaves, sources.masses
+    masses = masses[first * LEAF :] if len(masses) > LEAF else masses
     sums, shifts = targets.sums[row], targets.shifts[row]
-    symmetric = len(mirror) > 0
+    symmetric, size = len(mirror) > 0, (stop - first) * LEAF
     shifting = not symmetric and profile.shape < TOPHAT
+    mirror, scratch = mirror[first * LEAF & (len(mirror) - 1) :], scratch[: 2 * size]
+    turn = 0
     while lanes:
-        lane = lowest_bit(lanes)
-        query = start + lane
-        own = query if symmetric else targets.own[query] if len(targets.own) else -1
+        lane, others = lowest_bit(lanes), lanes & (lanes - 1)
+        if turn == 0:
+            two = (lane, lowest_bit(others or lanes))
+            if profile.metric == EUCLIDEAN:  # as a constant, it takes the branch out of the loop
+                _measure(EUCLIDEAN, leaves, first, stop, block, two, scratch)
+            else:
+                _measure(profile.metric, leaves, first, stop, block, two, scratch)
+        distances = scratch[turn * size : (turn + 1) * size]
+        query = np.uint64(start + lane)
+        own = start + lane if symmetric else targets.own[query] if len(targets.own) else -1
+        own -= first * LEAF
+        if 0 <= own < size:
+            for i in range(0 if symmetric else own, own + 1):
+                distances[i] = np.inf
+
         shift = shifts[query]
-        total, peak = _sum_leaves(profile, sources, first, stop, block, lane, shift, own, mirror)
+        total, peak = _sum_terms(profile, distances, masses, shift, mirror)
         if shifting and (bits(peak > _SHIFT_SLACK - shift) or sums[query] + total < _SMALLEST_SUM):
             top = max_lanes(peak)
             if top > -np.inf:
@@ -175,7 +179,7 @@ def _add_leaves(
                 continue  # the same query again
             total = 0.0
         sums[query] += total
-        lanes &= lanes - 1
+        lanes, turn = others, 1 - turn
 
 
 # Inside the support, Σ w = W for the tophat, and for the Epanechnikov kernel
@@ -189,7 +193,7 @@ def _add_whole_node(
     """Add a node to those of the queries whose support holds all of it, and return the others."""
     tree, moments = sources.tree, sources.moments
     farthest, to_centre = splat(0.0, LEAF), splat(0.0, LEAF)
-    for axis in range(len(block)):
+    for axis in range(len(block) // LEAF):
         q = load(block, axis * LEAF, LEAF)
         above = q - tree.low[node, axis]
         gap = maximum(above, tree.high[node, axis] - q)
@@ -260,13 +264,16 @@ def sum_pairs(
         group, root = divmod(task, len(targets.sums))
         row = root
 
-    scratch = np.empty((d + _STACK, LEAF))
-    block, bounds = scratch[:d], scratch[d:]
+    scratch = np.empty((d + _STACK + 2 * sources.run + 1) * LEAF)
+    scratch = scratch[to_cache_line(scratch) :]
+    bounds, distances = scratch[: _STACK * LEAF], scratch[(_STACK + d) * LEAF :]
+    block = scratch[_STACK * LEAF : (_STACK + d) * LEAF]
     stack = np.empty((_STACK, 3), np.int64)  # node, its width in leaves, the lanes that want it
     m = len(targets.order)
     group_size = blocks_per_group * LEAF
     # What the root's samples receive is gathered apart, which keeps rounding small in long sums.
-    mirror = np.empty(group_size if symmetric else 0)
+    mirror = np.empty(group_size + LEAF if symmetric else 0)
+    mirror = mirror[to_cache_line(mirror) :][:group_size]
     for i in range(len(mirror)):
         mirror[i] = 0.0
     for start in range(group * group_size, min((group + 1) * group_size, m), LEAF):
@@ -274,7 +281,7 @@ def sum_pairs(
         for lane in range(LEAF):
             source = targets.order[start + min(lane, filled - 1)]
             for axis in range(d):
-                block[axis, lane] = targets.points[source, axis]
+                block[axis * LEAF + lane] = targets.points[source, axis]
         sums, shifts = targets.sums[row, start:], targets.shifts[row, start:]
         stack[0, 0], stack[0, 1] = n_roots + root, first_leaf // n_roots
         stack[0, 2] = (1 << filled) - 1
@@ -313,7 +320,17 @@ def sum_pairs(
                     continue
             if _is_terminal(sources, node, width):
                 _add_leaves(
-                    profile, sources, targets, first, stop, block, start, row, lanes, mirror
+                    profile,
+                    sources,
+                    targets,
+                    first,
+                    stop,
+                    block,
+                    start,
+                    row,
+                    lanes,
+                    mirror,
+                    distances,
                 )
                 continue
 

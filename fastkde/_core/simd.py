@@ -260,6 +260,19 @@ def lowest_bit(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+@intrinsic
+def to_cache_line(typing: Any, array: Any) -> Any:
+    """How many float64 elements to skip so that vectors do not straddle cache lines."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.ptrtoint(
+            context.make_array(array)(context, builder, args[0]).data, _INT64
+        )
+        return builder.and_(builder.lshr(builder.neg(address), _INT64(3)), _INT64(7))
+
+    return types.int64(array), generate
+
+
 def _reduction(emit: Callable[..., Any]) -> Any:
     """An intrinsic that folds a vector's lanes by halves, in the same order on every processor."""
 

@@ -18,7 +18,7 @@ from fastkde._core.elementary import exact_fma
 from fastkde._core.groups import hash_batch, probe
 from fastkde._core.jit import helper, inline
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import fma, load, splat, store, sum_lanes
+from fastkde._core.simd import fma, load, splat, store, sum_lanes, to_cache_line
 
 NO_TILE, MISSED = -2.0, -1.0  # what `gather` gives in place of a sum
 QUERIES_PER_TASK = 1 << 13
@@ -55,12 +55,6 @@ def _fetch(
     for i in range(len(rows)):
         for axis in range(d):
             values[i * d + axis] = points[np.uint64(rows[i] * d + axis)]
-
-
-@inline
-def _to_cache_line(array: np.ndarray) -> int:
-    """How many elements to skip so that vectors do not straddle cache lines."""
-    return -np.int64(array.ctypes.data) // 8 % _LANES
 
 
 @helper
@@ -111,7 +105,7 @@ def spread(
     values, offsets = np.empty(_BATCH * d), np.empty(_BATCH * d)
     cells, weights = np.empty(_BATCH * d, np.int32), np.empty((_BATCH * d + 2) * stride)
     spare = np.empty(size + _LANES if stop - start > _RUN else 0)
-    weights, spare = weights[_to_cache_line(weights) :], spare[_to_cache_line(spare) :]
+    weights, spare = weights[to_cache_line(weights) :], spare[to_cache_line(spare) :]
     for i in range(_BATCH * d + 1):
         store(weights, i * stride, splat(0.0, _LANES))
     for run in range(start, stop, _RUN):
@@ -163,7 +157,7 @@ def spread_line(
     stride = p + _LANES
     offsets, cells = np.empty(_BATCH), np.empty(_BATCH, np.int32)
     weights, line = np.empty((_BATCH + 1) * stride), lines[task]
-    weights = weights[_to_cache_line(weights) :]
+    weights = weights[to_cache_line(weights) :]
     for node in range(0, line.size, _LANES):
         store(line, node, splat(0.0, _LANES))
     stop = len(points) * (task + 1) // len(lines)
@@ -249,7 +243,7 @@ def gather(
     side, nodes = lattice.side, field.nodes
     stride = p + _LANES
     weights, scratch = np.empty((_BATCH * d + 1) * stride), np.empty((3, _BATCH * d))
-    weights = weights[_to_cache_line(weights) :]
+    weights = weights[to_cache_line(weights) :]
     keys, offsets = scratch[0], scratch[1]
     cells, hashes = np.empty(_BATCH * d, np.int32), np.empty(_BATCH * d, np.uint64)
     tiles = np.empty(_BATCH, np.int32)

@@ -141,7 +141,7 @@ def sorting_pays(m: int, d: int) -> bool:
 
 
 def leaves_per_run(d: int) -> int:
-    return max(1, 128 // d)  # 32 KB
+    return max(1, 136 // (d + 2))  # with two queries' distances, about 32 KB
 
 
 def compact_node_size(profile: Profile) -> float:
