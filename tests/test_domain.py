@@ -1,15 +1,21 @@
 """Densities with bounds and periods."""
 
+import pickle
+
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate
 
-from fastkde._engine.domain import read_domain
-from fastkde._engine.domain_sum import kernel_sum_on
-from fastkde._engine.inputs import Columns
-from fastkde._engine.kernels import read_kernel
-from fastkde._engine.whitening import read_bandwidth
+from fastkde import KDE
 from tests.oracles.domain import folded_log_terms
-from tests.oracles.kernel_sum import KERNELS, assert_within_contract, log_mean
+from tests.oracles.kernel_sum import (
+    KERNELS,
+    assert_within_contract,
+    log_density,
+    log_density_left_out,
+    log_mean,
+)
 
 TILTED = np.array([[1.0, 0.8], [0.8, 1.5]])
 # Bounds and periods, for samples in the unit cube.
@@ -22,13 +28,6 @@ DOMAINS = {
     "cylinder": ([None, None], [1, None]),
     "tube": ([None, (0, 1)], [1, None]),
 }
-
-
-def engine(X, bandwidth, kernel, bounds, period, weights=None, rtol=0.0):
-    d = X.shape[1]
-    domain = read_domain(bounds, period, Columns(d))
-    shape, bandwidth = read_kernel(kernel), read_bandwidth(bandwidth, d)
-    return kernel_sum_on(domain, X, weights, shape, bandwidth, rtol)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -47,12 +46,140 @@ def test_density_and_left_out_match_the_sum_over_images(kernel, name, h):
         setting = (bandwidth, kernel, bounds, period)
         terms = [folded_log_terms(X, q, *setting, turns) for q in np.vstack([X, Q])]
         expected = np.array([log_mean(row, weights) for row in terms])
-        for rtol in (0.0, 1e-6):
-            density = engine(X, *setting, weights, rtol)
-            assert_within_contract(density.log_density_at_samples(), expected[: len(X)], rtol)
-            assert_within_contract(density.log_density(Q), expected[len(X) :], rtol)
-            for frequencies in (False, True):
-                removed = np.diag(np.minimum(weights, 1) if frequencies else weights)
-                others = [log_mean(terms[i], weights - removed[i]) for i in range(len(X))]
-                found = density.log_density_left_out(frequencies=frequencies)
-                assert_within_contract(found, np.array(others), rtol)
+        for rtol, weight_type in [(0.0, "relative"), (0.0, "frequency"), (1e-6, "relative")]:
+            model = KDE(bandwidth, kernel=kernel, rtol=rtol, weight_type=weight_type)
+            model.set_params(bounds=bounds, period=period).fit(X, sample_weight=weights)
+            assert_within_contract(model.score_samples(X), expected[: len(X)], rtol)
+            assert_within_contract(model.score_samples(Q), expected[len(X) :], rtol)
+            removed = np.diag(weights if weight_type == "relative" else np.minimum(weights, 1))
+            others = [log_mean(terms[i], weights - removed[i]) for i in range(len(X))]
+            assert_within_contract(model.loo_score_samples(), np.array(others), rtol)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "n", "h"),
+    [("gaussian", 30_000, 0.03), ("gaussian", 900, 1e-3), ("linear", 900, 0.01)],
+)
+def test_many_samples_near_the_walls(kernel, n, h):
+    random = np.random.default_rng(1)
+    X = np.column_stack([random.exponential(h, n) % 1, random.beta(0.4, 0.4, n)])
+    setting = (TILTED * h * h, kernel, [(0, 1), None], [None, 1])
+    model = KDE(setting[0], kernel=kernel, bounds=setting[2], period=setting[3]).fit(X)
+    rows = np.arange(0, n, n // (8 if n > 1000 else 60))
+    terms = [folded_log_terms(X, X[row], *setting, 1) for row in rows]
+    everyone = [log_mean(row, np.ones(n)) for row in terms]
+    others = [log_mean(t, np.arange(n) != row) for t, row in zip(terms, rows, strict=True)]
+    assert_within_contract(model.score_samples(X)[rows], np.array(everyone), 1e-6)
+    assert_within_contract(model.loo_score_samples()[rows], np.array(others, float), 1e-6)
+
+
+def test_a_far_query_meets_a_tilted_kernel_many_turns_away():
+    X, Q = np.array([[0.3, 0.0], [0.6, 0.2]]), np.array([[0.5, 50.0], [0.1, -300.0]])
+    setting = (TILTED * 0.01, "gaussian", [None, None], [1, None])
+    expected = [log_mean(folded_log_terms(X, q, *setting, 400), np.ones(2)) for q in Q]
+    found = KDE(setting[0], period=[1, None], rtol=0).fit(X).score_samples(Q)
+    assert_within_contract(found, np.array(expected), 0)
+
+
+def test_boundary_and_period_cases():
+    model = KDE(bounds=(0, 1)).fit(np.linspace(0, 1, 1000))
+    x = np.linspace(0, 1, 2001)
+    assert model.pdf([0]) == pytest.approx(1, rel=0.01)
+    assert integrate.trapezoid(model.pdf(x), x) == pytest.approx(1, abs=1e-6)
+    assert_array_equal(model.pdf([-1e-300, 1.1]), 0)
+    assert_allclose(KDE(5, period=360).fit([359]).pdf([1, 721, -359]), 0.073654, atol=5e-7)
+
+
+def test_a_selector_sees_a_cluster_across_the_seam_as_one():
+    x = np.random.default_rng(2).normal(0, 5, 200)
+    wrapped, free = KDE("scott", period=360).fit(x % 360), KDE("scott").fit(x)
+    assert_allclose(wrapped.bandwidth_matrix_, free.bandwidth_matrix_)
+
+
+def lopsided(u):
+    return 2 * u[0] * (0 < u[0] < 1)
+
+
+def test_a_lopsided_function_keeps_its_mass():
+    x = (np.arange(4000) + 0.5) / 4000
+    for domain in ({"bounds": (0, 1)}, {"period": 1}):
+        assert KDE(2.5, kernel=lopsided, **domain).fit([0.25]).pdf(x).mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential", "epanechnikov", "hypercube"])
+@pytest.mark.parametrize("name", ["half-line", "circle", "quadrant", "tube"])
+@pytest.mark.parametrize("h", [0.03, 0.4])
+def test_grids(kernel, name, h):
+    bounds, period = DOMAINS[name]
+    d = len(bounds)
+    X = np.random.default_rng(3).beta(0.5, 0.5, (30, d))
+    bandwidth = h if d == 1 else TILTED * h * h / (16 if kernel == "exponential" else 1)
+    model = KDE(bandwidth, kernel=kernel, bounds=bounds, period=period).fit(X)
+    for limits in (None, [(-0.31, 1.4)] * d, [(0.45, 0.5)] * d):
+        axes, density = model.grid(24, limits=limits)
+        expected = model.pdf(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, d))
+        assert_allclose(density.ravel(), expected, 0, 1.02e-4 * expected.max())
+        assert limits or axes[0][0] == 0
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+@pytest.mark.parametrize("h", [1e-3, 0.2, 1e5])
+def test_units_and_offsets_do_not_matter(unit, h):
+    X, Q = np.array([[0, 0.5], [0.25, 0.125], [1, 0.875]]), np.array([[0, 0], [0.75, 0.5]])
+
+    def answers(unit, shift):
+        model = KDE(h * unit, bounds=[(shift, shift + unit), None], period=[None, unit])
+        model.fit(X * unit + shift)
+        logs = [*model.score_samples(Q * unit + shift), *model.loo_score_samples()]
+        return np.array(logs) + 2 * np.log(unit)
+
+    assert_allclose(answers(unit, 0), answers(1, 0), 1e-11, 2e-6)
+    assert_allclose(answers(1, 1e9), answers(1, 0), 1e-11, 2e-6)
+
+
+@pytest.mark.parametrize("weight_type", ["relative", "frequency"])
+def test_left_out_has_a_value_for_rows_without_weight(weight_type):
+    X, weights = np.array([0, 1, 50, 3, -4.0]), np.array([2, 0, 1, 0.5, 0])
+    model = KDE(1, weight_type=weight_type, rtol=0).fit(X, sample_weight=weights)
+    frequencies = weight_type == "frequency"
+    expected = log_density_left_out(X, range(5), 1.0, weights=weights, frequencies=frequencies)
+    assert_within_contract(model.loo_score_samples(), expected, 0)
+    assert_within_contract(expected[[1, 4]], log_density(X, X[[1, 4]], 1.0, weights=weights), 0)
+    model.set_params(bounds=(0, None)).fit(X, sample_weight=weights)
+    assert model.loo_score_samples()[4] == -np.inf
+
+
+def test_a_pickle_holds_plain_values_and_gives_the_same_answers():
+    model = KDE(0.3, bounds=(0, None)).fit([0.1, 1, 2, 3], sample_weight=[1, 0, 2, 1])
+
+    def answers(model):
+        return [*model.loo_score_samples(), model.cdf(1), model.levels(0.5), *model.pdf([0])]
+
+    before, stored = answers(model), pickle.dumps(model)
+    assert b"_engine" not in stored
+    assert answers(pickle.loads(stored)) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bounds": [(0, 9), (0, 2)]}, r"X is 3.0 at row 2, column 1, outside the bounds"),
+        ({"bounds": (0, 9)}, "for each of the 2 column"),
+        ({"bounds": [(0, 9), (9, 0)]}, "low < high"),
+        ({"bounds": [(0, np.nan), None]}, "numbers or None"),
+        ({"bounds": [(0, "9"), None]}, "text"),
+        ({"period": 24}, "for each of the 2 column"),
+        ({"period": [0, None]}, "positive"),
+        ({"period": [24, None], "bounds": [(0, 9), None]}, "one period apart"),
+    ],
+    ids=str,
+)
+def test_bad_domains_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        KDE(1, **options).fit([[0, 0], [1, 1], [2, 3]], sample_weight=[0, 1, 1])
+
+
+@pytest.mark.parametrize(("h", "d"), [(1e9, 1), (300, 2), (1, 40)])
+def test_too_many_images_are_refused(h, d):
+    with pytest.raises(ValueError, match="images"):
+        KDE(h, kernel="exponential", period=[1] * d).fit(np.zeros((1, d))).pdf(np.zeros((1, d)))

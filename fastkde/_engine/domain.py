@@ -5,8 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkde._core.images import MOST_IMAGES
 from fastkde._engine.inputs import Columns, real_array
 
+TOO_MANY_IMAGES = (
+    f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
+    "reach. Use a smaller bandwidth, bound fewer columns, or use the Gaussian kernel with one "
+    "bandwidth for each column."
+)
 _ROWS_FOR_CENTRE = 1 << 12
 
 
@@ -16,6 +22,10 @@ class Domain(NamedTuple):
     low: np.ndarray  # -inf where there is no bound
     high: np.ndarray  # +inf where there is no bound
     period: np.ndarray  # +inf where the axis is not periodic
+
+    @classmethod
+    def free(cls, d: int) -> "Domain":
+        return cls(np.full(d, -np.inf), np.full(d, np.inf), np.full(d, np.inf))
 
     @property
     def periodic(self) -> np.ndarray:
@@ -39,7 +49,7 @@ class Domain(NamedTuple):
 
     def without(self, axes: np.ndarray) -> "Domain":
         """The domain with the axes of a mask set free."""
-        return Domain(*np.where(axes, [[-np.inf], [np.inf], [np.inf]], self))
+        return Domain(*np.where(axes, self.free(len(axes)), self))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """For each row, whether it is within the bounds or on them."""
@@ -78,6 +88,41 @@ class Domain(NamedTuple):
                 wrapped = points.copy() if wrapped is points else wrapped
                 wrapped[rows, axis] = rest.clip(low, np.nextafter(high, low))
         return wrapped
+
+    def fold(self, points: np.ndarray) -> np.ndarray:
+        """Any points, reflected and wrapped into the domain. It may overwrite them."""
+        for values, low, high in zip(points.T, *self.walls, strict=True):
+            rows = np.flatnonzero((values < low) | (values > high))
+            under = values[rows] < low
+            with np.errstate(over="ignore"):
+                beyond = np.where(under, low - values[rows], values[rows] - high)
+                if (lap := 2 * (high - low)) < np.inf:
+                    beyond = np.fmod(beyond, lap)
+                    beyond = np.minimum(beyond, lap - beyond)
+            values[rows] = np.where(under, low + beyond, high - beyond).clip(low, high)
+        return self.wrap(points)
+
+    def cells(self, axis: int, distance: float) -> np.ndarray:
+        """The copies of the domain within a distance of it, nearest first. It is number 0."""
+        length = float(self.lengths[axis])
+        if length == np.inf:
+            return np.array([0, -1, 1])[np.isfinite([0.0, self.low[axis], self.high[axis]])]
+        # One more, since an interval on a cycle may run on into the next.
+        count = float(distance) / length + 1 + bool(self.periodic[axis])
+        if not count < MOST_IMAGES / 2:
+            raise ValueError(TOO_MANY_IMAGES)
+        numbers = np.arange(1, 2 * int(count) + 2)
+        return numbers // 2 * (numbers % 2 * 2 - 1)
+
+    def images(self, axis: int, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """(len(cells), len(values)): coordinates in the domain, as they appear in those copies."""
+        cells, length = cells[:, None], self.lengths[axis]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.periodic[axis]:
+                return values + cells * length
+            walls = np.where(cells > 0, self.high[axis], self.low[axis])
+            laps = np.where(np.abs(cells) > 1, (cells - np.fmod(cells, 2)) * length, 0.0)
+            return np.where(cells % 2, walls + (walls - values), values) + laps
 
     def unroll(self, points: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """The points with each cycle cut opposite their circular mean, so moments make sense."""

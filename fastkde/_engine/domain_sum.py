@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._engine.domain import Domain
-from fastkde._engine.images import Images, on_axes
+from fastkde._engine.images import Images, Reach, on_axes
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS, Kernel
@@ -29,7 +29,7 @@ def kernel_sum_on(
     bandwidth: Bandwidth,
     rtol: float,
     **options: Any,
-) -> "KernelSum | DomainSum":
+) -> "Model":
     """A `KernelSum`, or the same on a domain that holds the points."""
     if domain is None:
         return KernelSum(points, weights, kernel, bandwidth, rtol, **options)
@@ -70,11 +70,11 @@ class DomainSum:
         self.domain, self.points, self.weights = domain, points, weights
         self.kernel, self.bandwidth, self.rtol = kernel, bandwidth, rtol
         self._tolerance = min(rtol, 0.1) / 10 + 5e-14
-        self._cycles = domain.centred(points, weights)
-        self._flat = flat_axes(domain, kernel, bandwidth, self._tolerance / 10)
-        if self._flat.any():
-            bandwidth = _flattened(bandwidth, self._flat, domain.lengths)
-        self._free = KernelSum(self._place(points), weights, kernel, bandwidth, rtol / 2, **options)
+        self.flat = flat_axes(domain, kernel, bandwidth, self._tolerance / 10)
+        self.folding = domain.centred(points, weights).without(self.flat)
+        if self.flat.any():
+            bandwidth = _flattened(bandwidth, self.flat, domain.lengths)
+        self.free = KernelSum(self.place(points), weights, kernel, bandwidth, rtol / 2, **options)
 
     def score(self, queries: Table) -> np.ndarray:
         if queries.values is self.points or _same_rows(queries.values, self.points):
@@ -87,11 +87,11 @@ class DomainSum:
             logs = np.full(len(queries), -np.inf)
             logs[inside] = self.log_density(queries[inside])
             return logs
-        queries = self._place(queries)
-        return self._with_images(queries, self._free.log_density(queries))
+        queries = self.place(queries)
+        return self._with_images(queries, self.free.log_density(queries))
 
     def log_density_at_samples(self) -> np.ndarray:
-        return self._with_images(self._free.points, self._free.log_density_at_samples())
+        return self._with_images(self.free.points, self.free.log_density_at_samples())
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """At each sample, the density of the others, without any image of that sample.
@@ -99,12 +99,12 @@ class DomainSum:
         Its images are subtracted where they are a small part of the sum, and the other rows, which
         are isolated or heavy, are summed again without them.
         """
-        points = self._free.points
-        direct = self._free.log_density_left_out(frequencies=frequencies)
+        points = self.free.points
+        direct = self.free.log_density_left_out(frequencies=frequencies)
         shares = _log_shares(self.weights, len(points), frequencies)
         everyone, own = np.full((2, len(points)), -np.inf)
         for batch in self._images.batches(points, direct):
-            batch.add(self._free.log_density(batch.points), everyone[batch.rows])
+            batch.add(self.free.log_density(batch.points), everyone[batch.rows])
             gaps = batch.points - points[batch.owners]
             batch.add(self._one_kernel.log_density(gaps), own[batch.rows])
 
@@ -121,13 +121,14 @@ class DomainSum:
             logs[hard] = np.logaddexp(direct[hard], images - shares.remaining[hard])
         return logs
 
-    def _place(self, points: np.ndarray) -> np.ndarray:
-        points = self._cycles.wrap(points)
-        return np.where(self._flat, 0.0, points) if self._flat.any() else points
+    def place(self, points: np.ndarray) -> np.ndarray:
+        """Points of the domain, in the coordinates of the `free` sum."""
+        points = self.folding.wrap(points)
+        return np.where(self.flat, 0.0, points) if self.flat.any() else points
 
     def _with_images(self, queries: np.ndarray, logs: np.ndarray) -> np.ndarray:
         for batch in self._images.batches(queries, logs):
-            batch.add(self._free.log_density(batch.points), logs[batch.rows])
+            batch.add(self.free.log_density(batch.points), logs[batch.rows])
         return logs
 
     def _images_of_others(
@@ -135,7 +136,7 @@ class DomainSum:
     ) -> np.ndarray:
         """For these samples, log Σ share · K over their images and all the other samples."""
         logs = np.full(len(rows), -np.inf)
-        for batch in self._images.batches(self._free.points[rows], floors):
+        for batch in self._images.batches(self.free.points[rows], floors):
             members, owners = rows[batch.rows], batch.owners - batch.rows.start
             rest = np.delete(np.arange(len(log_shares)), members)
             values = self._sum_among(members, batch.points, owners, log_shares)
@@ -151,7 +152,7 @@ class DomainSum:
         if len(rows) == 1 or not len(queries):
             return np.full(len(queries), -np.inf)
         if len(rows) * len(queries) <= 4 * _ROWS_FOR_ALL_PAIRS**2:
-            gaps = (queries - self._free.points[rows, None]).reshape(-1, queries.shape[1])
+            gaps = (queries - self.free.points[rows, None]).reshape(-1, queries.shape[1])
             terms = self._one_kernel.log_density(gaps).reshape(len(rows), -1)
             terms[owners, np.arange(len(queries))] = -np.inf
             return _log_sum(terms + log_shares[rows, None])
@@ -166,19 +167,22 @@ class DomainSum:
     def _sum_over(
         self, rows: np.ndarray, queries: np.ndarray, log_shares: np.ndarray
     ) -> np.ndarray:
-        free, weights = self._free, None if self.weights is None else self.weights[rows]
+        free, weights = self.free, None if self.weights is None else self.weights[rows]
         part = KernelSum(free.points[rows], weights, self.kernel, free.bandwidth, free.rtol)
         return part.log_density(queries) + _log_sum(log_shares[rows])
 
     @cached_property
     def _images(self) -> Images:
-        free, domain = self._free, self._cycles.without(self._flat)
-        return Images(free.points, self.kernel, free.bandwidth, domain, self._tolerance * 0.9)
+        reach = Reach(self.kernel, self.free.bandwidth, self.folding, self._tolerance * 0.9)
+        return Images(self.free.points, self.folding, reach)
 
     @cached_property
     def _one_kernel(self) -> KernelSum:
         origin = np.zeros((1, self.points.shape[1]))
-        return KernelSum(origin, None, self.kernel, self._free.bandwidth, 0.0)
+        return KernelSum(origin, None, self.kernel, self.free.bandwidth, 0.0)
+
+
+Model = KernelSum | DomainSum
 
 
 class _Shares(NamedTuple):

@@ -8,17 +8,13 @@ import numpy as np
 
 from fastkde._core.images import MOST_IMAGES, Search, add_runs, find_images
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
-from fastkde._engine.domain import Domain
+from fastkde._engine.domain import TOO_MANY_IMAGES, Domain
+from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.user_kernel import kernel_values
 from fastkde._engine.whitening import Bandwidth
 
-TOO_MANY_IMAGES = (
-    f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
-    "reach. Use a smaller bandwidth, bound fewer columns, or use the Gaussian kernel with one "
-    "bandwidth for each column."
-)
 _VALUES_PER_BATCH = 1 << 23
 _IMAGES_PER_TASK = 1 << 17
 _LONGEST_REACH = 1e150  # its square is finite
@@ -44,8 +40,8 @@ class Batch(NamedTuple):
         run(add_runs, task_count(len(logs), per_task), values, self.places, per_task, logs)
 
 
-class Images:
-    """Finds enough of a query's images that the rest hold under `tolerance` of its density.
+class Reach:
+    """How far from the samples to look for images, so that the rest hold under `tolerance`.
 
     At most N(r) = Π (2 + 2 r σⱼ / lengthⱼ) images lie within r bandwidths of a sample, where σⱼ is
     the conditional bandwidth. Its tangent, log N(r) ≤ a + b r, bounds the sum over all those beyond
@@ -53,56 +49,66 @@ class Images:
     """
 
     def __init__(
-        self,
-        points: np.ndarray,
-        kernel: Kernel,
-        bandwidth: Bandwidth,
-        domain: Domain,
-        tolerance: float,
+        self, kernel: Kernel, bandwidth: Bandwidth, domain: Domain, tolerance: float
     ) -> None:
-        d = points.shape[1]
-        lengths, scales = domain.lengths, bandwidth.scales
-        endless = lengths < np.inf
-        columns = np.argsort(endless, kind="stable")
-        ordered = on_axes(bandwidth, columns)
+        d, lengths = len(bandwidth.scales), domain.lengths
+        self.n_endless = int(np.count_nonzero(lengths < np.inf))
+        self.columns = np.argsort(lengths < np.inf, kind="stable")
+        self.ordered = ordered = on_axes(bandwidth, self.columns)
         slopes = 1.0 if ordered.factor is None else ordered.factor.diagonal()
 
         self._shape = kernel.shape if isinstance(kernel, RadialKernel) else None
-        self._support, widths = _support(kernel, bandwidth, bool(endless.any()))
+        self._support, self.widths = _support(kernel, bandwidth, self.n_endless > 0)
         self._log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
+        usual = {GAUSSIAN: 6 + d / 4, EXPONENTIAL: 20 + 2 * d, None: _LONGEST_REACH}
+        typical = min(self._support, usual.get(self._shape, 2.0))
         with np.errstate(over="ignore", under="ignore"):
-            rates = 2 * ordered.scales * slopes / lengths[columns]
-            typical = min(self._support, 2 * d + 20 if self._shape == EXPONENTIAL else 6 + d / 4)
-            counts = (1 + domain.confined[columns]) + rates * typical
+            rates = ordered.scales / lengths[self.columns] * slopes * 2
+            counts = (1 + domain.confined[self.columns]) + rates * typical
         if not counts.max() < 100 * MOST_IMAGES:
             raise ValueError(TOO_MANY_IMAGES)
-        self._growth = float((rates / counts).sum())
-        log_count = float(np.log(counts).sum())
-        self._margin = log_count - self._growth * typical + math.log(2 / tolerance)
-        self._per_task = 1 + int(_IMAGES_PER_TASK / d * math.exp(-log_count))
+        self._growth, self.log_count = float((rates / counts).sum()), float(np.log(counts).sum())
+        self._margin = self.log_count - self._growth * typical + math.log(2 / tolerance)
 
         # A Gaussian factorises, and some image is within a cell of each sample on every axis.
-        endless_reach = np.inf
-        if self._shape == GAUSSIAN and endless.any():
+        self.within_endless = np.inf
+        if self._shape == GAUSSIAN and self.n_endless:
             with np.errstate(over="ignore", under="ignore", divide="ignore"):
-                nearest = (2 / rates[endless[columns]]) ** 2
-                endless_reach = float(self._reach(np.array([nearest.sum() / 2]))[0])
+                depth = (2 / rates[-self.n_endless :] ** 2).sum()
+            self.within_endless = float(self._at_depth(depth))
 
+    def __call__(self, logs: np.ndarray) -> np.ndarray:
+        """The reach, in bandwidths, at queries whose log-densities are at least these."""
+        if self._shape not in (GAUSSIAN, EXPONENTIAL):
+            return np.full(len(logs), min(self._support, _LONGEST_REACH))
+        # The contract's slack grows with the depth, and at last covers any number of images.
+        return self._at_depth(self._log_peak - logs * (1 - 1e-13))
+
+    def _at_depth(self, depths: np.ndarray) -> np.ndarray:
+        growth = self._growth
+        depths = np.clip(depths + self._margin, 0.0, _LONGEST_REACH**2)
+        if self._shape == GAUSSIAN:
+            return np.sqrt(2 * depths + growth**2) + growth
+        return np.minimum(depths / (1 - growth), _LONGEST_REACH)
+
+
+class Images:
+    """Finds the images of queries that are within reach of some samples."""
+
+    def __init__(self, points: np.ndarray, domain: Domain, reach: Reach) -> None:
+        d, columns, ordered = points.shape[1], reach.columns, reach.ordered
+        self._reach = reach
+        self._per_task = 1 + int(_IMAGES_PER_TASK / d * math.exp(-reach.log_count))
         first, last = column_ranges(points)
-        near, far = _whitened_ranges(points, first, last, ordered, columns)
-        axes = np.column_stack([*domain, first, last, widths, scales, first, first])[columns]
-        axes[:, -2], axes[:, -1] = near, far
+        whitened = _whitened_ranges(points, first, last, ordered, columns)
+        plain = np.array([*domain, first, last, reach.widths])[:, columns]
+        axes = np.array([*plain, ordered.scales, *whitened]).T.copy()
         factor = _NO_FACTOR if ordered.factor is None else np.ascontiguousarray(ordered.factor)
-        self._search = Search(columns, axes, factor, d - int(endless.sum()), endless_reach)
+        self._search = Search(columns, axes, factor, d - reach.n_endless, reach.within_endless)
 
     def batches(self, queries: np.ndarray, logs: np.ndarray) -> Iterator[Batch]:
         """The images of queries in the domain, whose log-densities are at least `logs`."""
-        m, d = queries.shape
-        if self._support < np.inf or self._shape is None:
-            reaches = np.full(m, min(self._support, _LONGEST_REACH))
-        else:
-            # The contract's slack grows with the depth, and at last covers any number of images.
-            reaches = self._reach(self._log_peak - logs * (1 - 1e-13))
+        (m, d), reaches = queries.shape, self._reach(logs)
         places = np.zeros(m + 1, np.int64)
         self._find(queries, reaches, places[1:], np.empty((0, d)))
         np.cumsum(places, out=places)
@@ -116,14 +122,6 @@ class Images:
                 points = np.empty((local[-1], d))
                 self._find(queries[rows], reaches[rows], local, points)
                 yield Batch(rows, local, points)
-
-    def _reach(self, depths: np.ndarray) -> np.ndarray:
-        """The distance beyond which images do not matter, for a density of peak · exp(−depth)."""
-        growth = self._growth
-        depths = np.clip(depths + self._margin, 0.0, _LONGEST_REACH**2)
-        if self._shape == GAUSSIAN:
-            return np.sqrt(2 * depths + growth**2) + growth
-        return np.minimum(depths / (1 - growth), _LONGEST_REACH)
 
     def _find(
         self, queries: np.ndarray, reaches: np.ndarray, places: np.ndarray, images: np.ndarray
@@ -141,13 +139,6 @@ def on_axes(bandwidth: Bandwidth, axes: np.ndarray) -> Bandwidth:
         return Bandwidth(bandwidth.scales[axes])
     upper = np.linalg.qr(bandwidth.factor[axes].T)[1]
     return Bandwidth(bandwidth.scales[axes], upper.T * np.sign(upper.diagonal()))
-
-
-def column_ranges(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest value of each column. NumPy is slow across a few columns at once."""
-    if points.shape[1] > 8:
-        return points.min(axis=0), points.max(axis=0)
-    return np.array([x.min() for x in points.T]), np.array([x.max() for x in points.T])
 
 
 def _whitened_ranges(

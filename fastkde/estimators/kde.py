@@ -6,12 +6,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.grid import Grid, grid_density
-from fastkde._engine.grids.axes import read_axes
-from fastkde._engine.inputs import read_choice, read_fraction
-from fastkde._engine.kernel_sum import ALGORITHMS, KernelSum
+from fastkde._engine.arrays import for_loops
+from fastkde._engine.domain import Domain, read_domain
+from fastkde._engine.domain_grid import grid_of
+from fastkde._engine.domain_sum import Model, kernel_sum_on
+from fastkde._engine.grid import Grid
+from fastkde._engine.inputs import (
+    read_choice,
+    read_count,
+    read_fraction,
+    read_generator,
+    read_samples,
+)
+from fastkde._engine.kernel_sum import ALGORITHMS
 from fastkde._engine.kernels import read_kernel
+from fastkde._engine.questions import Questions
 from fastkde._engine.samples import read_weighted
+from fastkde._engine.sampling import draw_samples
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth import choose
 from fastkde.estimators.base import Density
@@ -37,6 +48,12 @@ class KDE(Density):
         How sums are computed. All meet `rtol`; "auto" picks the fastest for each call.
     weight_type : {"relative", "frequency"}, default "relative"
         Whether only the ratios of the weights matter, or a weight counts copies of its row.
+    bounds : sequence of d (low, high) pairs, optional
+        The kernels' mass is reflected at these, so the density is 0 outside and has mass 1 inside.
+        An end or a pair may be None; in 1-D the bare pair does. Samples outside are an error.
+    period : sequence of d lengths or Nones, optional
+        For angles, times of day and other cycles; in 1-D the bare number does. A cycle starts at
+        0, unless bounds on the same axis, one period apart, say otherwise.
 
     Attributes
     ----------
@@ -52,7 +69,7 @@ class KDE(Density):
     array([  -1.2232, -182.5176])
     """
 
-    _engine: KernelSum
+    _engine: Model
 
     def __init__(
         self,
@@ -62,12 +79,16 @@ class KDE(Density):
         rtol: float = 1e-6,
         algorithm: str = "auto",
         weight_type: str = "relative",
+        bounds: Any = None,
+        period: Any = None,
     ) -> None:
         self.bandwidth = bandwidth
         self.kernel = kernel
         self.rtol = rtol
         self.algorithm = algorithm
         self.weight_type = weight_type
+        self.bounds = bounds
+        self.period = period
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the samples and choose the bandwidth.
@@ -88,11 +109,24 @@ class KDE(Density):
         algorithm = read_choice(self.algorithm, ALGORITHMS, "algorithm")
         weight_type = read_choice(self.weight_type, ("relative", "frequency"), "weight_type")
         frequencies = weight_type == "frequency"
-        samples, _ = read_weighted(X, sample_weight, "sample_weight", frequencies=frequencies)
-        bandwidth = choose(self.bandwidth, samples, kernel)
+        table: Any = read_samples(X)
+        samples, present = read_weighted(
+            table, sample_weight, "sample_weight", frequencies=frequencies
+        )
+        domain, for_selector = read_domain(self.bounds, self.period, samples.columns), samples
+        if domain is not None:
+            domain.check(samples.points, samples.columns, present)
+            if isinstance(self.bandwidth, str):
+                unrolled = domain.unroll(samples.points, samples.weights)
+                for_selector = samples._replace(points=unrolled, domain=domain)
+        bandwidth = choose(self.bandwidth, for_selector, kernel)
         fitted: dict[str, Any] = {
             "points": samples.points,
             "weights": samples.weights,
+            "frequencies": frequencies,
+            "present": present,  # which rows have weight, if not all
+            "absent_points": None if present is None else for_loops(table.values[~present]),
+            "domain": None if domain is None else domain._asdict(),
             "kernel": self.kernel,
             "scales": bandwidth.scales,
             "factor": bandwidth.factor,
@@ -100,7 +134,8 @@ class KDE(Density):
             "algorithm": algorithm,
             "early_calls": {},
         }
-        self._engine, self._fitted = _kernel_sum(**fitted), fitted
+        self._engine, self._fitted = _kernel_sum(fitted), fitted
+        self._questions = Questions(self._engine, samples.columns)
         self._remember_columns(samples.columns)
         return self
 
@@ -125,7 +160,8 @@ class KDE(Density):
         limits : sequence of d (low, high) pairs, optional
             The first and last point on each axis; in 1-D the bare pair does. They need not cover
             the samples. An end or a pair that is None covers them with a margin, except for far
-            outliers that would make the grid too coarse to show the rest.
+            outliers that would make the grid too coarse to show the rest. It stops at a bound,
+            and covers the whole cycle of a periodic axis.
         tol : float, default 1e-4
             The largest error, as a share of the largest true value on the grid.
 
@@ -141,19 +177,158 @@ class KDE(Density):
         (array([0. , 0.5, 1. ]), array([0.294, 0.278, 0.232]))
         """
         self._require_fitted()
-        tol = read_fraction(tol, "tol")
-        axes = read_axes(self._engine, size, limits)
-        return Grid(axes, grid_density(self._engine, axes, tol))
+        return grid_of(self._engine, size, limits, read_fraction(tol, "tol"))
+
+    def loo_score_samples(self) -> np.ndarray:
+        """Compute the log-density at each training row, as the other rows estimate it.
+
+        A row's own kernel inflates `score_samples` there, so use these to set anomaly thresholds.
+        The bandwidth stays as fitted. A frequency weight loses one copy, or all of it if it is
+        under 1. A row of weight 0 was never in the model, and gets its plain log-density.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+
+        Examples
+        --------
+        >>> KDE(bandwidth=1).fit([0, 1, 21]).loo_score_samples().round(2)
+        array([  -2.11,   -2.11, -201.61])
+        """
+        self._require_fitted()
+        logs = self._engine.log_density_left_out(frequencies=self._fitted["frequencies"])
+        if (present := self._fitted["present"]) is None:
+            return logs
+        every = np.empty(len(present))
+        every[present], every[~present] = logs, self._log_density(self._fitted["absent_points"])
+        return every
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw independent points from the density, for any built-in kernel.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, d)
+        """
+        self._require_fitted()
+        n = read_count(n_samples, "n_samples", minimum=0)
+        return draw_samples(self._engine, n, read_generator(random_state))
+
+    def probability(self, low: Any, high: Any) -> Any:
+        """Compute the mass of a box, within `rtol` of itself however small it is.
+
+        One variable may have any built-in kernel. More need the Gaussian, or the hypercube with
+        one side for each column. A box that limits more than three correlated columns is
+        integrated by sampling, to a relative error of about 1e-4.
+
+        Parameters
+        ----------
+        low, high : array-like of shape (d,), or (m, d) for m boxes
+            The corners. For one variable, a number or m of them. A number stands for every axis,
+            and None or infinity for no limit. On a periodic axis the box runs upwards from `low`
+            to `high`, round the end of the cycle if need be.
+
+        Returns
+        -------
+        float, or ndarray of shape (m,)
+
+        Examples
+        --------
+        >>> print(f"{KDE(bandwidth=1).fit([0]).probability(10, None):.4e}")
+        7.6199e-24
+        """
+        self._require_fitted()
+        return self._questions.probability(low, high)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """Compute the mass below each x, for one variable. A cycle's is counted from its start.
+
+        Tiny values keep their relative accuracy. For the upper tail use ``probability(x, None)``.
+
+        Parameters
+        ----------
+        x : float or array-like of shape (m,) or (m, 1)
+
+        Returns
+        -------
+        float, or ndarray of shape (m,)
+        """
+        self._require_fitted()
+        return self._questions.cdf(x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """Compute quantiles, the inverse of `cdf`, for one variable.
+
+        Parameters
+        ----------
+        q : float or array-like
+            From 0 to 1, which give the ends of the support.
+
+        Returns
+        -------
+        float, or ndarray of the shape of q
+
+        Examples
+        --------
+        >>> KDE(bandwidth=1).fit([0]).ppf([1e-100, 0.975]).round(4)
+        array([-21.2735,   1.96  ])
+        """
+        self._require_fitted()
+        return self._questions.ppf(q)
+
+    def levels(self, mass: ArrayLike) -> Any:
+        """Find the densities whose regions, where ``pdf >= level``, hold these masses.
+
+        They come from a fixed set of draws, so a region's mass is off by about 0.001.
+
+        Parameters
+        ----------
+        mass : float or array-like
+            From 0 to 1, such as ``[0.95, 0.68]``. A larger mass has a lower level.
+
+        Returns
+        -------
+        float, or ndarray of the shape of mass
+
+        Examples
+        --------
+        >>> KDE(bandwidth=1).fit([0]).levels([0.95, 0.68]).round(3)
+        array([0.058, 0.243])
+        """
+        self._require_fitted()
+        return self._questions.levels(mass)
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._engine.log_density(points)
 
-    def _build_engine(self) -> KernelSum:
-        return _kernel_sum(**self._fitted)
+    def _build_engine(self) -> Model:
+        return _kernel_sum(self._fitted)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_questions", None)
+        return state
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        super().__setstate__(stored)
+        if self.__sklearn_is_fitted__():
+            self._questions = Questions(self._engine, self._columns)
 
 
-def _kernel_sum(
-    kernel: str | Callable[..., float], scales: np.ndarray, factor: np.ndarray | None, **rest: Any
-) -> KernelSum:
+def _kernel_sum(fitted: dict[str, Any]) -> Model:
     """The engine for a fitted state, which later calls of `set_params` do not touch."""
-    return KernelSum(kernel=read_kernel(kernel), bandwidth=Bandwidth(scales, factor), **rest)
+    return kernel_sum_on(
+        None if fitted["domain"] is None else Domain(**fitted["domain"]),
+        fitted["points"],
+        fitted["weights"],
+        read_kernel(fitted["kernel"]),
+        Bandwidth(fitted["scales"], fitted["factor"]),
+        fitted["rtol"],
+        algorithm=fitted["algorithm"],
+        early_calls=fitted["early_calls"],
+    )

@@ -1,0 +1,201 @@
+"""F(x) = Σ wᵢ G((x − xᵢ) / h) for sorted samples, where G is a kernel's distribution function.
+
+An implicit binary tree holds each node's moments Mₖ = Σ wᵢ eᵢᵏ / k!, where eᵢ = (r − xᵢ) / h and r
+is its last sample. A narrow node then adds Σ Mₖ G⁽ᵏ⁾((x − r) / h). In the lower tail those terms
+are positive, which keeps the relative accuracy of F however small it is.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.jit import compiled, helper, inline
+from fastkde._core.kernels import COSINE, EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
+from fastkde._core.masses import mass_below, mass_between, normal_density
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import fma, load, splat, store, sum_lanes
+
+LEAF = 32
+TERMS = 20  # of a series that does not end by itself
+LEAVES_PER_TASK = 1024
+QUERIES_PER_TASK = 2048
+_STRIDE = 1.5  # the most that a series spans, times the rate at which G changes: 1.5²⁰/20! ≈ 1e-15
+_WIDEST = 2.0  # bandwidths; a wider node holds only its weight
+_NEGLIGIBLE = 1e-17
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(TERMS)])
+
+
+class Line(NamedTuple):
+    shape: int
+    scale: float
+    values: np.ndarray  # ascending; the last is repeated to fill its leaf
+    weights: np.ndarray  # 0 for those repeats
+    moments: np.ndarray  # (nodes, terms); the root is node 1
+
+
+@parallel
+def measure_leaves(task: int, line: Line) -> None:
+    _, scale, values, weights, moments = line
+    for leaf in range(
+        task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, len(values) // LEAF)
+    ):
+        first, last = values[leaf * LEAF], values[(leaf + 1) * LEAF - 1]
+        offsets = (last - load(values, leaf * LEAF, LEAF)) / scale
+        powers = load(weights, leaf * LEAF, LEAF)
+        for k in range(moments.shape[1] if (last - first) / scale <= _WIDEST else 1):
+            moments[len(moments) // 2 + leaf, k] = sum_lanes(powers) * _INVERSE_FACTORIALS[k]
+            powers = powers * offsets
+
+
+@compiled
+def merge_nodes(line: Line) -> None:
+    """Give each inner node the moments of its children, moving the left one's to its end."""
+    _, scale, values, _, moments = line
+    level, span, terms = len(moments) // 4, 2 * LEAF, moments.shape[1]
+    while level:
+        for node in range(level, level + (len(values) + span - 1) // span):
+            start = (node - level) * span
+            last = values[min(start + span, len(values)) - 1]
+            shift = (last - values[min(start + span // 2, len(values)) - 1]) / scale
+            used, power = terms if (last - values[start]) / scale <= _WIDEST else 1, 1.0
+            for k in range(used):
+                moments[node, k] += moments[2 * node + 1, k]
+                for j in range(k, used):
+                    moments[node, j] += power * _INVERSE_FACTORIALS[k] * moments[2 * node, j - k]
+                power *= shift
+        level, span = level // 2, span * 2
+
+
+@inline
+def _has_series(shape: int, low: float, high: float) -> bool:
+    """Whether the series of G about `low` holds, to rounding, as far as `high`."""
+    if shape == GAUSSIAN:
+        return (high - low) * (3 + max(-low, 0.0)) <= _STRIDE
+    if shape in (EXPONENTIAL, LINEAR) and low < 0 < high:
+        return False
+    if shape == EXPONENTIAL:
+        return high - low <= _STRIDE
+    return low >= -1 and high <= 1 and (shape != COSINE or (high - low) * math.pi / 2 <= _STRIDE)
+
+
+@inline
+def _differentiate(shape: int, z: float, count: int, out: np.ndarray) -> None:
+    """G and its derivatives from the right."""
+    out[0], t = mass_below(shape, z), z + 1
+    if shape == GAUSSIAN:
+        before, current = 0.0, normal_density(z)
+        for k in range(1, count):
+            out[k] = current
+            before, current = current, -z * current - (k - 1) * before
+    elif shape == EXPONENTIAL:
+        current = 0.5 * math.exp(-abs(z))
+        for k in range(1, count):
+            out[k] = current if z < 0 or k % 2 else -current
+    elif shape == TOPHAT:
+        out[1] = 0.5
+    elif shape == EPANECHNIKOV:
+        out[1], out[2], out[3] = 0.75 * t * (2 - t), -1.5 * z, -1.5
+    elif shape == LINEAR:
+        out[1], out[2] = 1 - abs(z), 1.0 if z < 0 else -1.0
+    else:
+        rate = math.pi / 2
+        out[1], out[2] = rate / 2 * math.sin(rate * t), rate * rate / 2 * math.cos(rate * t)
+        for k in range(3, count):
+            out[k] = -rate * rate * out[k - 2]
+
+
+@helper
+def _walk(line: Line, x: float, ahead: float, scratch: np.ndarray, series: np.ndarray) -> float:
+    """F(x). A Gaussian's derivatives go to `series`, if wanted so many bandwidths ahead."""
+    shape, scale, values, weights, moments = line
+    full = 8.3 if shape == GAUSSIAN else 37.0 if shape == EXPONENTIAL else 1.0
+    terms, total, derivatives = moments.shape[1], 0.0, splat(0.0, TERMS)
+    node, start, span = 1, 0, len(moments) // 2 * LEAF
+    while start < len(values):
+        high = (x - values[start]) / scale
+        low = (x - values[min(start + span, len(values)) - 1]) / scale
+        if low >= full:
+            total += moments[node, 0]
+        elif high < 0 and moments[node, 0] * mass_below(shape, high + ahead) <= _NEGLIGIBLE * total:
+            pass
+        elif _has_series(shape, low, high):
+            _differentiate(shape, low, 2 * TERMS if ahead else terms, scratch)
+            part = 0.0
+            for k in range(terms):
+                part += moments[node, k] * scratch[k]
+            total += part
+            for k in range(terms if ahead else 0):
+                derivatives = fma(load(scratch, k, TERMS), moments[node, k], derivatives)
+        elif span > LEAF:
+            node, span = 2 * node, span // 2
+            continue
+        else:
+            part = 0.0
+            for i in range(start, start + LEAF):
+                z = (x - values[i]) / scale
+                if z >= full:
+                    part += weights[i]
+                elif shape == GAUSSIAN and z + ahead < -39:
+                    break
+                else:
+                    part += weights[i] * mass_below(shape, z)
+                    if ahead:
+                        _differentiate(shape, z, terms, scratch)
+                        derivatives = fma(load(scratch, 0, TERMS), weights[i], derivatives)
+            total += part
+        start += span
+        while node & 1 and node > 1:
+            node, span = node // 2, span * 2
+        node += 1
+    store(series, 0, derivatives)
+    return total
+
+
+@parallel
+def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.ndarray) -> None:
+    """F at ascending queries, over the `total` weight. Close ones share a Gaussian's series."""
+    scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
+    row, stop = task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))
+    while row < stop:
+        x = queries[row]
+        value = _walk(line, x, 0.0, scratch, series)
+        out[row] = value / total
+        row += 1
+        if line.shape != GAUSSIAN:
+            continue
+        # No sample that matters is farther away than one that held all the weight would be.
+        ahead = _STRIDE / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
+        if row + 2 >= stop or not (queries[row + 2] - x) / line.scale <= ahead:
+            continue
+        _walk(line, x, ahead, scratch, series)
+        for k in range(TERMS):
+            series[k] *= _INVERSE_FACTORIALS[k]
+        while row < stop and (queries[row] - x) / line.scale <= ahead:
+            offset, rise = (queries[row] - x) / line.scale, 0.0
+            for k in range(TERMS - 1, 0, -1):
+                rise = (rise + series[k]) * offset
+            out[row] = (value + rise) / total
+            row += 1
+
+
+@parallel
+def scan_intervals(
+    task: int, line: Line, total: float, intervals: np.ndarray, nearest: np.ndarray, out: np.ndarray
+) -> None:
+    """The mass in one (low, high, width), sample by sample outwards from `nearest[task]`."""
+    shape, scale, values, weights, _ = line
+    low, high, width = intervals[task, 0], intervals[task, 1], intervals[task, 2] / scale
+    mass = 0.0
+    for step in range(-1, 2, 2):
+        leaf = nearest[task] // LEAF - (step < 0)
+        while 0 <= leaf < len(values) // LEAF:
+            part, a, b = 0.0, 0.0, 0.0
+            for i in range(leaf * LEAF, (leaf + 1) * LEAF):
+                a, b = (low - values[i]) / scale, (high - values[i]) / scale
+                part += weights[i] * mass_between(shape, a, b, width)
+            mass += part
+            leaf += step
+            if total * mass_below(shape, b if step > 0 else -a) <= _NEGLIGIBLE * mass:
+                break
+    out[task] = mass / total

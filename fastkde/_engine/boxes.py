@@ -1,0 +1,105 @@
+"""The probability of a box, with relative accuracy however small it is."""
+
+import itertools
+import math
+
+import numpy as np
+
+from fastkde._core.images import MOST_IMAGES
+from fastkde._core.kernels import GAUSSIAN
+from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
+from fastkde._core.normal_box import Accuracy
+from fastkde._engine.domain import TOO_MANY_IMAGES
+from fastkde._engine.domain_sum import Model
+from fastkde._engine.images import on_axes
+from fastkde._engine.intervals import SMALLEST_MASS, Unfolded, confine, interval_images, unfold
+from fastkde._engine.kernels import Hypercube
+from fastkde._engine.normal_box import check_sampled_error, normal_box_mass
+from fastkde._engine.slices import Progress, run, task_count
+
+_FIRST_GUESS = 0.02
+_ROUNDING = 1e-15
+_LEAST_QUADRATURE_TOLERANCE = 1e-11
+
+
+def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The mass of each box, from corners of shape (m, d) that may be infinite, in O(m n).
+
+    It is exact to rounding for a kernel that is a product over the axes that the box limits. For a
+    correlated Gaussian it is within the model's `rtol` on up to three, and sampled beyond that.
+    """
+    unfolded = unfold(model)
+    kernel, bandwidth = model.kernel, model.bandwidth
+    upright = isinstance(kernel, Hypercube) and bandwidth.factor is None
+    if len(bandwidth.scales) > 1 and not (unfolded.shape == GAUSSIAN or upright):
+        raise ValueError(
+            "probability in more than one dimension needs the Gaussian kernel, or the hypercube "
+            f"with one side for each column; it has no formula for this {kernel.name} kernel. "
+            "Count the points of `sample` that fall in the box instead."
+        )
+    boxes, masses = confine(model, low, high)
+    with Progress(len(boxes)) as progress, np.errstate(under="ignore", over="ignore"):
+        for number, box in enumerate(boxes):
+            progress.reach(number)
+            masses[number] *= min(_mass(unfolded, box, model.rtol), 1.0)
+    return masses
+
+
+def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
+    """Allow the error that suits a guess at the mass, and lower the guess until it holds."""
+    axes = np.flatnonzero((box[:, 0] > -np.inf) | (box[:, 1] < np.inf))
+    if not box[:, 2].all() or not len(axes):
+        return float(box[:, 2].all())
+    correlated = len(axes) > 1 and unfolded.free.bandwidth.factor is not None
+    tolerance = max(min(rtol, 0.01), _LEAST_QUADRATURE_TOLERANCE) if correlated else _ROUNDING
+    guess = _FIRST_GUESS
+    while True:
+        amount = tolerance * guess / 2
+        reach = float(unfolded.reach(amount / len(axes)))
+        sides = [_images(unfolded, axis, box[axis], reach) for axis in axes.tolist()]
+        if correlated:
+            accuracy = Accuracy(amount, tolerance / 2, reach)
+            mass, error = _correlated_mass(unfolded, axes, sides, accuracy)
+        else:
+            mass, error = _product_mass(unfolded, axes, sides, reach), 0.0
+        # A compact kernel's sum drops nothing, and a tighter quadrature does not help sampling.
+        if mass >= guess or guess <= SMALLEST_MASS or reach == 1 or error > 10 * amount:
+            check_sampled_error(mass, error)
+            return mass
+        guess = max(mass / 2 if mass > 4 * amount else amount * guess, SMALLEST_MASS)
+
+
+def _images(unfolded: Unfolded, axis: int, side: np.ndarray, reach: float) -> np.ndarray:
+    """The images of one side of the box that are within reach of the domain."""
+    if not unfolded.domain.confined[axis]:
+        return side[None]
+    cells = unfolded.domain.cells(axis, reach * unfolded.scales[axis])
+    return interval_images(unfolded.domain, axis, side[None], cells)[:, 0]
+
+
+def _product_mass(
+    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray], reach: float
+) -> float:
+    points, weights = unfolded.free.points, unfolded.free.weights
+    weights = np.empty(0) if weights is None else weights / weights.max()
+    starts = np.array([0, *itertools.accumulate(map(len, sides))])
+    sums = np.empty(task_count(len(points), SAMPLES_PER_TASK))
+    intervals = (axes, starts, np.concatenate(sides), reach)
+    run(sum_products, len(sums), unfolded.shape, points, weights, unfolded.scales, *intervals, sums)
+    return float(sums.sum() / (weights.sum() if len(weights) else len(points)))
+
+
+def _correlated_mass(
+    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray], accuracy: Accuracy
+) -> tuple[float, float]:
+    free = unfolded.free
+    if math.prod(map(len, sides)) > MOST_IMAGES:
+        raise ValueError(TOO_MANY_IMAGES)
+    points, bandwidth = free.points.take(axes, axis=1), on_axes(free.bandwidth, axes)
+    shares = np.ones(len(points)) if free.weights is None else free.weights / free.weights.max()
+    shares /= shares.sum()
+    parts = [
+        normal_box_mass(points, shares, bandwidth, np.array(box), accuracy)
+        for box in itertools.product(*sides)
+    ]
+    return math.fsum(mass for mass, _ in parts), math.hypot(*(error for _, error in parts))

@@ -1,0 +1,113 @@
+"""Grids on a domain: the free density on a grid extended by its images, folded back."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastkde._engine.domain import read_ranges
+from fastkde._engine.domain_sum import DomainSum, Model
+from fastkde._engine.grid import Grid, grid_density
+from fastkde._engine.grids.axes import column_ranges, read_axes
+from fastkde._engine.grids.task import Axes
+from fastkde._engine.images import Reach
+from fastkde._engine.slices import map_rows
+
+_MOST_EXTENDED_POINTS = 1 << 25
+_DROPPED_SHARE = 0.1  # of the tolerance
+
+
+def grid_of(model: Model, size: Any, limits: Any, tol: float) -> Grid:
+    """The grid that a user's arguments ask for."""
+    if not isinstance(model, DomainSum):
+        axes = read_axes(model, size, limits)
+        return Grid(axes, grid_density(model, axes, tol))
+    axes = _read_axes(model, size, limits)
+    return Grid(axes, _density(model, axes, tol))
+
+
+def _read_axes(model: DomainSum, size: Any, limits: Any) -> Axes:
+    """By default a grid covers a whole cycle, and stops at a bound."""
+    domain, whole = model.domain, model.domain.periodic | model.flat
+    given = np.array(read_ranges(limits, len(whole), "limits"))
+    ends = np.where(np.isinf(given) & whole, domain[:2], given)
+    pairs = [[None if math.isinf(end) else end for end in pair] for pair in ends.T]
+    axes = list(read_axes(model.free, size, pairs))
+    for axis, values in enumerate(axes):
+        found = values[[0, -1]]
+        inside = np.where(np.isinf(ends[:, axis]), found.clip(*np.array(domain)[:2, axis]), found)
+        if (inside != found).any() and inside[0] <= inside[1]:
+            axes[axis] = np.linspace(inside[0], inside[1], len(values))
+    return tuple(axes)
+
+
+def _density(model: DomainSum, axes: Axes, tol: float) -> np.ndarray:
+    """Images are chosen for a guess at the grid's peak, and again if the peak is lower."""
+    free, (low, high) = model.free, model.domain.walls
+    inside = [np.flatnonzero((x >= a) & (x <= b)) for x, a, b in zip(axes, low, high, strict=True)]
+    density = np.zeros(tuple(map(len, axes)))
+    if not all(map(len, inside)):
+        return density
+    reach = Reach(model.kernel, free.bandwidth, model.folding, _DROPPED_SHARE * tol + 1e-14)
+    ranges = column_ranges(free.points)
+    with np.errstate(over="ignore"):
+        log_peak = -float(np.log(ranges[1] - ranges[0] + 10 * free.bandwidth.scales).sum()) - 2
+    values = [x[rows] for x, rows in zip(axes, inside, strict=True)]
+    for _ in range(2):
+        radius = reach(np.array([log_peak]))[0]
+        with np.errstate(over="ignore"):
+            margins = radius * reach.widths
+        folded = _folded(model, values, ranges, margins, tol * (1 - _DROPPED_SHARE))
+        log_peak = math.log(max(folded.max() / (1 + tol), math.ulp(0.0)))
+        if reach(np.array([log_peak]))[0] <= radius:
+            break
+    density[np.ix_(*inside)] = folded
+    return density
+
+
+def _folded(
+    model: DomainSum, axes: list[np.ndarray], ranges: np.ndarray, margins: np.ndarray, tol: float
+) -> np.ndarray:
+    """The sum over each point's images within the margins of the samples' ranges."""
+    extended, sources = [], []
+    for axis, values in enumerate(axes):
+        points = np.zeros((len(values), len(axes)))
+        points[:, axis] = values
+        cells = model.folding.cells(axis, margins[axis])
+        if len(cells) * len(values) > _MOST_EXTENDED_POINTS:
+            return _point_by_point(model, axes, tol)
+        images = model.folding.images(axis, model.place(points)[:, axis], cells)
+        near = np.maximum(ranges[0, axis] - images, images - ranges[1, axis]) <= margins[axis]
+        near &= np.isfinite(images)
+        coordinates, places = np.unique(images[near], return_inverse=True)
+        source = np.full(images.shape, -1)
+        source[near] = places
+        extended.append(coordinates)
+        sources.append(source[near.any(axis=1)])
+    if not all(map(len, extended)):
+        return np.zeros(tuple(map(len, axes)))
+    if math.prod(map(len, extended)) > _MOST_EXTENDED_POINTS:
+        return _point_by_point(model, axes, tol)
+    most_images = math.prod(int((source >= 0).sum(axis=0).max()) for source in sources)
+    density = grid_density(model.free, tuple(extended), tol / most_images)
+    for axis, source in enumerate(sources):
+        unfolded = np.moveaxis(density, axis, 0)
+        density = np.zeros((source.shape[1], *unfolded.shape[1:]))
+        for places in source:
+            rows = np.flatnonzero(places >= 0)
+            density[rows] += unfolded[places[rows]]
+        density = np.moveaxis(density, 0, axis)
+    return density
+
+
+def _point_by_point(model: DomainSum, axes: list[np.ndarray], tol: float) -> np.ndarray:
+    """For a grid whose images would not fit in memory."""
+    setting = (model.points, model.weights, model.kernel, model.bandwidth)
+    exact, shape = DomainSum(model.domain, *setting, math.log1p(tol)), tuple(map(len, axes))
+
+    def log_density(start: int, stop: int) -> np.ndarray:
+        indices = np.unravel_index(np.arange(start, stop), shape)
+        return exact.log_density(np.column_stack(list(map(np.take, axes, indices))))
+
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(map_rows(log_density, math.prod(shape), 2 * len(axes))).reshape(shape)

@@ -1,0 +1,135 @@
+"""Boxes on a domain, as the boxes in free space whose masses add up to theirs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
+from fastkde._engine.domain import Domain, read_ends
+from fastkde._engine.domain_sum import DomainSum, Model
+from fastkde._engine.inputs import Columns, read_queries, real_array
+from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.kernels import Hypercube, UserKernel
+
+SMALLEST_MASS = 1e-305  # relative accuracy ends here, just above the subnormal numbers
+
+
+class Unfolded(NamedTuple):
+    """A model as a free density and the domain that it is folded onto."""
+
+    free: KernelSum
+    domain: Domain
+    shape: int  # of the kernel in one dimension
+    scales: np.ndarray  # its radius on each axis
+
+    def reach(self, mass: Any) -> Any:
+        """The bandwidths beyond which one tail of the kernel holds less than this mass."""
+        if self.shape not in (GAUSSIAN, EXPONENTIAL):
+            return 1.0
+        depth = -np.log(np.clip(mass, 1e-323, 1.0))
+        return np.sqrt(2 * depth) if self.shape == GAUSSIAN else depth
+
+
+def unfold(model: Model) -> Unfolded:
+    kernel = model.kernel
+    if isinstance(kernel, UserKernel):
+        raise ValueError(
+            "probability, cdf and ppf need a built-in kernel, whose integral is known."
+        )
+    if isinstance(model, DomainSum):
+        free, domain = model.free, model.folding
+    else:
+        free, domain = model, Domain.free(model.points.shape[1])
+    if isinstance(kernel, Hypercube):
+        return Unfolded(free, domain, TOPHAT, free.bandwidth.scales / 2)
+    return Unfolded(free, domain, kernel.shape, free.bandwidth.scales)
+
+
+def confine(model: Model, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes as (m, d, 3) of (low, high, width) in the domain, and a factor for each one's mass.
+
+    A side that holds all of its axis becomes infinite. So does one on a flat axis, which gives its
+    share to the factor.
+    """
+    factors = np.ones(len(low))
+    if not isinstance(model, DomainSum):
+        return np.stack([low, high, _widths(low, high)], axis=-1), factors
+    domain, periodic = model.domain, model.domain.periodic
+    low = np.where(periodic & np.isfinite(low), low, low.clip(domain.low, domain.high))
+    high = np.where(periodic & np.isfinite(high), high, high.clip(domain.low, domain.high))
+    widths = _widths(low, high)
+    whole = np.where(periodic, widths >= domain.period, (low == domain.low) & (high == domain.high))
+    if periodic.any():
+        widths = np.where(widths < 0, np.mod(np.clip(widths, -1e308, 0), domain.period), widths)
+        low = model.folding.wrap(low)
+        high[:, periodic] = low[:, periodic] + widths[:, periodic]
+    if model.flat.any():
+        factors = np.minimum(widths[:, model.flat] / domain.lengths[model.flat], 1.0).prod(axis=1)
+    boxes = np.stack([low, high, widths], axis=-1)
+    boxes[whole | model.flat] = -np.inf, np.inf, np.inf
+    return boxes, factors
+
+
+def interval_images(domain: Domain, axis: int, sides: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(len(cells), m, 3): the images of m intervals (low, high, width) in each of these cells."""
+    low, high = (domain.images(axis, ends, cells) for ends in sides.T[:2])
+    widths = np.broadcast_to(sides[:, 2], low.shape)
+    return np.stack([np.minimum(low, high), np.maximum(low, high), widths], axis=-1)
+
+
+def read_boxes(
+    low: Any, high: Any, columns: Columns, domain: Domain | None
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The corners of a user's boxes, each (m, d), and whether it was a single box."""
+    corners = (
+        _read_corner(low, -np.inf, columns, "low"),
+        _read_corner(high, np.inf, columns, "high"),
+    )
+    try:
+        lows, highs = np.broadcast_arrays(*map(np.atleast_2d, corners))
+    except ValueError:
+        counts = " and ".join(str(len(corner)) for corner in corners)
+        raise ValueError(f"low and high must hold equally many corners, not {counts}.") from None
+    backwards = lows > highs
+    if domain is not None:
+        backwards &= ~domain.periodic
+    if backwards.any():
+        row, axis = np.argwhere(backwards)[0]
+        raise ValueError(
+            f"low must not be above high, but they are {lows[row, axis]} and {highs[row, axis]} "
+            f"at row {row}, {columns.label(axis)}."
+        )
+    return lows, highs, corners[0].ndim == corners[1].ndim == 1
+
+
+def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
+    """Queries that may be infinite."""
+    table = read_queries(values, columns, "KDE", argument)
+    points = table.points(check=False)
+    if np.isnan(points).any():
+        raise table.non_finite_error(np.where(np.isnan(points), np.nan, 0.0), 0)
+    return points
+
+
+def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -> np.ndarray:
+    """Shape (d,) for the corner of one box, and (m, d) for many."""
+    d = columns.width
+    if corner is None:
+        return np.full(d, missing)
+    if isinstance(corner, list | tuple) and any(value is None for value in corner):
+        corner = read_ends(corner, missing, argument)
+    values = real_array(corner, argument)
+    if values.ndim == 0:
+        return read_positions(np.full((1, d), values), columns, argument)[0]
+    if values.ndim == 1 and d > 1:
+        if len(values) != d:
+            raise ValueError(
+                f"{argument} needs a value for each of {d} columns, not {len(values)}."
+            )
+        return read_positions(values[None], columns, argument)[0]
+    return read_positions(corner, columns, argument)
+
+
+def _widths(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(low == high, 0.0, high - low)

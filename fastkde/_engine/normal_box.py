@@ -1,0 +1,127 @@
+"""The mass of a box under a mixture of normals that share a correlated covariance."""
+
+import math
+
+import numpy as np
+
+from fastkde._core.normal_box import SAMPLES_PER_TASK, TOO_MANY_AXES, Accuracy, box_masses
+from fastkde._engine.images import on_axes
+from fastkde._engine.lattices import lattice_points
+from fastkde._engine.slices import Progress, run, task_count
+from fastkde._engine.whitening import Bandwidth
+
+_LEAST_SAMPLED_TOLERANCE = 1e-5
+_WORST_SAMPLED_ERROR = 1e-2
+_REPLICATES = 8
+_POINTS_PER_ROUND = [1 << 10, 1 << 13, 1 << 16, 1 << 18]  # in each replicate
+_VALUES_PER_ROUND = 1 << 21
+
+
+def normal_box_mass(
+    points: np.ndarray,
+    shares: np.ndarray,
+    bandwidth: Bandwidth,
+    box: np.ndarray,
+    accuracy: Accuracy,
+) -> tuple[float, float]:
+    """The mass, and the estimated error of the part of it that quadrature could not give.
+
+    `box` has a row of (low, high, width) for each axis, and `shares` add up to 1.
+    """
+    assert bandwidth.factor is not None
+    masses, correlations = np.empty(len(points)), bandwidth.factor @ bandwidth.factor.T
+    arguments = (points, bandwidth.scales, correlations, box, accuracy, masses)
+    run(box_masses, task_count(len(points), SAMPLES_PER_TASK), *arguments)
+    rest = np.flatnonzero(masses == TOO_MANY_AXES)
+    masses[rest] = 0.0
+    known = float((masses * shares).sum())
+    if not len(rest):
+        return known, 0.0
+    tolerance = max(accuracy.share, _LEAST_SAMPLED_TOLERANCE)
+    return _add_sampled(known, points[rest], shares[rest], bandwidth, box, tolerance)
+
+
+def check_sampled_error(mass: float, error: float) -> None:
+    if error > _WORST_SAMPLED_ERROR * mass:
+        raise ValueError(
+            f"This box limits more than 3 correlated columns, and its mass, near {mass:.1g}, "
+            "cannot be found to 1%. Limit fewer columns, or use one bandwidth for each column."
+        )
+
+
+def _add_sampled(
+    known: float,
+    points: np.ndarray,
+    shares: np.ndarray,
+    bandwidth: Bandwidth,
+    box: np.ndarray,
+    tolerance: float,
+) -> tuple[float, float]:
+    """Genz's separation of variables on shifted lattices, whose first coordinate picks a normal.
+
+    Normals are picked by the geometric mean of two guesses at their mass, the least of their
+    marginal masses and the product of them all.
+    """
+    low, high = ((end - points) / bandwidth.scales for end in box.T[:2])
+    marginals = _slices(low, high, box[:, 2] / bandwidth.scales)[2]
+    with np.errstate(divide="ignore"):
+        logs = np.log(marginals)
+        guesses = (logs.min(axis=1) + logs.sum(axis=1)) / 2
+    if guesses.max() == -np.inf:
+        return known, 0.0
+    guesses = np.exp(guesses - guesses.max())
+    order = np.argsort(guesses, kind="stable")
+    below = np.cumsum((shares * guesses)[order])
+    axes = np.argsort((shares * guesses) @ marginals, kind="stable")  # the tightest first
+    tightest_first = on_axes(bandwidth, axes)
+    assert tightest_first.factor is not None
+    low, high, widths = low.T[axes], high.T[axes], box[axes, 2] / tightest_first.scales
+
+    random, d = np.random.default_rng(0), len(axes)
+    for size in _POINTS_PER_ROUND:
+        size = min(size, _VALUES_PER_ROUND // d + 1)
+        estimates = np.empty(_REPLICATES)
+        with Progress(_REPLICATES) as progress:
+            for replicate in range(_REPLICATES):
+                progress.reach(replicate)
+                uniforms = lattice_points(size, random.random(d + 1))
+                rows = order[below.searchsorted(uniforms[0] * below[-1])]
+                sides = (low[:, rows], high[:, rows], widths)
+                masses = _separated(*sides, tightest_first.factor, np.abs(2 * uniforms[1:] - 1))
+                estimates[replicate] = below[-1] * np.mean(masses / guesses[rows])
+        mass = known + float(estimates.mean())
+        error = 3 * mass * float((estimates / (mass or 1)).std(ddof=1)) / math.sqrt(_REPLICATES)
+        if error <= tolerance * mass:
+            break
+    return mass, error
+
+
+def _separated(
+    low: np.ndarray, high: np.ndarray, widths: np.ndarray, factor: np.ndarray, uniforms: np.ndarray
+) -> np.ndarray:
+    """Draw each coordinate within its side given the earlier ones; multiply the sides' masses."""
+    from scipy.special import ndtri
+
+    draws, product = np.empty(uniforms.shape), np.ones(uniforms.shape[1])
+    for j, slope in enumerate(factor.diagonal()):
+        centre = factor[j, :j] @ draws[:j]
+        sides = ((low[j] - centre) / slope, (high[j] - centre) / slope, widths[j] / slope)
+        signs, outside, masses = _slices(*sides)
+        product *= masses
+        draws[j] = signs * ndtri(outside + uniforms[j] * masses).clip(-40, 40)
+    return product
+
+
+def _slices(
+    low: np.ndarray, high: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Signs that turn intervals towards the lower tail, and then the mass below and within them."""
+    from scipy.special import ndtr
+
+    low, high, signs = np.minimum(low, -high), np.minimum(high, -low), 1.0 - 2 * (low > -high)
+    outside = ndtr(low)
+    masses = ndtr(high) - outside
+    if np.any(narrow := widths < 1e-7):  # the difference has cancelled
+        heights = np.exp(-0.5 * high.clip(-40, 40) ** 2) / math.sqrt(2 * math.pi)
+        masses = np.where(narrow, np.minimum(widths, 1.0) * heights, masses)
+    return signs, outside, masses

@@ -1,0 +1,51 @@
+"""A user's questions about a kernel density, and the tables that are kept to answer them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastkde._engine.boxes import box_probabilities
+from fastkde._engine.cumulative import Cumulative
+from fastkde._engine.domain_sum import DomainSum, Model
+from fastkde._engine.inputs import Columns
+from fastkde._engine.intervals import read_boxes, read_positions
+from fastkde._engine.levels import levels_for, log_densities_of_draws
+from fastkde._engine.quantiles import quantiles, read_masses
+
+
+class Questions:
+    """Each method answers a number with a float, and an array with an array."""
+
+    def __init__(self, model: Model, columns: Columns) -> None:
+        self._model, self._columns = model, columns
+
+    def probability(self, low: Any, high: Any) -> Any:
+        domain = self._model.domain if isinstance(self._model, DomainSum) else None
+        lows, highs, single = read_boxes(low, high, self._columns, domain)
+        if self._columns.width == 1 and len(lows) > 1:
+            return self._line.between(lows[:, 0], highs[:, 0])
+        masses = box_probabilities(self._model, lows, highs)
+        return float(masses[0]) if single else masses
+
+    def cdf(self, x: Any) -> Any:
+        masses = self._line.cdf(read_positions(x, self._columns, "x")[:, 0])
+        return masses if np.ndim(x) else float(masses[0])
+
+    def ppf(self, q: Any) -> Any:
+        masses = read_masses(q, "q")
+        points = quantiles(self._line, masses.reshape(-1))
+        return points.reshape(masses.shape) if masses.ndim else float(points[0])
+
+    def levels(self, mass: Any) -> Any:
+        masses = read_masses(mass, "mass")
+        levels = levels_for(self._drawn_logs, masses)
+        return levels if masses.ndim else float(levels)
+
+    @cached_property
+    def _line(self) -> Cumulative:
+        return Cumulative(self._model)
+
+    @cached_property
+    def _drawn_logs(self) -> np.ndarray:
+        return log_densities_of_draws(self._model)

@@ -1,0 +1,54 @@
+"""Masses of intervals and boxes, from textbook distribution functions and quadrature."""
+
+import mpmath
+import numpy as np
+from scipy import integrate, special
+
+mp = mpmath.mp.clone()
+mp.dps = 60
+
+# The mass below z ≤ 0.
+_LOWER_TAILS = {
+    "gaussian": lambda z: mp.ncdf(z) if z > -60 else 0,
+    "exponential": lambda z: mp.exp(z) / 2,
+    "tophat": lambda z: max(z + 1, 0) / 2,
+    "hypercube": lambda z: max(z + 0.5, 0),
+    "epanechnikov": lambda z: (2 + 3 * z - z**3) / 4 if z > -1 else 0,
+    "linear": lambda z: (1 + z) ** 2 / 2 if z > -1 else 0,
+    "cosine": lambda z: (1 + mp.sin(mp.pi * z / 2)) / 2 if z > -1 else 0,
+}
+
+
+def _kernel_mass(kernel, a, b):
+    tail = _LOWER_TAILS[kernel]
+    if b <= 0:
+        return tail(b) - tail(a)
+    return tail(-a) - tail(-b) if a >= 0 else 1 - tail(a) - tail(-b)
+
+
+def interval_mass(X, low, high, h, kernel, weights=None, bounds=None, period=None, turns=2):
+    """For an interval within the bounds, or shorter than the period. It mirrors the samples."""
+    weights = np.ones(len(X)) if weights is None else weights
+    walls = [mp.mpf(wall) for wall in bounds or () if wall is not None]
+    lap = period or (2 * (walls[1] - walls[0]) if len(walls) == 2 else 0)
+    shifts = [k * mp.mpf(lap) for k in range(-turns, turns + 1)] if lap else [0]
+    total = 0
+    for x, weight in zip(map(mp.mpf, map(float, X)), map(float, weights), strict=True):
+        for centre in [x] + [2 * wall - x for wall in walls[:1]]:
+            for shift in shifts:
+                a, b = ((mp.mpf(float(end)) - centre - shift) / h for end in (low, high))
+                total += weight * _kernel_mass(kernel, a, b)
+    return float(total / mp.fsum(map(float, weights)))
+
+
+def one_factor_box(X, low, high, scales, loadings):
+    """For Gaussians whose correlations are loadings[i] · loadings[j], given their common factor."""
+    rest = np.sqrt(1 - loadings**2)
+    factor = np.linspace(-38, 38, 30401)
+    total = 0.0
+    for x in X:
+        a, b = (((end - x) / scales - factor[:, None] * loadings) / rest for end in (low, high))
+        a, b = np.minimum(a, -b), np.minimum(b, -a)
+        given = (special.ndtr(b) - special.ndtr(a)).prod(axis=1)
+        total += integrate.trapezoid(given * np.exp(-(factor**2) / 2), factor)
+    return total / len(X) / np.sqrt(2 * np.pi)
