@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from fastkde._engine.kdtree import KDTree as KDTree
     from fastkde._engine.knn import knn_density as knn_density
     from fastkde._engine.window import window_count as window_count
+    from fastkde.compat.patching import accelerate as accelerate
+    from fastkde.compat.scipy_kde import gaussian_kde as gaussian_kde
+    from fastkde.compat.sklearn_kde import KernelDensity as KernelDensity
     from fastkde.estimators.bayes import BayesClassifier as BayesClassifier
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
     from fastkde.estimators.kde import KDE as KDE
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
     "BayesClassifier": "estimators.bayes",
+    "accelerate": "compat.patching",
+    "gaussian_kde": "compat.scipy_kde",
+    "KernelDensity": "compat.sklearn_kde",
     "Grid": "_engine.grid",
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",

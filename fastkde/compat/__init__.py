@@ -1,0 +1,1 @@
+"""Drop-in replacements for the density estimators of SciPy and scikit-learn."""

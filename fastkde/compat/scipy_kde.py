@@ -1,0 +1,306 @@
+"""`scipy.stats.gaussian_kde` on the engine.
+
+`accelerate` lends the methods in `LENT` to SciPy's own class. So they use no `super()` and no
+method of ours, and they store only what SciPy can use and unpickle without fastkde.
+"""
+
+import math
+import operator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import gaussian_kde as Original
+
+from fastkde._engine.boxes import box_probabilities
+from fastkde._engine.convolution import convolved
+from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
+from fastkde._engine.moments import correlation_factor, moments_of
+from fastkde._engine.pickles import stamp, unstamp
+from fastkde._engine.sampling import draw_samples
+from fastkde.compat.instances import UnchangedOnError
+from fastkde.compat.scipy_state import (
+    MIXTURES,
+    as_table,
+    covariance_in_range,
+    mixture_of,
+    two_dimensional,
+    unequal_weights,
+)
+
+LENT = (
+    "__init__",
+    "__call__",
+    "__getstate__",
+    "_compute_covariance",
+    "evaluate",
+    "integrate_box",
+    "integrate_box_1d",
+    "integrate_gaussian",
+    "integrate_kde",
+    "logpdf",
+    "resample",
+    "set_bandwidth",
+)
+_original_resample = Original.resample
+_RULES = {"scott": "scotts_factor", "silverman": "silverman_factor"}
+_LOG_2PI = math.log(2 * math.pi)
+_WAY_OUT = "Drop the rows that add nothing, or project the data on its principal components."
+
+
+# Errors begin with SciPy's words where its tests, and so perhaps its users, look for them.
+class gaussian_kde(Original):
+    """SciPy's `gaussian_kde`, exact to rounding and near-linear in up to three dimensions.
+
+    Methods and attributes are those of `scipy.stats.gaussian_kde`, of which this is a subclass.
+
+    Parameters
+    ----------
+    dataset : array-like of shape (d, n), or (n,) for one variable
+        One point in each column. It is copied.
+    bw_method : {"scott", "silverman"}, float or callable, optional
+        The factor that multiplies the data's standard deviations, or a function of the model that
+        gives it. The default is "scott".
+    weights : array-like of shape (n,), optional
+        Relative weights.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If a variable is constant or a linear function of the others.
+
+    Examples
+    --------
+    >>> gaussian_kde([-1, 0, 1], bw_method=1).logpdf([0, 20]).round(4)
+    array([  -1.2232, -182.5176])
+    """
+
+    def __init__(
+        self, dataset: ArrayLike, bw_method: Any = None, weights: ArrayLike | None = None
+    ) -> None:
+        self.dataset = two_dimensional(dataset, "dataset").copy("K")
+        self.d, self.n = self.dataset.shape
+        if self.dataset.size < 2:
+            raise ValueError("`dataset` input should have multiple elements.")
+        if self.d > self.n:
+            raise ValueError(
+                f"Number of dimensions is greater than number of samples: {self.d} and {self.n}. "
+                "Each column of `dataset` is a point: is it transposed?"
+            )
+        if (given := read_weights(weights, self.n, "weights")) is not None:
+            with np.errstate(under="ignore"):  # an exact scaling, so that the sum is finite
+                given = np.ldexp(given, -math.frexp(given.max())[1])
+                self._weights = given / given.sum()
+        self.set_bandwidth(bw_method=bw_method)
+
+    def set_bandwidth(self, bw_method: Any = None) -> None:
+        """Choose the bandwidth factor anew, by `bw_method` or else by the rule in use."""
+        with UnchangedOnError(self):
+            # Unlike SciPy's lambdas, these partial functions can be pickled.
+            if isinstance(bw_method, str) and bw_method in _RULES:
+                self.covariance_factor = getattr(self, _RULES[bw_method])
+            elif callable(bw_method):
+                self._bw_method = bw_method
+                self.covariance_factor = partial(bw_method, self)
+            elif bw_method is not None:
+                if isinstance(bw_method, str | bytes) or not np.isscalar(bw_method):
+                    raise ValueError(
+                        "`bw_method` should be 'scott', 'silverman', a scalar or a callable, "
+                        f"not {bw_method!r}."
+                    )
+                self.__dict__.update(_constant_rule(bw_method))
+            self._compute_covariance()
+
+    def _compute_covariance(self) -> None:
+        factor = self.covariance_factor()
+        if not all(0 < value < math.inf for value in real_array(factor, "bw_method").flat):
+            raise ValueError(f"The bandwidth factor must be positive and finite, not {factor!r}.")
+        with np.errstate(over="ignore", under="ignore"):
+            if not hasattr(self, "_data_cho_cov"):
+                self._data_cho_cov = root = _data_root(self)
+                # Where the covariance overflows, products of the rows would give inf − inf.
+                self._data_covariance = _gram(root, np.result_type(self.dataset, root))
+            cho_cov = np.asarray(self._data_cho_cov * factor, np.float64)
+            diagonal = cho_cov.diagonal().tolist()
+            if not all(0 < value < math.inf for value in diagonal):
+                raise ValueError(
+                    f"A factor of {factor!r} puts the bandwidth out of float64's range."
+                )
+            self.factor, self.cho_cov = factor, cho_cov
+            self.covariance = self._data_covariance * factor * factor
+        self.log_det = np.float64(2 * sum(map(math.log, diagonal)) + len(diagonal) * _LOG_2PI)
+
+    def evaluate(self, points: ArrayLike) -> np.ndarray:
+        """The density at points of shape (d, m), or at one of shape (d,). Returns shape (m,)."""
+        logs = _log_density(self, points, "points")
+        with np.errstate(over="ignore", under="ignore"):
+            return np.exp(logs, out=logs)
+
+    __call__ = evaluate
+
+    def logpdf(self, x: ArrayLike) -> np.ndarray:
+        """The log-density at points of shape (d, m), or at one of shape (d,)."""
+        return _log_density(self, x, "x")
+
+    def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> np.float64:
+        """The integral of the density times the normal density with this mean and covariance."""
+        centre = np.atleast_1d(real_array(mean, "mean").squeeze())
+        matrix = two_dimensional(cov, "cov").astype(np.float64)
+        if centre.shape != (self.d,):
+            raise ValueError(f"mean does not have dimension {self.d}")
+        if matrix.shape != (self.d, self.d):
+            raise ValueError(f"covariance does not have dimension {self.d}")
+        if not np.isfinite(matrix).all():
+            raise ValueError("cov must not contain infs or NaNs.")
+        mixture = mixture_of(self)
+        # SciPy reads the upper triangle, and NumPy's factorisation the lower.
+        engine = mixture.engine(convolved(mixture.for_integrals(self).bandwidth, matrix.T))
+        return _weighted_mean(engine.score(as_table(centre[:, None], "mean")), None, mixture.mass)
+
+    def integrate_kde(self, other: Original) -> np.float64:
+        """The integral of the product of this density and another."""
+        if other.d != self.d:
+            raise ValueError("KDEs are not the same dimensionality")
+        ours, theirs = mixture_of(self), mixture_of(other)
+        bandwidth = convolved(
+            ours.for_integrals(self).bandwidth, theirs.for_integrals(other).bandwidth
+        )
+        small, large = sorted((ours, theirs), key=lambda mixture: len(mixture.points))
+        logs = large.engine(bandwidth).score(as_table(small.points.T, "other"))
+        return _weighted_mean(logs, small.weights, ours.mass * theirs.mass)
+
+    def integrate_box_1d(self, low: float, high: float) -> np.float64:
+        """The mass from `low` to `high`, with relative accuracy however small it is."""
+        if self.d != 1:
+            raise ValueError("integrate_box_1d() only handles 1D pdfs")
+        return _box_mass(self, low, high)
+
+    def integrate_box(
+        self,
+        low_bounds: ArrayLike,
+        high_bounds: ArrayLike,
+        maxpts: int | None = None,
+        *,
+        rng: Any = None,
+    ) -> np.float64:
+        """The mass of a box. The result is repeatable, and `maxpts` and `rng` have no effect."""
+        return _box_mass(self, low_bounds, high_bounds)
+
+    def resample(self, size: int | None = None, seed: Any = None) -> np.ndarray:
+        """Draw `size` points, by default `neff`, as shape (d, size). A seed gives SciPy's draws."""
+        if not covariance_in_range(self):
+            count = read_count(int(self.neff) if size is None else size, "size", 0)
+            return draw_samples(mixture_of(self).for_densities(self), count, read_generator(seed)).T
+        shared = {name: getattr(self, name) for name in ("d", "n", "neff", "dataset", "weights")}
+        stand_in = SimpleNamespace(covariance=_rounded_as_in_scipy(self), **shared)
+        return _original_resample(stand_in, size, seed)
+
+    def marginal(self, dimensions: ArrayLike) -> "gaussian_kde":
+        """The density of the variables with these indices, with the same bandwidth factor."""
+        asked, d = np.atleast_1d(dimensions), len(self.dataset)
+        if asked.dtype.kind not in "iu" or asked.ndim > 1:
+            raise ValueError(f"Elements of `dimensions` must be integers, not {dimensions!r}.")
+        if len(invalid := asked[(asked < -d) | (asked >= d)]):
+            raise ValueError(
+                f"Dimensions {invalid} are invalid for a distribution in {d} dimensions."
+            )
+        if len(np.unique(asked % d)) < len(asked):
+            raise ValueError("All elements of `dimensions` must be unique.")
+        return gaussian_kde(self.dataset[asked], self.covariance_factor(), self.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        rules = (state.get("covariance_factor"), state.get("_bw_method"))
+        # Pickle cannot name a lambda or a local function, so the factor that it gives stands in.
+        if any("<" in getattr(rule, "__qualname__", "") for rule in rules):
+            state.update(_constant_rule(self.covariance_factor()))
+        return stamp(state) if isinstance(self, gaussian_kde) else state
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        self.__dict__.update(unstamp(stored))
+
+
+def release() -> None:
+    """Free the engines when SciPy's class gets its own methods back."""
+    MIXTURES.clear()
+
+
+def _constant_rule(factor: Any) -> dict[str, Any]:
+    return {"_bw_method": "use constant", "covariance_factor": partial(operator.pos, factor)}
+
+
+def _data_root(model: Any) -> np.ndarray:
+    """The lower Cholesky factor of the data's unbiased covariance."""
+    table = as_table(two_dimensional(model.dataset, "dataset"), "dataset")
+    size = len(table.values)
+    weights = unequal_weights(real_array(model.weights, "weights"), size)
+    moments = moments_of(table, weights)
+    try:
+        factor = correlation_factor(moments, table.columns, _WAY_OUT)
+    except np.linalg.LinAlgError as error:
+        message = f"The data appears to lie in a lower-dimensional subspace. {error}"
+        raise np.linalg.LinAlgError(message.replace(" of X ", " of `dataset` ")) from None
+    if weights is not None:
+        size = weights.sum() ** 2 / (weights @ weights)
+    if size <= 1:
+        raise np.linalg.LinAlgError("The weights amount to a single point, which has no spread.")
+    return factor * (moments.std * math.sqrt(size / (size - 1)))[:, None]
+
+
+def _gram(root: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    sizes = np.abs(root).max(axis=1)
+    rows = root / sizes[:, None]
+    return (rows @ rows.T * sizes * sizes[:, None]).astype(dtype, copy=False)
+
+
+def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
+    points, mixture = two_dimensional(given, argument), mixture_of(model)
+    d = mixture.points.shape[1]
+    if len(points) != d:
+        if points.shape != (1, d):
+            raise ValueError(f"points have dimension {len(points)}, dataset has dimension {d}")
+        points = points.T
+    logs = mixture.for_densities(model).score(as_table(points, argument))
+    if mixture.mass != 1:
+        logs += math.log(mixture.mass)
+    if max(points.itemsize, getattr(model.covariance, "itemsize", 8)) > 8:
+        return logs.astype(np.longdouble)
+    return logs
+
+
+def _weighted_mean(logs: np.ndarray, weights: np.ndarray | None, mass: float) -> np.float64:
+    with np.errstate(over="ignore", under="ignore"):
+        return mass * np.average(np.exp(logs), weights=weights)
+
+
+def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
+    mixture = mixture_of(model)
+    corners = np.empty((2, 1, d := mixture.points.shape[1]))
+    for corner, given, name in zip(corners, (low, high), ("low", "high"), strict=True):
+        values = real_array(given, name).ravel()
+        if len(values) not in (1, d) or any(map(math.isnan, values.tolist())):
+            raise ValueError(f"The {name} bound must be {d} number(s), none NaN, not {given!r}.")
+        corner[:] = values
+    # As in any integral, each pair of limits in reverse order changes the sign.
+    sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
+    corners.sort(axis=0)
+    return sign * mixture.mass * box_probabilities(mixture.for_integrals(model), *corners)[0]
+
+
+def _rounded_as_in_scipy(model: Any) -> np.ndarray:
+    """`covariance` with SciPy's last bits, unless it has been edited.
+
+    NumPy draws along its singular vectors, and for uncorrelated data those bits choose their signs.
+    """
+    if model.d == 1 or not hasattr(model, "factor"):
+        return model.covariance
+    mixture = mixture_of(model)
+    with np.errstate(all="ignore"):
+        if mixture.numpy_covariance is None:
+            mixture.numpy_covariance = np.cov(model.dataset, aweights=model.weights)
+        theirs = mixture.numpy_covariance * model.factor**2
+        scales = np.sqrt(theirs.diagonal())
+        gaps = np.abs(theirs - model.covariance) / scales / scales[:, None]
+    return theirs if gaps.max() < 1e-12 else model.covariance

@@ -1,0 +1,146 @@
+"""Reading a `gaussian_kde`'s attributes, which SciPy lets users replace or edit at any time.
+
+SciPy evaluates from `dataset`, `weights` and `cho_cov`, and integrates and resamples from
+`covariance`. Each call compares those with what the engine was built from, byte for byte.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastkde._engine.convolution import from_root
+from fastkde._engine.inputs import Columns, Table, read_weights, real_array
+from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.kernels import KERNELS
+from fastkde._engine.whitening import Bandwidth, read_bandwidth
+from fastkde.compat.instances import SideTable
+
+_SMALLEST_VARIANCE = 1e-290  # below it, products of a covariance's entries lose digits
+# Of a box's mass, by dimension. The cost of quadrature grows fast with both.
+_BOX_RTOL = {1: 0.0, 2: 0.0}
+_BOX_RTOL_BEYOND = 1e-6
+
+
+class _Rows(Columns):
+    def label(self, axis: int) -> str:
+        return f"row {axis}"
+
+
+class _Transposed(Table):
+    def non_finite_error(self, points: np.ndarray, first_row: int) -> ValueError:
+        point, axis = np.argwhere(~np.isfinite(points))[0]
+        return ValueError(
+            f"{self.argument} must not contain infs or NaNs, but has {points[point, axis]} at "
+            f"row {axis}, column {first_row + point}; drop or fill that point."
+        )
+
+
+def as_table(array: np.ndarray, argument: str) -> Table:
+    """A (d, n) array as the engine's rows, with errors that speak of the array as it was given."""
+    return _Transposed(array.T, _Rows(len(array)), argument)
+
+
+def two_dimensional(data: Any, argument: str) -> np.ndarray:
+    array = real_array(data, argument)
+    if array.ndim > 2:
+        raise ValueError(f"`{argument}` must have shape (d, n) or (n,), not {array.shape}.")
+    return array if array.ndim == 2 else array.reshape(1, -1)
+
+
+def unequal_weights(weights: np.ndarray, n: int) -> np.ndarray | None:
+    """A checked copy of the weights, or None if they are all the same."""
+    if (
+        weights.shape == (n,)
+        and 0 < weights[0] < math.inf
+        and not np.count_nonzero(weights != weights[0])
+    ):
+        return None
+    return read_weights(weights, n, "weights")
+
+
+def covariance_in_range(model: Any) -> bool:
+    """Whether float64 can hold `covariance`. Its factor `cho_cov` always fits."""
+    variances = np.atleast_2d(model.covariance).diagonal().tolist()
+    return not any(0 <= value < _SMALLEST_VARIANCE or value == math.inf for value in variances)
+
+
+class _Snapshot:
+    """The contents of an array, to tell later whether it is the same."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array, self._form = array, (array.shape, array.dtype)
+        self._bytes = bytearray(array.ravel("K").data)
+
+    def matches(self, array: np.ndarray) -> bool:
+        # A bytearray compares itself with any buffer by `memcmp`, and copies nothing.
+        same = array is self._array and self._form == (array.shape, array.dtype)
+        return same and self._bytes == array.ravel("K").data
+
+
+class Mixture:
+    """A model's samples and weights at one moment, and the engines that were built on them."""
+
+    def __init__(self, dataset: np.ndarray, weights: np.ndarray) -> None:
+        self._dataset, self._weights = _Snapshot(dataset), _Snapshot(weights)
+        self.points = as_table(dataset, "dataset").points()
+        self.weights = unequal_weights(weights, len(self.points))
+        # Weights that were edited need not add up to 1, and SciPy's results scale with them.
+        if self.weights is None:
+            self.mass = float(weights[0]) * len(weights)
+        else:
+            self.mass = float(self.weights.sum())
+            if not (present := self.weights > 0).all():
+                self.points, self.weights = self.points[present], self.weights[present]
+        self._engines: dict[str, tuple[_Snapshot, KernelSum]] = {}
+        self.numpy_covariance: np.ndarray | None = None  # of the data, once `resample` needs it
+
+    def matches(self, dataset: np.ndarray, weights: np.ndarray) -> bool:
+        return self._dataset.matches(dataset) and self._weights.matches(weights)
+
+    def engine(self, bandwidth: Bandwidth, rtol: float = 0.0, **options: Any) -> KernelSum:
+        d = self.points.shape[1]
+        if len(bandwidth.scales) != d:
+            raise ValueError(
+                f"The dataset has dimension {d}, and the bandwidth {len(bandwidth.scales)}. "
+                "Make a new gaussian_kde for data of another dimension."
+            )
+        return KernelSum(self.points, self.weights, KERNELS["gaussian"], bandwidth, rtol, **options)
+
+    def for_densities(self, model: Any) -> KernelSum:
+        root = two_dimensional(model.cho_cov, "cho_cov")
+        kept = self._engines.get("cho_cov")
+        if kept is None or not kept[0].matches(root):
+            if kept is not None:
+                model._early_calls = {}
+            # In the model, this plain dict lets a pickled copy answer with the same bits.
+            early_calls = vars(model).setdefault("_early_calls", {})
+            engine = self.engine(from_root(root), early_calls=early_calls)
+            kept = self._engines["cho_cov"] = (_Snapshot(root), engine)
+        return kept[1]
+
+    def for_integrals(self, model: Any) -> KernelSum:
+        if not covariance_in_range(model):
+            return self.for_densities(model)
+        covariance = two_dimensional(model.covariance, "covariance")
+        kept = self._engines.get("covariance")
+        if kept is None or not kept[0].matches(covariance):
+            d = self.points.shape[1]
+            engine = self.engine(read_bandwidth(covariance, d), _BOX_RTOL.get(d, _BOX_RTOL_BEYOND))
+            kept = self._engines["covariance"] = (_Snapshot(covariance), engine)
+        return kept[1]
+
+
+MIXTURES: SideTable[Mixture] = SideTable()
+
+
+def mixture_of(model: Any) -> Mixture:
+    dataset = two_dimensional(model.dataset, "dataset")
+    weights = real_array(model.weights, "weights")
+    mixture = MIXTURES.get(model)
+    if mixture is None or not mixture.matches(dataset, weights):
+        if mixture is not None:
+            model._early_calls = {}
+        mixture = Mixture(dataset, weights)
+        MIXTURES.put(model, mixture)
+    return mixture
