@@ -305,7 +305,7 @@ def test_singular_data_always_raises(data, cause):
         ((T, None, [1, 1, -1, 1]), "weights is negative"),
         ((T, None, [0, 0, 0, 0]), "zero in every row"),
         ((T, None, [1, 2]), "weights has shape"),
-        ((T, None, [1, 1e-30, 0, 0]), "single point"),
+        ((T, None, [1, 1e-30, 0, 0]), "one point"),
     ],
 )
 def test_bad_data_names_the_cause(arguments, cause):

@@ -15,16 +15,15 @@ from numpy.typing import ArrayLike
 from scipy.stats import gaussian_kde as Original
 
 from fastkde._engine.boxes import box_probabilities
-from fastkde._engine.convolution import convolved
+from fastkde._engine.covariances import convolved, unbiased_covariance
 from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
-from fastkde._engine.moments import correlation_factor, moments_of
 from fastkde._engine.pickles import stamp, unstamp
 from fastkde._engine.sampling import draw_samples
 from fastkde.compat.instances import UnchangedOnError
 from fastkde.compat.scipy_state import (
     MIXTURES,
     as_table,
-    covariance_in_range,
+    fits_in_floats,
     mixture_of,
     two_dimensional,
     unequal_weights,
@@ -46,6 +45,7 @@ LENT = (
 )
 _original_resample = Original.resample
 _RULES = {"scott": "scotts_factor", "silverman": "silverman_factor"}
+_FLOATS = (float, np.float64)
 _LOG_2PI = math.log(2 * math.pi)
 _WAY_OUT = "Drop the rows that add nothing, or project the data on its principal components."
 
@@ -115,28 +115,21 @@ class gaussian_kde(Original):
 
     def _compute_covariance(self) -> None:
         factor = self.covariance_factor()
-        if not all(0 < value < math.inf for value in real_array(factor, "bw_method").flat):
-            raise ValueError(f"The bandwidth factor must be positive and finite, not {factor!r}.")
-        with np.errstate(over="ignore", under="ignore"):
-            if not hasattr(self, "_data_cho_cov"):
-                self._data_cho_cov = root = _data_root(self)
-                # Where the covariance overflows, products of the rows would give inf − inf.
-                self._data_covariance = _gram(root, np.result_type(self.dataset, root))
-            cho_cov = np.asarray(self._data_cho_cov * factor, np.float64)
-            diagonal = cho_cov.diagonal().tolist()
-            if not all(0 < value < math.inf for value in diagonal):
-                raise ValueError(
-                    f"A factor of {factor!r} puts the bandwidth out of float64's range."
-                )
-            self.factor, self.cho_cov = factor, cho_cov
-            self.covariance = self._data_covariance * factor * factor
+        multiple = real_array(factor, "bw_method") if type(factor) not in _FLOATS else factor
+        if not hasattr(self, "_data_cho_cov"):
+            self._data_covariance, self._data_cho_cov = _data_covariance(self)
+        with np.errstate(all="ignore"):
+            cho_cov = np.asarray(self._data_cho_cov * multiple, np.float64)
+            covariance = self._data_covariance * multiple * multiple
+        diagonal = cho_cov.diagonal().tolist()
+        if not all(0 < value < math.inf for value in diagonal):
+            raise ValueError(f"A factor of {factor!r} gives no positive, finite bandwidth.")
+        self.factor, self.cho_cov, self.covariance = factor, cho_cov, covariance
         self.log_det = np.float64(2 * sum(map(math.log, diagonal)) + len(diagonal) * _LOG_2PI)
 
     def evaluate(self, points: ArrayLike) -> np.ndarray:
         """The density at points of shape (d, m), or at one of shape (d,). Returns shape (m,)."""
-        logs = _log_density(self, points, "points")
-        with np.errstate(over="ignore", under="ignore"):
-            return np.exp(logs, out=logs)
+        return _density(_log_density(self, points, "points"))
 
     __call__ = evaluate
 
@@ -156,8 +149,8 @@ class gaussian_kde(Original):
             raise ValueError("cov must not contain infs or NaNs.")
         mixture = mixture_of(self)
         # SciPy reads the upper triangle, and NumPy's factorisation the lower.
-        engine = mixture.engine(convolved(mixture.for_integrals(self).bandwidth, matrix.T))
-        return _weighted_mean(engine.score(as_table(centre[:, None], "mean")), None, mixture.mass)
+        logs = mixture.widened(self, matrix.T).score(as_table(centre[:, None], "mean"))
+        return _density(logs)[0] * mixture.mass
 
     def integrate_kde(self, other: Original) -> np.float64:
         """The integral of the product of this density and another."""
@@ -169,7 +162,7 @@ class gaussian_kde(Original):
         )
         small, large = sorted((ours, theirs), key=lambda mixture: len(mixture.points))
         logs = large.engine(bandwidth).score(as_table(small.points.T, "other"))
-        return _weighted_mean(logs, small.weights, ours.mass * theirs.mass)
+        return np.average(_density(logs), weights=small.weights) * ours.mass * theirs.mass
 
     def integrate_box_1d(self, low: float, high: float) -> np.float64:
         """The mass from `low` to `high`, with relative accuracy however small it is."""
@@ -190,7 +183,7 @@ class gaussian_kde(Original):
 
     def resample(self, size: int | None = None, seed: Any = None) -> np.ndarray:
         """Draw `size` points, by default `neff`, as shape (d, size). A seed gives SciPy's draws."""
-        if not covariance_in_range(self):
+        if not fits_in_floats(np.atleast_2d(self.covariance)):
             count = read_count(int(self.neff) if size is None else size, "size", 0)
             return draw_samples(mixture_of(self).for_densities(self), count, read_generator(seed)).T
         shared = {name: getattr(self, name) for name in ("d", "n", "neff", "dataset", "weights")}
@@ -231,28 +224,15 @@ def _constant_rule(factor: Any) -> dict[str, Any]:
     return {"_bw_method": "use constant", "covariance_factor": partial(operator.pos, factor)}
 
 
-def _data_root(model: Any) -> np.ndarray:
-    """The lower Cholesky factor of the data's unbiased covariance."""
-    table = as_table(two_dimensional(model.dataset, "dataset"), "dataset")
-    size = len(table.values)
-    weights = unequal_weights(real_array(model.weights, "weights"), size)
-    moments = moments_of(table, weights)
+def _data_covariance(model: Any) -> tuple[np.ndarray, np.ndarray]:
+    dataset = two_dimensional(model.dataset, "dataset")
+    weights = unequal_weights(real_array(model.weights, "weights"), dataset.shape[1])
     try:
-        factor = correlation_factor(moments, table.columns, _WAY_OUT)
+        covariance, root = unbiased_covariance(as_table(dataset, "dataset"), weights, _WAY_OUT)
     except np.linalg.LinAlgError as error:
         message = f"The data appears to lie in a lower-dimensional subspace. {error}"
         raise np.linalg.LinAlgError(message.replace(" of X ", " of `dataset` ")) from None
-    if weights is not None:
-        size = weights.sum() ** 2 / (weights @ weights)
-    if size <= 1:
-        raise np.linalg.LinAlgError("The weights amount to a single point, which has no spread.")
-    return factor * (moments.std * math.sqrt(size / (size - 1)))[:, None]
-
-
-def _gram(root: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    sizes = np.abs(root).max(axis=1)
-    rows = root / sizes[:, None]
-    return (rows @ rows.T * sizes * sizes[:, None]).astype(dtype, copy=False)
+    return covariance.astype(dataset.dtype) if dataset.itemsize > 8 else covariance, root
 
 
 def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
@@ -270,9 +250,9 @@ def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
     return logs
 
 
-def _weighted_mean(logs: np.ndarray, weights: np.ndarray | None, mass: float) -> np.float64:
-    with np.errstate(over="ignore", under="ignore"):
-        return mass * np.average(np.exp(logs), weights=weights)
+def _density(logs: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.exp(logs, out=logs)
 
 
 def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:

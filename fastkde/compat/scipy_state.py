@@ -5,11 +5,12 @@ SciPy evaluates from `dataset`, `weights` and `cho_cov`, and integrates and resa
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastkde._engine.convolution import from_root
+from fastkde._engine.covariances import convolved, from_root
 from fastkde._engine.inputs import Columns, Table, read_weights, real_array
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS
@@ -59,9 +60,9 @@ def unequal_weights(weights: np.ndarray, n: int) -> np.ndarray | None:
     return read_weights(weights, n, "weights")
 
 
-def covariance_in_range(model: Any) -> bool:
+def fits_in_floats(covariance: np.ndarray) -> bool:
     """Whether float64 can hold `covariance`. Its factor `cho_cov` always fits."""
-    variances = np.atleast_2d(model.covariance).diagonal().tolist()
+    variances = covariance.diagonal().tolist()
     return not any(0 <= value < _SMALLEST_VARIANCE or value == math.inf for value in variances)
 
 
@@ -92,7 +93,7 @@ class Mixture:
             self.mass = float(self.weights.sum())
             if not (present := self.weights > 0).all():
                 self.points, self.weights = self.points[present], self.weights[present]
-        self._engines: dict[str, tuple[_Snapshot, KernelSum]] = {}
+        self._engines: dict[str, tuple[Any, KernelSum]] = {}
         self.numpy_covariance: np.ndarray | None = None  # of the data, once `resample` needs it
 
     def matches(self, dataset: np.ndarray, weights: np.ndarray) -> bool:
@@ -109,25 +110,41 @@ class Mixture:
 
     def for_densities(self, model: Any) -> KernelSum:
         root = two_dimensional(model.cho_cov, "cho_cov")
-        kept = self._engines.get("cho_cov")
-        if kept is None or not kept[0].matches(root):
-            if kept is not None:
+
+        def build() -> KernelSum:
+            if "densities" in self._engines:
                 model._early_calls = {}
             # In the model, this plain dict lets a pickled copy answer with the same bits.
             early_calls = vars(model).setdefault("_early_calls", {})
-            engine = self.engine(from_root(root), early_calls=early_calls)
-            kept = self._engines["cho_cov"] = (_Snapshot(root), engine)
-        return kept[1]
+            return self.engine(from_root(root), early_calls=early_calls)
+
+        return self._latest("densities", root.tobytes(), build)
 
     def for_integrals(self, model: Any) -> KernelSum:
-        if not covariance_in_range(model):
-            return self.for_densities(model)
         covariance = two_dimensional(model.covariance, "covariance")
-        kept = self._engines.get("covariance")
-        if kept is None or not kept[0].matches(covariance):
+        if not fits_in_floats(covariance):
+            return self.for_densities(model)
+
+        def build() -> KernelSum:
             d = self.points.shape[1]
-            engine = self.engine(read_bandwidth(covariance, d), _BOX_RTOL.get(d, _BOX_RTOL_BEYOND))
-            kept = self._engines["covariance"] = (_Snapshot(covariance), engine)
+            return self.engine(read_bandwidth(covariance, d), _BOX_RTOL.get(d, _BOX_RTOL_BEYOND))
+
+        return self._latest("integrals", covariance.tobytes(), build)
+
+    def widened(self, model: Any, matrix: np.ndarray) -> KernelSum:
+        """For one query at a time, with this matrix added to the covariance."""
+        narrow = self.for_integrals(model)
+
+        def build() -> KernelSum:
+            return self.engine(convolved(narrow.bandwidth, matrix), algorithm="direct")
+
+        return self._latest("widened", (narrow, matrix.tobytes()), build)
+
+    def _latest(self, use: str, key: Any, build: Callable[[], KernelSum]) -> KernelSum:
+        """The engine for a use, which is built again when its key changes."""
+        kept = self._engines.get(use)
+        if kept is None or kept[0] != key:
+            kept = self._engines[use] = (key, build())
         return kept[1]
 
 
