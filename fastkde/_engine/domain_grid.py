@@ -7,7 +7,7 @@ import numpy as np
 
 from fastkde._engine.domain import read_ranges
 from fastkde._engine.domain_sum import DomainSum, Model
-from fastkde._engine.grid import Grid, grid_density
+from fastkde._engine.grid import grid_density
 from fastkde._engine.grids.axes import column_ranges, read_axes
 from fastkde._engine.grids.task import Axes
 from fastkde._engine.images import Reach
@@ -17,13 +17,17 @@ _MOST_EXTENDED_POINTS = 1 << 25
 _DROPPED_SHARE = 0.1  # of the tolerance
 
 
-def grid_of(model: Model, size: Any, limits: Any, tol: float) -> Grid:
-    """The grid that a user's arguments ask for."""
-    if not isinstance(model, DomainSum):
-        axes = read_axes(model, size, limits)
-        return Grid(axes, grid_density(model, axes, tol))
-    axes = _read_axes(model, size, limits)
-    return Grid(axes, _density(model, axes, tol))
+def grid_axes(model: Model, size: Any, limits: Any) -> Axes:
+    """The axes that a user's arguments ask for."""
+    if isinstance(model, DomainSum):
+        return _read_axes(model, size, limits)
+    return read_axes(model, size, limits)
+
+
+def density_on(model: Model, axes: Axes, tol: float) -> np.ndarray:
+    if isinstance(model, DomainSum):
+        return _density(model, axes, tol)
+    return grid_density(model, axes, tol)
 
 
 def _read_axes(model: DomainSum, size: Any, limits: Any) -> Axes:

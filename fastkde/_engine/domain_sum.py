@@ -155,7 +155,7 @@ class DomainSum:
             gaps = (queries - self.free.points[rows, None]).reshape(-1, queries.shape[1])
             terms = self._one_kernel.log_density(gaps).reshape(len(rows), -1)
             terms[owners, np.arange(len(queries))] = -np.inf
-            return _log_sum(terms + log_shares[rows, None])
+            return log_sum(terms + log_shares[rows, None])
         logs = np.empty(len(queries))
         for half in (0, 1):
             asked = owners % 2 == half
@@ -169,7 +169,7 @@ class DomainSum:
     ) -> np.ndarray:
         free, weights = self.free, None if self.weights is None else self.weights[rows]
         part = KernelSum(free.points[rows], weights, self.kernel, free.bandwidth, free.rtol)
-        return part.log_density(queries) + _log_sum(log_shares[rows])
+        return part.log_density(queries) + log_sum(log_shares[rows])
 
     @cached_property
     def _images(self) -> Images:
@@ -201,14 +201,14 @@ def _log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> _Share
     removed = np.minimum(weights, 1.0) if frequencies else weights
     with np.errstate(divide="ignore", under="ignore"):
         logs = np.log([weights, removed, weights - removed])
-        whole, removed, kept = logs - _log_sum(logs[0])
+        whole, removed, kept = logs - log_sum(logs[0])
         remaining = np.log1p(-np.exp(np.minimum(removed, 0.0)))
     heaviest = np.argmax(whole)  # the only row whose subtraction can cancel
-    remaining[heaviest] = _log_sum(np.append(np.delete(whole, heaviest), kept[heaviest]))
+    remaining[heaviest] = log_sum(np.append(np.delete(whole, heaviest), kept[heaviest]))
     return _Shares(whole, removed, kept, remaining)
 
 
-def _log_sum(logs: np.ndarray) -> np.ndarray:
+def log_sum(logs: np.ndarray) -> np.ndarray:
     """log Σ exp over the first axis."""
     top = np.maximum(logs.max(axis=0), np.finfo(float).min)
     with np.errstate(divide="ignore", under="ignore"):

@@ -7,11 +7,14 @@ import numpy as np
 
 from fastkde._engine.boxes import box_probabilities
 from fastkde._engine.cumulative import Cumulative
+from fastkde._engine.domain_grid import density_on, grid_axes
 from fastkde._engine.domain_sum import DomainSum, Model
+from fastkde._engine.grid import Grid
 from fastkde._engine.inputs import Columns
 from fastkde._engine.intervals import read_boxes, read_positions
 from fastkde._engine.levels import levels_for, log_densities_of_draws
 from fastkde._engine.quantiles import quantiles, read_masses
+from fastkde._engine.sampling import draw_samples
 
 
 class Questions:
@@ -19,6 +22,13 @@ class Questions:
 
     def __init__(self, model: Model, columns: Columns) -> None:
         self._model, self._columns = model, columns
+
+    def grid(self, size: Any, limits: Any, tol: float) -> Grid:
+        axes = grid_axes(self._model, size, limits)
+        return Grid(axes, density_on(self._model, axes, tol))
+
+    def sample(self, n: int, generator: np.random.Generator) -> np.ndarray:
+        return draw_samples(self._model, n, generator)
 
     def probability(self, low: Any, high: Any) -> Any:
         domain = self._model.domain if isinstance(self._model, DomainSum) else None

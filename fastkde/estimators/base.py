@@ -21,7 +21,8 @@ class Estimator(BaseEstimator):
     """An estimator whose fitted state is plain arrays, plus an `_engine` that is derived from them.
 
     `fit` finishes all that can fail before it sets any attribute, so an error or Ctrl-C leaves the
-    model as it was. The `_engine` is left out of pickles and rebuilt by `_build_engine`.
+    model as it was. The `_engine` is left out of pickles and rebuilt by `_build_engine`. One that
+    cannot be rebuilt, since it does not hold its samples, says so in `why_not_pickled`.
     """
 
     n_features_in_: int
@@ -54,6 +55,8 @@ class Estimator(BaseEstimator):
         return read_queries(Q, self._columns, type(self).__name__, argument)
 
     def __getstate__(self) -> dict[str, Any]:
+        if refusal := getattr(vars(self).get("_engine"), "why_not_pickled", None):
+            raise TypeError(refusal)
         return stamp({name: value for name, value in vars(self).items() if name != "_engine"})
 
     def __setstate__(self, stored: dict[str, Any]) -> None:

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.domain import Domain, read_domain
-from fastkde._engine.domain_grid import grid_of
 from fastkde._engine.domain_sum import Model, kernel_sum_on
 from fastkde._engine.grid import Grid
 from fastkde._engine.inputs import (
@@ -19,10 +18,9 @@ from fastkde._engine.inputs import (
     read_samples,
 )
 from fastkde._engine.kernel_sum import ALGORITHMS
-from fastkde._engine.kernels import read_kernel
+from fastkde._engine.kernels import Kernel, read_kernel
 from fastkde._engine.questions import Questions
 from fastkde._engine.samples import read_weighted
-from fastkde._engine.sampling import draw_samples
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth import choose
 from fastkde.estimators.base import Density
@@ -104,11 +102,7 @@ class KDE(Density):
         -------
         self
         """
-        kernel = read_kernel(self.kernel)
-        rtol = read_fraction(self.rtol, "rtol")
-        algorithm = read_choice(self.algorithm, ALGORITHMS, "algorithm")
-        weight_type = read_choice(self.weight_type, ("relative", "frequency"), "weight_type")
-        frequencies = weight_type == "frequency"
+        kernel, rtol, algorithm, frequencies = self._read_settings()
         table: Any = read_samples(X)
         samples, present = read_weighted(
             table, sample_weight, "sample_weight", frequencies=frequencies
@@ -177,7 +171,7 @@ class KDE(Density):
         (array([0. , 0.5, 1. ]), array([0.294, 0.278, 0.232]))
         """
         self._require_fitted()
-        return grid_of(self._engine, size, limits, read_fraction(tol, "tol"))
+        return self._questions.grid(size, limits, read_fraction(tol, "tol"))
 
     def loo_score_samples(self) -> np.ndarray:
         """Compute the log-density at each training row, as the other rows estimate it.
@@ -217,7 +211,7 @@ class KDE(Density):
         """
         self._require_fitted()
         n = read_count(n_samples, "n_samples", minimum=0)
-        return draw_samples(self._engine, n, read_generator(random_state))
+        return self._questions.sample(n, read_generator(random_state))
 
     def probability(self, low: Any, high: Any) -> Any:
         """Compute the mass of a box, within `rtol` of itself however small it is.
@@ -302,6 +296,15 @@ class KDE(Density):
         """
         self._require_fitted()
         return self._questions.levels(mass)
+
+    def _read_settings(self) -> tuple[Kernel, float, str, bool]:
+        """The kernel, the tolerance, the algorithm, and whether weights are frequencies."""
+        return (
+            read_kernel(self.kernel),
+            read_fraction(self.rtol, "rtol"),
+            read_choice(self.algorithm, ALGORITHMS, "algorithm"),
+            read_choice(self.weight_type, ("relative", "frequency"), "weight_type") == "frequency",
+        )
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._engine.log_density(points)

@@ -60,19 +60,14 @@ class KNNDensity(Density):
         -------
         self
         """
-        metric = read_choice(self.metric, METRICS, "metric")
         table = read_samples(X)
         n, d = table.values.shape
         points, weights = table.points(copy=True), read_weights(sample_weight, n)
-        total, k = total_weight(weights, n), self.n_neighbors
-        if isinstance(k, str):
-            read_choice(k, ["auto"], "n_neighbors, if not an integer,")
-            k = automatic_k(total, d)
-        k = read_neighbour_count(k, "n_neighbors", total, weights is not None)
-        engine = NeighbourDensity(points, weights, Rule(k, total, d, metric))
+        rule = self._read_rule(total_weight(weights, n), d, weights is not None)
+        engine = NeighbourDensity(points, weights, rule)
 
         self.samples_, self.weights_, self._engine = points, weights, engine
-        self.n_neighbors_, self.metric_ = k, metric
+        self.n_neighbors_, self.metric_ = rule.k, rule.metric
         self._remember_columns(table.columns)
         return self
 
@@ -87,6 +82,13 @@ class KNNDensity(Density):
         """
         self._require_fitted()
         return self._engine.leave_one_out()
+
+    def _read_rule(self, total: float, d: int, weighted: bool) -> Rule:
+        metric, k = read_choice(self.metric, METRICS, "metric"), self.n_neighbors
+        if isinstance(k, str):
+            read_choice(k, ["auto"], "n_neighbors, if not an integer,")
+            k = automatic_k(total, d)
+        return Rule(read_neighbour_count(k, "n_neighbors", total, weighted), total, d, metric)
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._engine.log_density(points)
