@@ -68,9 +68,9 @@ def test_many_samples_near_the_walls(kernel, n, h):
     rows = np.arange(0, n, n // (8 if n > 1000 else 60))
     terms = [folded_log_terms(X, X[row], *setting, 1) for row in rows]
     everyone = [log_mean(row, np.ones(n)) for row in terms]
-    others = [log_mean(t, np.arange(n) != row) for t, row in zip(terms, rows, strict=True)]
+    others = [log_mean(t, 1.0 * (np.arange(n) != row)) for t, row in zip(terms, rows, strict=True)]
     assert_within_contract(model.score_samples(X)[rows], np.array(everyone), 1e-6)
-    assert_within_contract(model.loo_score_samples()[rows], np.array(others, float), 1e-6)
+    assert_within_contract(model.loo_score_samples()[rows], np.array(others), 1e-6)
 
 
 def test_a_far_query_meets_a_tilted_kernel_many_turns_away():

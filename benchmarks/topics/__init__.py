@@ -10,6 +10,7 @@ MODULES = [
     "kernel_sums",
     "window",
     "grid",
+    "questions",
     "neighbours",
     "gaussian",
     "bayes",

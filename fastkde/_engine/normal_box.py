@@ -10,10 +10,10 @@ from fastkde._engine.lattices import lattice_points
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.whitening import Bandwidth
 
-_LEAST_SAMPLED_TOLERANCE = 1e-5
+_LEAST_SAMPLED_TOLERANCE = 1e-4
 _WORST_SAMPLED_ERROR = 1e-2
 _REPLICATES = 8
-_POINTS_PER_ROUND = [1 << 10, 1 << 13, 1 << 16, 1 << 18]  # in each replicate
+_POINTS_PER_ROUND = [1 << 10, 1 << 12, 1 << 14, 1 << 17]  # in each replicate
 _VALUES_PER_ROUND = 1 << 21
 
 
@@ -37,8 +37,7 @@ def normal_box_mass(
     known = float((masses * shares).sum())
     if not len(rest):
         return known, 0.0
-    tolerance = max(accuracy.share, _LEAST_SAMPLED_TOLERANCE)
-    return _add_sampled(known, points[rest], shares[rest], bandwidth, box, tolerance)
+    return _add_sampled(known, points[rest], shares[rest], bandwidth, box, accuracy)
 
 
 def check_sampled_error(mass: float, error: float) -> None:
@@ -55,7 +54,7 @@ def _add_sampled(
     shares: np.ndarray,
     bandwidth: Bandwidth,
     box: np.ndarray,
-    tolerance: float,
+    accuracy: Accuracy,
 ) -> tuple[float, float]:
     """Genz's separation of variables on shifted lattices, whose first coordinate picks a normal.
 
@@ -91,7 +90,7 @@ def _add_sampled(
                 estimates[replicate] = below[-1] * np.mean(masses / guesses[rows])
         mass = known + float(estimates.mean())
         error = 3 * mass * float((estimates / (mass or 1)).std(ddof=1)) / math.sqrt(_REPLICATES)
-        if error <= tolerance * mass:
+        if error <= max(accuracy.amount, max(accuracy.share, _LEAST_SAMPLED_TOLERANCE) * mass):
             break
     return mass, error
 
