@@ -72,6 +72,14 @@ def _image(axis: Axis, x: float, cell: float) -> float:
     return mirrored + (cell - math.copysign(1.0, cell)) * (axis.high - axis.low)
 
 
+@inline
+def _is_alone(axis: Axis, x: float, reach: float) -> bool:
+    """A quick test that no other image of a coordinate is in reach, which is true of most."""
+    distance = reach * axis.width
+    below, above = _image(axis, x, -1.0), _image(axis, x, 1.0)
+    return (below < axis.first - distance) & (above > axis.last + distance)
+
+
 @parallel
 def find_images(
     task: int,
@@ -85,7 +93,8 @@ def find_images(
 ) -> None:
     """Find each query's images, itself apart, that may be within its reach of a sample.
 
-    If `images` is empty, write their number to `places`. Otherwise write them from that row on.
+    If `images` is empty, write their number over the zeros in `places`. Otherwise write them to
+    the rows between consecutive `places`.
     """
     columns, axes, factor, first_endless, endless_reach = search
     d = len(columns)
@@ -93,7 +102,14 @@ def find_images(
     point, whitened, centre, room = state[0], state[1], state[2], state[3]
     start, stop, cell, cells_left, moved = state[4], state[5], state[6], state[7], state[8]
     for row in range(task * per_task, min((task + 1) * per_task, len(queries))):
-        reach = reaches[row]
+        reach, alone = reaches[row], True
+        if len(images):
+            alone = places[row] == places[row + 1]
+        else:
+            for j in range(d):
+                alone &= _is_alone(_axis(axes, j), queries[row, columns[j]], reach)
+        if alone:
+            continue
         room[0], moved[0] = reach * reach, 0.0
         found, visited, j, entering = 0, 0, 0, True
         while j >= 0:
