@@ -9,6 +9,7 @@ from fastkde._core.images import MOST_IMAGES
 from fastkde._core.kernels import GAUSSIAN
 from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
 from fastkde._core.normal_box import Accuracy
+from fastkde._core.normal_products import sum_normal_products
 from fastkde._engine.domain import TOO_MANY_IMAGES
 from fastkde._engine.domain_sum import Model
 from fastkde._engine.images import on_axes
@@ -47,9 +48,10 @@ def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.nda
 
 def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
     """Allow the error that suits a guess at the mass, and lower the guess until it holds."""
-    axes = np.flatnonzero((box[:, 0] > -np.inf) | (box[:, 1] < np.inf))
-    if not box[:, 2].all() or not len(axes):
-        return float(box[:, 2].all())
+    lows, highs, widths = box.T.tolist()
+    axes = np.array([j for j in range(len(box)) if lows[j] > -math.inf or highs[j] < math.inf])
+    if not (all(widths) and len(axes)):
+        return float(all(widths))
     correlated = len(axes) > 1 and unfolded.free.bandwidth.factor is not None
     tolerance = max(min(rtol, 0.01), _LEAST_QUADRATURE_TOLERANCE) if correlated else _ROUNDING
     guess = _FIRST_GUESS
@@ -61,7 +63,7 @@ def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
             accuracy = Accuracy(amount, tolerance / 2, reach)
             mass, error = _correlated_mass(unfolded, axes, sides, accuracy)
         else:
-            mass, error = _product_mass(unfolded, axes, sides, reach), 0.0
+            mass, error = _product_mass(unfolded, axes, sides, reach, guess), 0.0
         # A compact kernel's sum drops nothing, and a tighter quadrature does not help sampling.
         if mass >= guess or guess <= SMALLEST_MASS or reach == 1 or error > 10 * amount:
             check_sampled_error(mass, error)
@@ -71,21 +73,24 @@ def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
 
 def _images(unfolded: Unfolded, axis: int, side: np.ndarray, reach: float) -> np.ndarray:
     """The images of one side of the box that are within reach of the domain."""
-    if not unfolded.domain.confined[axis]:
+    if unfolded.domain.low[axis] == -math.inf and unfolded.domain.high[axis] == math.inf:
         return side[None]
     cells = unfolded.domain.cells(axis, reach * unfolded.scales[axis])
     return interval_images(unfolded.domain, axis, side[None], cells)[:, 0]
 
 
 def _product_mass(
-    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray], reach: float
+    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray], reach: float, guess: float
 ) -> float:
     points, weights = unfolded.free.points, unfolded.free.weights
     weights = np.empty(0) if weights is None else weights / weights.max()
     starts = np.array([0, *itertools.accumulate(map(len, sides))])
     sums = np.empty(task_count(len(points), SAMPLES_PER_TASK))
-    intervals = (axes, starts, np.concatenate(sides), reach)
-    run(sum_products, len(sums), unfolded.shape, points, weights, unfolded.scales, *intervals, sums)
+    arguments = (points, weights, unfolded.scales, axes, starts, np.concatenate(sides))
+    if unfolded.shape == GAUSSIAN and guess == _FIRST_GUESS:
+        run(sum_normal_products, len(sums), *arguments, sums)
+    else:
+        run(sum_products, len(sums), unfolded.shape, *arguments, reach, sums)
     return float(sums.sum() / (weights.sum() if len(weights) else len(points)))
 
 

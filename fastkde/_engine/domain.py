@@ -24,7 +24,7 @@ class Domain(NamedTuple):
 
     @classmethod
     def free(cls, d: int) -> "Domain":
-        return cls(np.full(d, -np.inf), np.full(d, np.inf), np.full(d, np.inf))
+        return cls(*np.array([[-np.inf] * d, [np.inf] * d, [np.inf] * d]))
 
     @property
     def periodic(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Boxes on a domain, as the boxes in free space whose masses add up to theirs."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Unfolded(NamedTuple):
         """The bandwidths beyond which one tail of the kernel holds less than this mass."""
         if self.shape not in (GAUSSIAN, EXPONENTIAL):
             return 1.0
-        depth = -np.log(np.clip(mass, 1e-323, 1.0))
+        depth = -np.log(np.minimum(mass + 1e-323, 1.0))
         return np.sqrt(2 * depth) if self.shape == GAUSSIAN else depth
 
 
@@ -53,11 +54,11 @@ def confine(model: Model, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray
     """
     factors = np.ones(len(low))
     if not isinstance(model, DomainSum):
-        return np.stack([low, high, _widths(low, high)], axis=-1), factors
+        return _boxes(low, high), factors
     domain, periodic = model.domain, model.domain.periodic
     low = np.where(periodic & np.isfinite(low), low, low.clip(domain.low, domain.high))
     high = np.where(periodic & np.isfinite(high), high, high.clip(domain.low, domain.high))
-    widths = _widths(low, high)
+    widths = _boxes(low, high)[..., 2]
     whole = np.where(periodic, widths >= domain.period, (low == domain.low) & (high == domain.high))
     if periodic.any():
         widths = np.where(widths < 0, np.mod(np.clip(widths, -1e308, 0), domain.period), widths)
@@ -85,8 +86,11 @@ def read_boxes(
         _read_corner(low, -np.inf, columns, "low"),
         _read_corner(high, np.inf, columns, "high"),
     )
+    single = corners[0].ndim == corners[1].ndim == 1
     try:
-        lows, highs = np.broadcast_arrays(*map(np.atleast_2d, corners))
+        lows, highs = (
+            (corners[0][None], corners[1][None]) if single else np.broadcast_arrays(*corners)
+        )
     except ValueError:
         counts = " and ".join(str(len(corner)) for corner in corners)
         raise ValueError(f"low and high must hold equally many corners, not {counts}.") from None
@@ -99,7 +103,7 @@ def read_boxes(
             f"low must not be above high, but they are {lows[row, axis]} and {highs[row, axis]} "
             f"at row {row}, {columns.label(axis)}."
         )
-    return lows, highs, corners[0].ndim == corners[1].ndim == 1
+    return lows, highs, single
 
 
 def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
@@ -114,8 +118,8 @@ def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
 def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -> np.ndarray:
     """Shape (d,) for the corner of one box, and (m, d) for many."""
     d = columns.width
-    if corner is None:
-        return np.full(d, missing)
+    if corner is None or (isinstance(corner, int | float) and not math.isnan(corner)):
+        return np.array([missing if corner is None else corner] * d, np.float64)
     if isinstance(corner, list | tuple) and any(value is None for value in corner):
         corner = read_ends(corner, missing, argument)
     values = real_array(corner, argument)
@@ -130,6 +134,9 @@ def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -
     return read_positions(corner, columns, argument)
 
 
-def _widths(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.where(low == high, 0.0, high - low)
+def _boxes(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    boxes = np.zeros((*low.shape, 3))
+    boxes[..., 0], boxes[..., 1] = low, high
+    with np.errstate(over="ignore"):
+        np.subtract(high, low, out=boxes[..., 2], where=low != high)
+    return boxes

@@ -5,7 +5,7 @@ import numpy as np
 from fastkde._engine.domain_sum import Model
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.lattices import lattice_points
-from fastkde._engine.sampling import displace, draw_offsets, rows_at
+from fastkde._engine.sampling import displace, draw_offsets, kernel_root, rows_at
 from fastkde._engine.slices import map_rows
 from fastkde._engine.trees import kd_order
 
@@ -34,7 +34,7 @@ def log_densities_of_draws(model: Model) -> np.ndarray:
             offsets = ndtri(uniforms[1:, start:stop].T.clip(1e-16, None), order="C")
         else:
             offsets = draw_offsets(model.kernel, stop - start, d, generator)
-        points = displace(model, rows[start:stop], offsets, generator)
+        points = displace(model, kernel_root(model), rows[start:stop], offsets, generator)
         return model.log_density(np.nan_to_num(points, copy=False))
 
     return np.sort(map_rows(log_density, size, 2 * d))[::-1]

@@ -5,28 +5,38 @@ import numpy as np
 from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._engine.domain_sum import DomainSum, Model
 from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
-from fastkde._engine.slices import map_rows
+from fastkde._engine.slices import for_slices
 
+_VALUES_PER_BLOCK = 1 << 14  # so that every step works in the cache
 _WIDEST_FOLD = 1e8  # bandwidths per length: past it, folding loses digits and is uniform anyway
 
 
 def draw_samples(model: Model, n: int, generator: np.random.Generator) -> np.ndarray:
     """(n, d) independent points from the density."""
-    d = model.points.shape[1]
+    n_rows, d = model.points.shape
+    # A generator seeded from the caller's, whose normal draws are the cheapest that NumPy has.
+    generator = np.random.Generator(np.random.SFC64(generator.integers(2**63, size=4)))
+    root, step = kernel_root(model), 1 + _VALUES_PER_BLOCK // d
+    points = np.empty((n, d))
 
-    def draw(start: int, stop: int) -> np.ndarray:
-        offsets = draw_offsets(model.kernel, stop - start, d, generator)
-        rows = draw_rows(len(model.points), model.weights, stop - start, generator)
-        return displace(model, rows, offsets, generator)
+    def draw(start: int, stop: int) -> None:
+        weighted = (
+            None if model.weights is None else draw_rows(model.weights, stop - start, generator)
+        )
+        for first in range(start, stop, step):
+            size = min(step, stop - first)
+            offsets = draw_offsets(model.kernel, size, d, generator)
+            if weighted is None:
+                rows = generator.integers(n_rows, size=size)
+            else:
+                rows = weighted[first - start : first - start + size]
+            points[first : first + size] = displace(model, root, rows, offsets, generator)
 
-    return map_rows(draw, n, 2 * d)
+    for_slices(draw, n, 2)
+    return points
 
 
-def draw_rows(
-    n_rows: int, weights: np.ndarray | None, n: int, generator: np.random.Generator
-) -> np.ndarray:
-    if weights is None:
-        return generator.integers(n_rows, size=n)
+def draw_rows(weights: np.ndarray, n: int, generator: np.random.Generator) -> np.ndarray:
     # A search in order stays in the cache, and gains more than the sort and the shuffle cost.
     rows = rows_at(weights, np.sort(generator.random(n)))
     generator.shuffle(rows)
@@ -51,28 +61,34 @@ def draw_offsets(kernel: Kernel, n: int, d: int, generator: np.random.Generator)
     offsets = generator.standard_normal((n, d))
     if kernel.shape != GAUSSIAN:
         lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        offsets *= (_draw_radii(kernel.shape, n, d, generator) / np.maximum(lengths, 1e-150))[
-            :, None
-        ]
+        stretch = _draw_radii(kernel.shape, n, d, generator) / np.maximum(lengths, 1e-150)
+        offsets *= stretch[:, None]
     return offsets
 
 
+def kernel_root(model: Model) -> np.ndarray:
+    """What takes offsets from bandwidths to the data's units: a matrix, or factors for the axes."""
+    bandwidth, scales = model.bandwidth, model.bandwidth.scales
+    if bandwidth.factor is None:
+        return scales[:1] if (scales == scales[0]).all() else scales
+    return bandwidth.root(symmetric=isinstance(model.kernel, Hypercube)).T
+
+
 def displace(
-    model: Model, rows: np.ndarray, offsets: np.ndarray, generator: np.random.Generator
+    model: Model,
+    root: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    generator: np.random.Generator,
 ) -> np.ndarray:
     """These samples plus offsets in bandwidths, which it overwrites, folded into the domain."""
-    bandwidth = model.bandwidth
     with np.errstate(over="ignore", under="ignore"):
-        if bandwidth.factor is not None:
-            offsets = offsets @ bandwidth.root(symmetric=isinstance(model.kernel, Hypercube)).T
-        else:
-            scales = bandwidth.scales
-            offsets *= scales[0] if (scales == scales[0]).all() else scales
-        offsets += model.points.take(rows, axis=0)
+        offsets = offsets @ root if root.ndim == 2 else np.multiply(offsets, root, out=offsets)
+        offsets += model.points.take(rows, axis=0, mode="clip")
     if not isinstance(model, DomainSum):
         return offsets
     domain = model.domain
-    for axis in np.flatnonzero(bandwidth.scales / _WIDEST_FOLD > domain.lengths):
+    for axis in np.flatnonzero(model.bandwidth.scales / _WIDEST_FOLD > domain.lengths):
         offsets[:, axis] = generator.uniform(domain.low[axis], domain.high[axis], len(rows))
     return domain.fold(offsets)
 
