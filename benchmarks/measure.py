@@ -6,6 +6,7 @@ import gc
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,7 @@ def measure(benchmark: Any, case: Case, side: Peer, data: Data) -> dict[str, Any
     call_seconds.clear()
 
     _wait_for_idle_threads()
-    baseline = _reset_peak_memory()
-    answer = benchmark.pedantic(run)
-    megabytes = None if baseline is None else (_memory("VmHWM") - baseline) / 1e6
+    answer, megabytes = peak_megabytes(lambda: benchmark.pedantic(run))
     # pytest-benchmark would run a slow side several times to calibrate, so rounds are added here.
     rounds = benchmark.stats.stats.data
     while sum(rounds) < REPEAT_SECONDS and len(rounds) < _MOST_ROUNDS:
@@ -77,15 +76,16 @@ def _wait_for_idle_threads() -> None:
             return
 
 
-def _reset_peak_memory() -> int | None:
-    """Start the resident high-water mark afresh and return it. Only Linux can."""
+def peak_megabytes(call: Callable[[], Any]) -> tuple[Any, float | None]:
+    """A call's result, and how far it raised the resident memory. Only Linux can tell."""
     if sys.platform != "linux":
-        return None
+        return call(), None
     gc.collect()
     with contextlib.suppress(AttributeError):  # glibc keeps freed pages, which would hide reuse
         ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
-    return _memory("VmRSS")
+    baseline = _memory("VmRSS")
+    return call(), (_memory("VmHWM") - baseline) / 1e6
 
 
 def _memory(field: str) -> int:

@@ -69,7 +69,7 @@ def label_rows(
 ) -> None:
     """Number the groups within one task's rows, in the order in which they first appear.
 
-    `n_groups[task]` is left at -1 if the task's `keys` cannot hold them all. If `n_groups` is empty,
+    `n_groups[task]` is left at -1 if the task's `keys` cannot hold them all. With no `n_groups`,
     only look the rows up in the one finished table, and label those that it lacks -1.
     """
     adding = len(n_groups) > 0

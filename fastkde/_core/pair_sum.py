@@ -44,6 +44,7 @@ ONE_SIDED = -1
 _SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
 _SMALLEST_SUM = 2.0**-_SHIFT_SLACK
 _WORTH_A_DETOUR = 8.0  # log₂ of the gain in its sum for which a query leaves its block's order
+_NARROWEST_DETOUR = 128  # leaves. Below it, only a query that has no sum yet leaves that order
 _STACK = 128  # two pending nodes for each level
 
 
@@ -57,7 +58,8 @@ class Sources(NamedTuple):
     levels: np.ndarray
     moments: np.ndarray  # (n_nodes, d + 2): see `_add_whole_node`; empty if the kernel has no use
     run: int  # the most leaves that a query meets in one go, which then stay in cache
-    compact_size: float  # a node with a smaller squared diagonal is not worth splitting
+    least_run: int  # a node with no more leaves is not split
+    compact_size: float  # nor is one with a smaller squared diagonal
 
 
 class Targets(NamedTuple):
@@ -211,8 +213,8 @@ def _add_whole_node(
 
 @inline
 def _is_terminal(sources: Sources, node: int, n_leaves: int) -> bool:
-    if n_leaves == 1 or n_leaves > sources.run:
-        return n_leaves == 1
+    if n_leaves <= sources.least_run or n_leaves > sources.run:
+        return n_leaves <= sources.least_run
     size = 0.0
     for axis in range(sources.tree.low.shape[1]):
         side = sources.tree.high[node, axis] - sources.tree.low[node, axis]
@@ -354,7 +356,10 @@ def sum_pairs(
                 store(bounds, (top + 2) * LEAF, to_far)
                 if not symmetric:
                     gain = to_far + levels[0] - reached
-                    detour = lanes & bits((to_far > to_near) & (gain > _WORTH_A_DETOUR))
+                    eager = (
+                        gain > _WORTH_A_DETOUR if width >= _NARROWEST_DETOUR else reached == -np.inf
+                    )
+                    detour = lanes & bits((to_far > to_near) & eager)
             for child, wanting in ((far, lanes & ~detour), (near, lanes), (far, detour)):
                 stack[top, 0], stack[top, 1], stack[top, 2] = child, width // 2, wanting
                 top += 1

@@ -96,7 +96,7 @@ def spread(
     spans: np.ndarray,
     blocks: np.ndarray,
 ) -> None:
-    """Set `blocks[task]` from the points in the range `spans[task]` of `rows`, which share a tile."""
+    """Set `blocks[task]` from the range `spans[task]` of `rows`, which share a tile."""
     d = len(width)
     p = len(order)
     side, size = lattice.side, blocks.shape[1]
@@ -152,7 +152,7 @@ def spread_line(
     first_tile: float,
     lines: np.ndarray,
 ) -> None:
-    """Spread one share of unsorted 1-D points. `lines[task, tile, cell]` gets the cell's p weights."""
+    """Spread a share of unsorted 1-D points: `lines[task, tile, cell]` sums their p weights."""
     p = len(order)
     stride = p + _LANES
     offsets, cells = np.empty(_BATCH), np.empty(_BATCH, np.int32)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastkde._core.parallel import parallel
 
-_FARTHEST = 1e290  # coordinates are held within this, so that differences are never NaN
+FARTHEST = 1e290  # coordinates are held within this, so that differences are never NaN
 
 
 @parallel
@@ -30,7 +30,7 @@ def whiten(
         for axis in range(d):
             # Halving is exact, and lets the difference of two huge values stay finite.
             value = (0.5 * source[row * d + axis] - 0.5 * origin[axis]) / scales[axis] * 2.0
-            scaled[row * d + axis] = min(max(value, -_FARTHEST), _FARTHEST)
+            scaled[row * d + axis] = min(max(value, -FARTHEST), FARTHEST)
     for row in range(len(source) // d if len(mixing) else 0):
         for column in range(d):
             target[row * d + column] = scaled[row * d] * mixing[0, column]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
-from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF
+from fastkde._core.tree import LEAF
 
 HIGHEST_TRANSFORM_DIMENSION = 3
 # The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
@@ -19,15 +19,9 @@ TRANSFORM_REACHES = {1: (10.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
 TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
 # A few missed queries first try the tiles that could matter to a sum of this many mean weights.
 SMALLEST_USUAL_SUM = 1e-11
-FEWEST_ROWS_TO_MERGE = 1024
-FEWEST_PAIRS_TO_MERGE = 1 << 22
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
 CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
 
-_PROBE_QUERIES, _PROBE_SAMPLES = 32, 1024
-_TIE_SAMPLE = 2048
-_JITTER_UNIT = 1 << 16
-_JITTER = np.arange(_TIE_SAMPLE) * 40503 % _JITTER_UNIT
 _PRODUCTS_PER_TASK = (1 << 18, 1 << 27)  # least and most, in pairs times columns
 _TASKS_FOR_BALANCE = 64
 
@@ -52,37 +46,39 @@ class Job(NamedTuple):
         profile = self.profile
         kernel = 0.06 if profile.shape >= TOPHAT else 0.10 if profile.rough else 0.13
         kernel += 0.1 * (profile.shape == EXPONENTIAL) + 0.1 * profile.on_sphere
-        return kernel + 0.011 * self.d
+        return kernel + 0.013 * self.d
 
     def direct(self) -> Cost:
         pairs = self.n * self.m * (0.6 if self.at_samples else 1.0)
         return Cost(self.n * (1 + 1.5 * self.d), pairs * self.pair + self.m * 10)
 
     def tree(self, share: float) -> Cost:
-        """`share` is the part of the samples that matter to a typical query."""
-        # Boxes are looser than the ball that matters, the more so in many dimensions.
-        visited = self.n * share ** (1 / (1 + self.d / 12))
+        """`share` is the part of the samples in the leaves that a typical query opens."""
+        visited = self.n * share
         if self.profile.shape == TOPHAT:
             visited = min(visited, 30 * visited ** (1 - 1 / self.d))
         pairs = self.m * visited * (0.6 if self.at_samples else 1.0)
         ordering = 0 if self.at_samples else kd_build(self.m, self.d)
-        walk = self.m * (40 + 25 * self.d)
-        return Cost(kd_build(self.n, self.d), ordering + walk + 1.2 * pairs * self.pair + 5e3)
+        walk = self.m * (5 + 9 * self.d)
+        return Cost(
+            kd_build(self.n, self.d),
+            ordering + walk + (1.3 + min(self.d, 8) / 16) * pairs * self.pair + 5e3,
+        )
 
     def transform(self, order: int, side: int, tiles: float) -> Cost:
         """`tiles` is how many tiles hold the samples."""
-        point = 6 + 0.012 * order**self.d * (16 if self.d < 3 else 10)
-        setup = 2e5 * self.d + self.n * (6 + point) + tiles * tile_cost(self.d, side)
+        point = 2 + (0.1 if order == 8 else 0.15) * order**self.d
+        setup = 2.5e5 * self.d + self.n * (self.d + point) + 1.8 * tiles * tile_cost(self.d, side)
         return Cost(setup, self.m * point + 5e3)
 
 
 def kd_build(n: int, d: int) -> float:
-    return 1e4 + n * (30 + 4 * d)
+    return 1e4 + n * (5 + 3 * d) * (1 + 2.5 * n / (n + 5e5))  # slower once out of cache
 
 
 def least_setup(job: Job) -> float:
     """No tree or transform is worth a thought for less work than this."""
-    return 3e5 + 10 * job.n
+    return 1.5e5 + 1.5 * job.n * (3 + job.d) + 3 * job.m * job.d
 
 
 def longer_transform(job: Job, order: int, side: int) -> float:
@@ -93,7 +89,7 @@ def longer_transform(job: Job, order: int, side: int) -> float:
 
 
 def nearby_tiles_pay(missed: int, m: int, tiles: int, n: int) -> bool:
-    """Whether to sum over a few tiles, sparing a tree over all the samples that a loop would reuse."""
+    """Whether to sum over a few tiles and build no tree, which a loop of calls would reuse."""
     return m > TOO_FEW_FOR_NEW_TILES and 1e5 + 20 * missed * tiles < 2 * n
 
 
@@ -105,7 +101,7 @@ def fine_tree_pays(work: float, n: int, d: int) -> bool:
 def tile_cost(d: int, side: int) -> float:
     """Filtering and clearing the nodes of one tile, with its share of the tiles around it."""
     nodes = max(side**d, 8 * side)
-    return 1500 + nodes * d * (0.035 * side + 0.3)
+    return 2500 + nodes * d * (0.045 * side + 0.3)
 
 
 def tile_gain(
@@ -129,7 +125,7 @@ def samples_per_spread(n: int) -> int:
 
 
 def line_tasks(n: int, values: int) -> int:
-    """How many tasks spread unsorted 1-D samples, each on so many values; 0 if sorting is faster."""
+    """How many tasks spread unsorted 1-D samples, each on so many values; 0 to sort them."""
     if values > min(2 * n, 1 << 17):
         return 0
     return max(1, min(n // max(4 * values, 1 << 14), max(16, n >> 20)))
@@ -140,8 +136,10 @@ def sorting_pays(m: int, d: int) -> bool:
     return d == 3 and m > 20_000
 
 
-def leaves_per_run(d: int) -> int:
-    return max(1, 136 // (d + 2))  # with two queries' distances, about 32 KB
+def leaves_per_run(d: int) -> tuple[int, int]:
+    """The most and the fewest leaves that a query meets in one go."""
+    most = max(1, 136 // (d + 2))  # about 32 KB, with two queries' distances
+    return most, min(most, 1 if d < 4 else 2 if d < 8 else 4)  # boxes prune less as d grows
 
 
 def compact_node_size(profile: Profile) -> float:
@@ -178,57 +176,11 @@ def symmetry_pays(job: Job, share: float) -> bool:
     return job.n * share < 100 * 4 ** min(job.d, 16)
 
 
-def merging_pays(rows: np.ndarray) -> bool:
-    """Whether a typical row has enough copies, judged from the ties in a sample."""
-    n = len(rows)
-    if n < FEWEST_ROWS_TO_MERGE:
-        return False
-    sample = scattered(rows, min(_TIE_SAMPLE, n // 4)).view(np.uint64)
-    mixers = np.arange(1, 2 * rows.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    hashes = np.sort(((sample ^ sample >> np.uint64(32)) * mixers).sum(axis=1))
-    ties = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
-    # With c copies of each row, a sample of s rows has about s² (c − 1) / 2n ties.
-    return ties >= max(3.0, min(len(sample) ** 2 / n / 2, len(sample) / 4))
+def merging_pays(rows: int, others: int) -> bool:
+    """Whether to look for ties among some rows, each of which is paired with so many others."""
+    return rows >= 512 and others >= 400 and rows * others > 1e6
 
 
-def share_that_matters(profile: Profile, points: np.ndarray, queries: np.ndarray) -> float:
-    """The share of the samples that pruning would leave for a typical query, from a few of each."""
-    samples, probes = scattered(points, _PROBE_SAMPLES), scattered(queries, _PROBE_QUERIES)
-    distances = np.zeros((len(probes), len(samples)))
-    with np.errstate(all="ignore"):
-        for x, q in zip(np.ascontiguousarray(samples.T), probes.T, strict=True):
-            gaps = np.abs(x - q[:, None])
-            if profile.metric == CHEBYSHEV:
-                np.maximum(distances, gaps, out=distances)
-            else:
-                distances += gaps * gaps if profile.metric == EUCLIDEAN else gaps
-        distances = np.sqrt(distances) if profile.metric == EUCLIDEAN else distances
-        distances /= profile.radius
-        if profile.shape >= TOPHAT:
-            return float(np.mean(distances < 1))
-        depths = distances if profile.shape == EXPONENTIAL else 0.5 * distances**2
-        # The nearest sample stands for the sum. Of so few it may be far too distant, so it counts
-        # in full only where the next nearest are at about the same depth, as beside a cluster.
-        nearest = depths.min(axis=1, keepdims=True)
-        margin = 3 - profile.log2_tolerance * math.log(2)
-        counts = np.count_nonzero(depths < nearest + margin, axis=1) - 1
-    return float(np.maximum(counts, 0).mean()) / len(samples)
-
-
-def tiles_in_use(points: np.ndarray, tile_size: float) -> float:
-    """About how many tiles the samples occupy: a sample's tiles, with Chao's estimate of the rest."""
-    with np.errstate(all="ignore"):
-        tiles = np.floor(scattered(points, _PROBE_SAMPLES) / tile_size)
-        keys = (tiles * np.pi ** np.arange(tiles.shape[1])).sum(axis=1)
-    counts = np.unique(keys, return_counts=True)[1]
-    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
-    return min(len(counts) + once * (once - 1) / (2 * twice + 2), len(points))
-
-
-def scattered(rows: np.ndarray, size: int) -> np.ndarray:
-    """Some rows, spread by the golden ratio so that no period in the data lines up with them."""
-    n = len(rows)
-    if n <= size:
-        return rows
-    places = np.arange(size) * n + _JITTER[:size] * (n - size) // _JITTER_UNIT
-    return rows.take(places // size, axis=0)
+def probe_size(job: Job) -> int:
+    """How many samples to look at, for a few percent of the direct sum's time."""
+    return min(max(job.n * job.m >> 16, 128), 1024)

@@ -15,10 +15,10 @@ _NO_TASKS = np.empty(0, np.int64)
 
 
 class RowIndex:
-    """The distinct `keys` of some rows: `floor(row · scale)`, or the row itself for a scale of 0."""
+    """The distinct rows, as `keys`, and for each row its position among them, as `labels`."""
 
-    def __init__(self, rows: np.ndarray, scale: float = 0.0) -> None:
-        self._found = found = _group(rows, scale, max(len(rows), 1), len(rows))
+    def __init__(self, rows: np.ndarray) -> None:
+        self._found = found = _group(rows, 0.0, max(len(rows), 1), len(rows))
         self.table, self.keys = found.tables[0], found.keys[0, : found.n_groups[0]]
         self.labels = found.labels
 
@@ -102,7 +102,7 @@ def _group(rows: np.ndarray, scale: float, rows_per_task: int, capacity: int) ->
         np.full(n_tasks, -1),
     )
     run(label_rows, n_tasks, rows.ravel(), scale, unrolled(rows), rows_per_task, *found)
-    return found if found.n_groups.min() >= 0 else _group(rows, scale, rows_per_task, 8 * capacity)
+    return found if found.n_groups.min() >= 0 else _group(rows, scale, rows_per_task, 32 * capacity)
 
 
 def _z_order(cells: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
 from fastkde._engine.pair_sum import make_profile
+from fastkde._engine.probes import has_many_ties
 from fastkde._engine.radial_sum import EarlyCalls, RadialSum, can_transform
 from fastkde._engine.user_kernel import UserSum, kernel_values
 from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere
@@ -93,17 +94,17 @@ class KernelSum:
         """At checked (m, d) queries, which may be none."""
         if not len(queries):
             return np.empty(0)
-        if len(queries) * len(self.points) > costs.FEWEST_PAIRS_TO_MERGE and costs.merging_pays(
-            queries
-        ):
+        summer = self._summer_for(len(queries))
+        if self._merges(len(queries), len(self.points)) and has_many_ties(queries):
             distinct, copies = distinct_rows(queries)
-            logs = self._summer.log_sums(self._place(distinct))[copies]
+            logs = summer.log_sums(self._place(distinct))[copies]
         else:
-            logs = self._summer.log_sums(self._place(queries))
+            logs = summer.log_sums(self._place(queries))
         return self._normalised(logs, math.log(self._total))
 
     def log_density_at_samples(self) -> np.ndarray:
-        return self._normalised(self._summer.log_sums_at_samples(None), math.log(self._total))
+        logs = self._summer_for(len(self.points)).log_sums_at_samples(None)
+        return self._normalised(logs, math.log(self._total))
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """At each sample, the density without it, or without one copy if `frequencies`."""
@@ -115,7 +116,7 @@ class KernelSum:
         remaining = _rest_of_group(weights, np.zeros(n, np.int64)) + kept
         if not remaining.all():
             raise ValueError("Leaving one sample out needs at least two samples with weight.")
-        return self._normalised(self._summer.log_sums_at_samples(kept), np.log(remaining))
+        return self._normalised(self._summer_for(n).log_sums_at_samples(kept), np.log(remaining))
 
     def _is_at_samples(self, queries: np.ndarray) -> bool:
         """Whether the queries, of any real type, are the samples, which can halve the work."""
@@ -124,11 +125,21 @@ class KernelSum:
             return False
         return queries is points or bool((queries == points).all())
 
+    def _merges(self, rows: int, others: int) -> bool:
+        return self.algorithm != "direct" and costs.merging_pays(rows, others)
+
+    def _summer_for(self, n_queries: int) -> _Summer:
+        return self._merged if self._merges(len(self.points), n_queries) else self._plain
+
     @cached_property
-    def _summer(self) -> _Summer:
-        if self.algorithm != "direct" and costs.merging_pays(self.points):
-            return _MergedSum(self.points, self._weights, self._peak, self._make_summer)
+    def _plain(self) -> _Summer:
         return self._make_summer(self.points, self._weights)
+
+    @cached_property
+    def _merged(self) -> _Summer:
+        if not has_many_ties(self.points):
+            return self._plain
+        return _MergedSum(self.points, self._weights, self._peak, self._make_summer)
 
     def _make_summer(self, points: np.ndarray, weights: np.ndarray | None) -> _Summer:
         points = self._place(points)

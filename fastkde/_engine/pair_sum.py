@@ -6,9 +6,9 @@ import sys
 import numpy as np
 
 from fastkde._core.elementary import ROUGH_EXP2_ERROR
-from fastkde._core.kernels import EPANECHNIKOV, TOPHAT, Profile
+from fastkde._core.kernels import EPANECHNIKOV, GAUSSIAN, TOPHAT, Profile
 from fastkde._core.pair_sum import ONE_SIDED, Sources, Targets, measure_moments, sum_pairs
-from fastkde._core.tree import EUCLIDEAN, LEAF, Tree
+from fastkde._core.tree import EUCLIDEAN, LEAF, MANHATTAN, Tree
 from fastkde._engine import costs
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import Progress, run, task_count
@@ -62,7 +62,7 @@ class PairSum:
         if weights is not None and not self._compact:
             np.log2(masses[:n], out=masses[:n])
         size = costs.compact_node_size(profile) if prune else math.inf
-        self._sources = Sources(tree, masses, levels, self._moments, costs.leaves_per_run(d), size)
+        self._sources = Sources(tree, masses, levels, self._moments, *costs.leaves_per_run(d), size)
 
     def log_sums(
         self,
@@ -94,8 +94,19 @@ class PairSum:
         run(sum_pairs, n_tasks, *arguments)
         logs = self._logs(sums, shifts)[:, :m]
         logs = logs[0] if rows == 1 else np.logaddexp.reduce(logs)
-        # An unbounded kernel gives no term only where every squared distance overflows.
-        return logs if self._compact else np.maximum(logs, -sys.float_info.max)
+        if not self._compact and logs.min() == -np.inf:
+            for i in np.flatnonzero(logs == -np.inf):
+                logs[i] = self._beyond_squares(queries[order[i]], own[i] if len(own) else -1)
+        return logs
+
+    def _beyond_squares(self, query: np.ndarray, own: int) -> float:
+        """The sum where every squared distance overflows: only the nearest distance has digits."""
+        combine = {EUCLIDEAN: np.hypot, MANHATTAN: np.add}.get(self._profile.metric, np.maximum)
+        with np.errstate(over="ignore"):
+            gaps = np.abs(self.tree.leaves - query[:, None]) / self._profile.radius
+            distances = combine.reduce(gaps, axis=1).ravel()
+            r = float(np.delete(distances, [own] if own >= 0 else []).min())
+        return max(-0.5 * r * r if self._profile.shape == GAUSSIAN else -r, -sys.float_info.max)
 
     def log_sums_at_samples(
         self, points: np.ndarray, kept: np.ndarray | None, *, symmetric: bool

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastkde._core.kernels import GAUSSIAN, Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF
-from fastkde._engine import costs
+from fastkde._engine import costs, probes
 from fastkde._engine.costs import Job
 from fastkde._engine.pair_sum import PairSum, adds_whole_nodes, tolerance_for
 from fastkde._engine.transform import GaussTransform
@@ -81,7 +81,7 @@ class RadialSum:
 
         if cheapest() == "tree":  # even with every term pruned it may lose, which saves the probe
             few = job.at_samples or job.m <= LEAF
-            options["tree"] = job.tree(self._own_share if few else self._share(queries))
+            options["tree"] = job.tree(self._own_share if few else self._share(job, queries))
         return cheapest()
 
     def _calls_to_come(self, job: Job, queries: np.ndarray) -> int:
@@ -159,7 +159,7 @@ class RadialSum:
         most = job.direct().call
         if most < costs.least_setup(job):
             return 0.0
-        return most * self._share(queries[costs.scattered(rows, LEAF)])
+        return most * self._share(job, queries[probes.scattered(rows, LEAF)])
 
     def _job(self, queries: np.ndarray) -> Job:
         return Job(self._profile, self._n, len(queries), self._d, queries is self._points)
@@ -168,17 +168,19 @@ class RadialSum:
         reach = costs.TRANSFORM_REACHES[self._d][level]
         return make_plan(self._d, tolerance_for(self._rtol) / 2, reach)
 
-    def _share(self, queries: np.ndarray) -> float:
-        return costs.share_that_matters(self._profile, self._points, queries)
+    def _share(self, job: Job, queries: np.ndarray) -> float:
+        return probes.share_visited(self._profile, self._points, queries, costs.probe_size(job))
 
     @cached_property
     def _own_share(self) -> float:
-        return self._share(self._points)
+        return self._share(self._job(self._points), self._points)
 
     @cached_property
     def _tiles_in_use(self) -> float:
         tile_size = self._plan().lattice.tile_size * self._profile.radius
-        return costs.tiles_in_use(self._points, tile_size)
+        return probes.tiles_in_use(
+            self._points, tile_size, costs.probe_size(self._job(self._points))
+        )
 
     @cached_property
     def _direct(self) -> PairSum:

@@ -212,7 +212,7 @@ class GaussTransform:
     def _around(
         self, tiles: np.ndarray, values: np.ndarray, factors: np.ndarray, rings: int
     ) -> np.ndarray:
-        """For each tile, Σ value · `factors[offset]` over the occupied tiles in some rings of it."""
+        """For each tile, Σ value · `factors[offset]` over the tiles within some rings of it."""
         offsets = tile_offsets(self._d, rings)
         totals = np.empty((len(tiles), factors.shape[1]))
         for start in range(0, len(tiles), _TILES_PER_LOOKUP):

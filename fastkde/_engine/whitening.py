@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._core.whiten import whiten
+from fastkde._core.whiten import FARTHEST, whiten
 from fastkde._engine.arrays import unrolled
 from fastkde._engine.inputs import read_lengths, real_array
 from fastkde._engine.slices import run, task_count
@@ -101,7 +101,20 @@ class Whitening:
             mixing = np.linalg.inv(bandwidth.factor).T
             mixing = np.ascontiguousarray(mixing if radial else mixing @ bandwidth._rotation())
         self._map = (sample[len(sample) // 2].copy(), bandwidth.scales, mixing)
+        self._refuse_overflow(points)
         self._rows_per_task = task_count(_PRODUCTS_PER_TASK, mixing.size or len(scales))
+
+    def _refuse_overflow(self, points: np.ndarray) -> None:
+        origin, scales, _ = self._map
+        if max(float(points.max()), -float(points.min())) < 0.1 * FARTHEST * float(scales.min()):
+            return
+        with np.errstate(over="ignore"):
+            spans = np.abs(0.5 * points - 0.5 * origin).max(axis=0) / scales
+        if spans.max() > 0.1 * FARTHEST:
+            raise ValueError(
+                f"The bandwidth is too small for column {spans.argmax()} of X, "
+                f"which spans more than {0.1 * FARTHEST:.0e} bandwidths."
+            )
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         if self.is_identity:

@@ -8,11 +8,11 @@ import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._core.ranges import ROWS_PER_STEP, measure_columns
-from fastkde._engine.costs import scattered
 from fastkde._engine.grids.task import Axes
 from fastkde._engine.inputs import read_count, real_array
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import Hypercube, RadialKernel
+from fastkde._engine.probes import scattered
 from fastkde._engine.slices import run, task_count
 
 MAX_GRID_POINTS = 1 << 28  # 2 GB

@@ -1,0 +1,8 @@
+"""Property-based tests are seeded and quick. `--hypothesis-profile=long` searches much further."""
+
+from hypothesis import HealthCheck, settings
+
+_SHARED = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=100, **_SHARED)
+settings.register_profile("long", max_examples=2000, **_SHARED)
+settings.load_profile("quick")
