@@ -222,11 +222,13 @@ def test_tail_values():
 @pytest.mark.parametrize(
     ("low", "high"), [(12, np.inf), (-np.inf, -30), (9, 10), (0.5, 0.5 + 1e-12)]
 )
-def test_small_integrals_keep_their_relative_accuracy(low, high):
+@pytest.mark.parametrize("copies", [1, 2000])
+def test_small_integrals_keep_their_relative_accuracy(low, high, copies):
     with mpmath.workdps(300):
         a, b = mpmath.mpf(low), mpmath.mpf(high)
         expected = float(sum(mpmath.ncdf(b - x) - mpmath.ncdf(a - x) for x in (-1, 0, 1)) / 3)
-    model = gaussian_kde([-1, 0, 1], 1)
+    model = gaussian_kde([-1, 0, 1] * copies)
+    model.covariance = np.ones((1, 1))
     assert_allclose(model.integrate_box_1d(low, high), expected, 1e-12)
     assert_allclose(model.integrate_box([high], [low]), -expected, 1e-12)
 
@@ -263,6 +265,15 @@ def test_units_do_not_matter(scale):
     assert_allclose((scaled.resample(2000, 0) / scale).mean(axis=1), data.mean(axis=1), atol=0.1)
     plain, scaled = plain.marginal(0), scaled.marginal(0)
     assert_allclose(scaled.integrate_kde(scaled) * scale, plain.integrate_kde(plain), 1e-11)
+
+
+@pytest.mark.parametrize("n", [50, 40_000])
+@pytest.mark.parametrize(("noise", "offset"), [(1, 0), (1e-3, 1e4), (1e-5, 0), (1, 1e9)])
+def test_the_covariance_is_right_on_either_side_of_the_plain_formula(n, noise, offset):
+    first, second = np.random.default_rng(n).normal(size=(2, n))
+    data, weights = np.array([first, first + noise * second]) + offset, np.arange(n) % 3
+    expected = np.cov(data - offset, aweights=weights)
+    assert_allclose(gaussian_kde(data, 1, weights).covariance, expected, 1e-12)
 
 
 def test_known_bandwidths_and_weights():

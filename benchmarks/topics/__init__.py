@@ -14,6 +14,7 @@ MODULES = [
     "neighbours",
     "gaussian",
     "bayes",
+    "drop_ins",
 ]
 
 

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import gaussian_kde as Original
 
-from fastkde._engine.boxes import box_probabilities
 from fastkde._engine.covariances import convolved, unbiased_covariance
 from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
 from fastkde._engine.pickles import stamp, unstamp
@@ -266,7 +265,7 @@ def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
     # As in any integral, each pair of limits in reverse order changes the sign.
     sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
     corners.sort(axis=0)
-    return sign * mixture.mass * box_probabilities(mixture.for_integrals(model), *corners)[0]
+    return sign * mixture.mass * mixture.box_share(model, *corners)
 
 
 def _rounded_as_in_scipy(model: Any) -> np.ndarray:

@@ -6,21 +6,26 @@ SciPy evaluates from `dataset`, `weights` and `cho_cov`, and integrates and resa
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from fastkde._engine.boxes import box_probabilities
 from fastkde._engine.covariances import convolved, from_root
+from fastkde._engine.cumulative import Cumulative
 from fastkde._engine.inputs import Columns, Table, read_weights, real_array
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
 from fastkde.compat.instances import SideTable
 
+Engine = TypeVar("Engine")
+
 _SMALLEST_VARIANCE = 1e-290  # below it, products of a covariance's entries lose digits
 # Of a box's mass, by dimension. The cost of quadrature grows fast with both.
 _BOX_RTOL = {1: 0.0, 2: 0.0}
 _BOX_RTOL_BEYOND = 1e-6
+_FEWEST_TO_SORT = 4096  # samples on a line; sorting them costs about as much as one integral
 
 
 class _Rows(Columns):
@@ -93,7 +98,7 @@ class Mixture:
             self.mass = float(self.weights.sum())
             if not (present := self.weights > 0).all():
                 self.points, self.weights = self.points[present], self.weights[present]
-        self._engines: dict[str, tuple[Any, KernelSum]] = {}
+        self._engines: dict[str, tuple[Any, Any]] = {}
         self.numpy_covariance: np.ndarray | None = None  # of the data, once `resample` needs it
 
     def matches(self, dataset: np.ndarray, weights: np.ndarray) -> bool:
@@ -140,7 +145,14 @@ class Mixture:
 
         return self._latest("widened", (narrow, matrix.tobytes()), build)
 
-    def _latest(self, use: str, key: Any, build: Callable[[], KernelSum]) -> KernelSum:
+    def box_share(self, model: Any, low: np.ndarray, high: np.ndarray) -> np.float64:
+        """The share of the mass between two corners of shape (1, d)."""
+        engine = self.for_integrals(model)
+        if self.points.shape[1] > 1 or len(self.points) < _FEWEST_TO_SORT:
+            return box_probabilities(engine, low, high)[0]
+        return self._latest("line", engine, lambda: Cumulative(engine)).between(*low, *high)[0]
+
+    def _latest(self, use: str, key: Any, build: Callable[[], Engine]) -> Engine:
         """The engine for a use, which is built again when its key changes."""
         kept = self._engines.get(use)
         if kept is None or kept[0] != key:
