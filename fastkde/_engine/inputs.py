@@ -23,6 +23,7 @@ class Columns(NamedTuple):
 
     width: int
     names: tuple[str, ...] | None = None
+    series_name: str | None = None  # it labels plots, and queries need not share it
 
     def label(self, axis: int) -> str:
         return f"column {axis if self.names is None else repr(self.names[axis])}"
@@ -95,7 +96,7 @@ def read_queries(
 
 
 def check_columns(found: Columns, columns: Columns, owner: str, argument: str) -> None:
-    width, names = found
+    width, names, _ = found
     if names is not None and columns.names is not None and names != columns.names:
         raise ValueError(_other_names_message(argument, names, columns.names))
     if width == columns.width:
@@ -214,9 +215,11 @@ def _read_table(data: Any, argument: str) -> Table:
     values = real_array(data, argument)
     if values.ndim > 2:
         raise ValueError(f"{argument} must be 1-D or (rows, columns), not of shape {values.shape}.")
-    if values.ndim < 2:
-        values = values.reshape(-1, 1)
-    return Table(values, Columns(values.shape[1], _column_names(data)), argument)
+    if values.ndim == 2:
+        return Table(values, Columns(values.shape[1], _column_names(data)), argument)
+    name = getattr(data, "name", None)
+    columns = Columns(1, None, name if isinstance(name, str) else None)
+    return Table(values.reshape(-1, 1), columns, argument)
 
 
 def _column_names(data: Any) -> tuple[str, ...] | None:

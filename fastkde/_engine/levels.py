@@ -1,8 +1,11 @@
 """The density thresholds of the smallest regions that hold given masses."""
 
+import math
+
 import numpy as np
 
 from fastkde._engine.domain_sum import Model
+from fastkde._engine.grid import Grid
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.lattices import lattice_points
 from fastkde._engine.sampling import displace, draw_offsets, kernel_root, rows_at
@@ -45,3 +48,11 @@ def levels_for(logs: np.ndarray, masses: np.ndarray) -> np.ndarray:
     ranks = np.maximum(np.ceil(masses * len(logs)).astype(np.int64) - 1, 0)
     with np.errstate(over="ignore", under="ignore"):
         return np.where(masses == 1, 0.0, np.exp(logs[ranks]))
+
+
+def levels_on_grid(grid: Grid, masses: np.ndarray) -> tuple[np.ndarray, float]:
+    """The densities whose regions hold these shares of a grid's mass, and that mass."""
+    values = np.sort(grid.density, axis=None)[::-1]
+    inside = values.cumsum()
+    cell = math.prod(float(np.ptp(axis)) / max(len(axis) - 1, 1) for axis in grid.axes)
+    return values[inside.searchsorted(masses * inside[-1])], inside[-1] * cell

@@ -14,7 +14,8 @@ from fastkde._engine.pickles import stamp, unstamp
 def fitted_columns(model: Any) -> Columns:
     """The columns that a model was fitted to, by scikit-learn's conventions."""
     names = getattr(model, "feature_names_in_", None)
-    return Columns(model.n_features_in_, None if names is None else tuple(names))
+    names = None if names is None else tuple(names)
+    return Columns(model.n_features_in_, names, getattr(model, "_series_name", None))
 
 
 class Estimator(BaseEstimator):
@@ -33,7 +34,7 @@ class Estimator(BaseEstimator):
         return None
 
     def _remember_columns(self, columns: Columns) -> None:
-        self.n_features_in_ = columns.width
+        self.n_features_in_, self._series_name = columns.width, columns.series_name
         if columns.names is None:
             self.__dict__.pop("feature_names_in_", None)
         else:

@@ -31,6 +31,17 @@ def read_axes(model: KernelSum, size: Any, limits: Any) -> Axes:
     sizes = _read_sizes(size, model.points.shape[1])
     given = _read_limits(limits, len(sizes))
     defaults = _default_limits(model, sizes) if any(None in pair for pair in given) else given
+    return _spaced(sizes, given, defaults)
+
+
+def read_axes_within(extent: np.ndarray, size: Any, limits: Any) -> Axes:
+    """The same for any other model, whose `extent` has a default (low, high) for each axis."""
+    return _spaced(
+        _read_sizes(size, len(extent)), _read_limits(limits, len(extent)), extent.tolist()
+    )
+
+
+def _spaced(sizes: list[int], given: list[Any], defaults: list[Any]) -> Axes:
     axes = []
     for axis, (pair, default, count) in enumerate(zip(given, defaults, sizes, strict=True)):
         low, high = (default[end] if pair[end] is None else pair[end] for end in range(2))
