@@ -84,7 +84,7 @@ def one_query(name, n):
 
     library, error = LIBRARIES[name]
     return Case(
-        name=f"drop-in-{name}-one-query-{n}",
+        name=f"drop-in-{name}-one-{n}",
         work=f"`{name}`, one query on a model of {n:,} 2-D points",
         data=data,
         ours=lambda data: evaluate(data.extra[0], data),
