@@ -73,6 +73,25 @@ def test_many_samples_near_the_walls(kernel, n, h):
     assert_within_contract(model.loo_score_samples()[rows], np.array(others), 1e-6)
 
 
+@pytest.mark.parametrize(("d", "h"), [(4, 0.01), (5, 0.3), (12, 0.02), (150, 1.0)])
+def test_an_upright_gaussian_folds_in_many_dimensions(d, h):
+    random = np.random.default_rng(d)
+    X, Q = random.beta(0.3, 0.3, (35, d)), random.random((2, d))
+    weights, scales = 10 ** random.uniform(-2, 2, len(X)), h * random.uniform(0.5, 2, d)
+    kinds = [((0, 1), None), (None, 1), ((0, None), None), (None, None), ((0, 1), None)] * d
+    bounds, period = zip(*kinds[:d], strict=True)
+    model = KDE(scales, bounds=bounds, period=period, rtol=0).fit(X, sample_weight=weights)
+
+    def terms(q):
+        axes = zip(X.T[..., None], q[:, None], scales, bounds, period, strict=True)
+        return sum(folded_log_terms(x, y, s, "gaussian", [b], [p], 20) for x, y, s, b, p in axes)
+
+    expected = [log_mean(terms(q), weights) for q in Q]
+    assert_within_contract(model.score_samples(Q), np.array(expected), 0)
+    others = [log_mean(terms(X[i]), weights * (np.arange(len(X)) != i)) for i in (0, 34)]
+    assert_within_contract(model.loo_score_samples()[[0, 34]], np.array(others), 0)
+
+
 def test_a_far_query_meets_a_tilted_kernel_many_turns_away():
     X, Q = np.array([[0.3, 0.0], [0.6, 0.2]]), np.array([[0.5, 50.0], [0.1, -300.0]])
     setting = (TILTED * 0.01, "gaussian", [None, None], [1, None])

@@ -40,7 +40,7 @@ class Search(NamedTuple):
 
 
 @inline
-def _axis(axes: np.ndarray, j: int) -> Axis:
+def axis_at(axes: np.ndarray, j: int) -> Axis:
     return Axis(
         axes[j, 0], axes[j, 1], axes[j, 2], axes[j, 3], axes[j, 4],
         axes[j, 5], axes[j, 6], axes[j, 7], axes[j, 8],
@@ -48,7 +48,7 @@ def _axis(axes: np.ndarray, j: int) -> Axis:
 
 
 @inline
-def _cells(axis: Axis, start: float, stop: float) -> tuple[float, float]:
+def cells_meeting(axis: Axis, start: float, stop: float) -> tuple[float, float]:
     """The first and last cell that meet an interval."""
     length = axis.high - axis.low
     if length < np.inf:
@@ -58,7 +58,7 @@ def _cells(axis: Axis, start: float, stop: float) -> tuple[float, float]:
 
 
 @inline
-def _image(axis: Axis, x: float, cell: float) -> float:
+def image_in(axis: Axis, x: float, cell: float) -> float:
     if cell == 0:
         return x
     if axis.period < np.inf:
@@ -76,7 +76,7 @@ def _image(axis: Axis, x: float, cell: float) -> float:
 def _is_alone(axis: Axis, x: float, reach: float) -> bool:
     """A quick test that no other image of a coordinate is in reach, which is true of most."""
     distance = reach * axis.width
-    below, above = _image(axis, x, -1.0), _image(axis, x, 1.0)
+    below, above = image_in(axis, x, -1.0), image_in(axis, x, 1.0)
     return (below < axis.first - distance) & (above > axis.last + distance)
 
 
@@ -107,13 +107,13 @@ def find_images(
             alone = places[row] == places[row + 1]
         else:
             for j in range(d):
-                alone &= _is_alone(_axis(axes, j), queries[row, columns[j]], reach)
+                alone &= _is_alone(axis_at(axes, j), queries[row, columns[j]], reach)
         if alone:
             continue
         room[0], moved[0] = reach * reach, 0.0
         found, visited, j, entering = 0, 0, 0, True
         while j >= 0:
-            axis = _axis(axes, j)
+            axis = axis_at(axes, j)
             slope = factor[j, j] if len(factor) else 1.0
             if entering:
                 if j == first_endless:
@@ -127,12 +127,12 @@ def find_images(
                 below = max(below, axis.first - reach * axis.width)
                 above = min(above, axis.last + reach * axis.width)
                 start[j], stop[j] = below - _PAD * abs(below), above + _PAD * abs(above)
-                cell[j], last = _cells(axis, start[j], stop[j])
+                cell[j], last = cells_meeting(axis, start[j], stop[j])
                 cells_left[j], entering = last - cell[j] + 1, False
             if not cells_left[j] > 0:
                 j -= 1
                 continue
-            point[j] = _image(axis, queries[row, columns[j]], cell[j])
+            point[j] = image_in(axis, queries[row, columns[j]], cell[j])
             moved[j + 1] = moved[j] + abs(cell[j])
             visited += cell[j] != 0
             cell[j] += 1

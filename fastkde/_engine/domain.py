@@ -10,7 +10,8 @@ from fastkde._engine.inputs import Columns, real_array
 
 TOO_MANY_IMAGES = (
     f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
-    "reach. Use a smaller bandwidth, or bound fewer columns."
+    "reach. Use a smaller bandwidth, bound fewer columns, or use the Gaussian kernel with one "
+    "bandwidth for each column."
 )
 _ROWS_FOR_CENTRE = 1 << 12
 

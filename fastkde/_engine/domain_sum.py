@@ -11,14 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkde._engine.costs import HIGHEST_TRANSFORM_DIMENSION
 from fastkde._engine.domain import Domain
+from fastkde._engine.folded_products import FoldedProducts
 from fastkde._engine.images import Images, Reach, on_axes
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS, Kernel
 from fastkde._engine.whitening import Bandwidth
 
-_ROWS_FOR_ALL_PAIRS = 64
+_MOST_PAIRS_AT_ONCE = 1 << 14
+_IMAGES_PER_COLUMN = 2  # about what a direct sum of folded products costs
 
 
 def kernel_sum_on(
@@ -102,6 +105,9 @@ class DomainSum:
         points = self.free.points
         direct = self.free.log_density_left_out(frequencies=frequencies)
         shares = _log_shares(self.weights, len(points), frequencies)
+        if self._folds_by_axis(points, direct):
+            logs = self._products.log_sums(points, direct, shares.kept)
+            return logs + (self._images.reach.log_peak - shares.remaining)
         everyone, own = np.full((2, len(points)), -np.inf)
         for batch in self._images.batches(points, direct):
             batch.add(self.free.log_density(batch.points), everyone[batch.rows])
@@ -126,7 +132,17 @@ class DomainSum:
         points = self.folding.wrap(points)
         return np.where(self.flat, 0.0, points) if self.flat.any() else points
 
+    def _folds_by_axis(self, queries: np.ndarray, logs: np.ndarray) -> bool:
+        """Whether a direct sum of products applies, and beats visiting the images one by one."""
+        d = queries.shape[1]
+        upright = self.kernel is KERNELS["gaussian"] and self.free.bandwidth.factor is None
+        if not upright or d <= HIGHEST_TRANSFORM_DIMENSION:
+            return False
+        return self._images.exceed(_IMAGES_PER_COLUMN * d, queries, logs)
+
     def _with_images(self, queries: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        if self._folds_by_axis(queries, logs):
+            return self._products.log_sums(queries, logs) + self._images.reach.log_peak
         for batch in self._images.batches(queries, logs):
             batch.add(self.free.log_density(batch.points), logs[batch.rows])
         return logs
@@ -151,7 +167,7 @@ class DomainSum:
         """The sum over `rows` at each query, without `rows[owner]`: each half serves the other."""
         if len(rows) == 1 or not len(queries):
             return np.full(len(queries), -np.inf)
-        if len(rows) * len(queries) <= 4 * _ROWS_FOR_ALL_PAIRS**2:
+        if len(rows) * len(queries) <= _MOST_PAIRS_AT_ONCE:
             gaps = (queries - self.free.points[rows, None]).reshape(-1, queries.shape[1])
             terms = self._one_kernel.log_density(gaps).reshape(len(rows), -1)
             terms[owners, np.arange(len(queries))] = -np.inf
@@ -175,6 +191,11 @@ class DomainSum:
     def _images(self) -> Images:
         reach = Reach(self.kernel, self.free.bandwidth, self.folding, self._tolerance * 0.9)
         return Images(self.free.points, self.folding, reach)
+
+    @cached_property
+    def _products(self) -> FoldedProducts:
+        logs = np.zeros(len(self.points)) if self.weights is None else np.log(self.weights)
+        return FoldedProducts(self.free.points, logs - log_sum(logs), self._images)
 
     @cached_property
     def _one_kernel(self) -> KernelSum:

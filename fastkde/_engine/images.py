@@ -8,6 +8,7 @@ import numpy as np
 
 from fastkde._core.images import MOST_IMAGES, Search, add_runs, find_images
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
+from fastkde._engine.costs import scattered
 from fastkde._engine.domain import TOO_MANY_IMAGES, Domain
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
@@ -19,6 +20,7 @@ _VALUES_PER_BATCH = 1 << 23
 _IMAGES_PER_TASK = 1 << 17
 _LONGEST_REACH = 1e150  # its square is finite
 _MARGIN = 1 + 1e-9  # keeps an image that rounding could put on either side of a support's edge
+_PROBES = 32
 _NO_FACTOR = np.empty((0, 0))
 
 
@@ -59,7 +61,7 @@ class Reach:
 
         self._shape = kernel.shape if isinstance(kernel, RadialKernel) else None
         self._support, self.widths = _support(kernel, bandwidth, self.n_endless > 0)
-        self._log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
+        self.log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
         usual = {GAUSSIAN: 6 + d / 4, EXPONENTIAL: 20 + 2 * d, None: _LONGEST_REACH}
         typical = min(self._support, usual.get(self._shape, 2.0))
         with np.errstate(over="ignore", under="ignore"):
@@ -82,7 +84,7 @@ class Reach:
         if self._shape not in (GAUSSIAN, EXPONENTIAL):
             return np.full(len(logs), min(self._support, _LONGEST_REACH))
         # The contract's slack grows with the depth, and at last covers any number of images.
-        return self._at_depth(self._log_peak - logs * (1 - 1e-13))
+        return self._at_depth(self.log_peak - logs * (1 - 1e-13))
 
     def _at_depth(self, depths: np.ndarray) -> np.ndarray:
         growth = self._growth
@@ -97,18 +99,18 @@ class Images:
 
     def __init__(self, points: np.ndarray, domain: Domain, reach: Reach) -> None:
         d, columns, ordered = points.shape[1], reach.columns, reach.ordered
-        self._reach = reach
+        self.reach = reach
         self._per_task = 1 + int(_IMAGES_PER_TASK / d * math.exp(-reach.log_count))
         first, last = column_ranges(points)
         whitened = _whitened_ranges(points, first, last, ordered, columns)
         plain = np.array([*domain, first, last, reach.widths])[:, columns]
         axes = np.array([*plain, ordered.scales, *whitened]).T.copy()
         factor = _NO_FACTOR if ordered.factor is None else np.ascontiguousarray(ordered.factor)
-        self._search = Search(columns, axes, factor, d - reach.n_endless, reach.within_endless)
+        self.search = Search(columns, axes, factor, d - reach.n_endless, reach.within_endless)
 
     def batches(self, queries: np.ndarray, logs: np.ndarray) -> Iterator[Batch]:
         """The images of queries in the domain, whose log-densities are at least `logs`."""
-        (m, d), reaches = queries.shape, self._reach(logs)
+        (m, d), reaches = queries.shape, self.reach(logs)
         places = np.zeros(m + 1, np.int64)
         self._find(queries, reaches, places[1:], np.empty((0, d)))
         np.cumsum(places, out=places)
@@ -123,11 +125,20 @@ class Images:
                 self._find(queries[rows], reaches[rows], local, points)
                 yield Batch(rows, local, points)
 
+    def exceed(self, count: float, queries: np.ndarray, logs: np.ndarray) -> bool:
+        """Whether a typical query has more than so many images, or any might have too many."""
+        if self.reach.log_count > math.log(MOST_IMAGES / 10):
+            return True
+        probes = np.ascontiguousarray(scattered(queries, _PROBES))
+        counts = np.zeros(len(probes), np.int64)
+        self._find(probes, self.reach(scattered(logs, _PROBES)), counts, probes[:0])
+        return bool(counts.sum() > count * len(probes))
+
     def _find(
         self, queries: np.ndarray, reaches: np.ndarray, places: np.ndarray, images: np.ndarray
     ) -> None:
         overflow, step = np.zeros(1, np.bool_), self._per_task
-        arguments = (self._search, queries, reaches, step, places, images, overflow)
+        arguments = (self.search, queries, reaches, step, places, images, overflow)
         run(find_images, task_count(len(queries), step), *arguments)
         if overflow[0]:
             raise ValueError(TOO_MANY_IMAGES)

@@ -65,7 +65,8 @@ def confine(model: Model, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray
         low = model.folding.wrap(low)
         high[:, periodic] = low[:, periodic] + widths[:, periodic]
     if model.flat.any():
-        factors = np.minimum(widths[:, model.flat] / domain.lengths[model.flat], 1.0).prod(axis=1)
+        lengths = domain.lengths[model.flat]
+        factors = (np.minimum(widths[:, model.flat], lengths) / lengths).prod(axis=1)
     boxes = np.stack([low, high, widths], axis=-1)
     boxes[whole | model.flat] = -np.inf, np.inf, np.inf
     return boxes, factors

@@ -1,0 +1,99 @@
+"""Direct sums of an upright Gaussian on a domain, which folds axis by axis.
+
+Σ over the images y of Πⱼ k(yⱼ − xⱼ) is Πⱼ Σ k(yⱼ − xⱼ), so a pair costs the sum of the axes' image
+counts and not their product. Each term is kept as factor · 2^power, so no tail underflows.
+"""
+
+import math
+
+import numpy as np
+
+from fastkde._core.elementary import exp2, log2_below
+from fastkde._core.images import Search, axis_at, cells_meeting, image_in
+from fastkde._core.jit import inline
+from fastkde._core.kernels import LOG2_E
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import (
+    Vector,
+    floor,
+    fma,
+    lane_numbers,
+    load,
+    max_lanes,
+    maximum,
+    splat,
+    sum_lanes,
+    where,
+)
+
+LANES = 32
+NO_POWER = -1e307
+_LOWEST_POWER = -1e301  # of one axis, so that their sum stays above `NO_POWER`
+_SPARE = 9.0  # bandwidths past a sample's nearest image, where the rest hold under 1e-17 of it
+_MOST_ON_AN_AXIS = 64  # a Gaussian wide enough to have more is flat, and has none
+_AXES_PER_RESCALING = 64
+
+
+@inline
+def _power(x: Vector, image: float, inverse_scale: float) -> Vector:
+    gap = (x - image) * inverse_scale
+    return maximum(gap * gap * (-0.5 * LOG2_E), _LOWEST_POWER)
+
+
+@parallel
+def sum_folded(
+    task: int,
+    search: Search,
+    blocks: np.ndarray,
+    powers: np.ndarray,
+    queries: np.ndarray,
+    reaches: np.ndarray,
+    kept: np.ndarray,
+    per_task: int,
+    logs: np.ndarray,
+) -> None:
+    """log Σ 2^power · k over samples in `blocks` of shape (d, LANES), on the search's axes.
+
+    If `kept` is not empty the queries are the samples, and it replaces each one's own power.
+    """
+    columns, axes = search.columns, search.axes
+    d = len(columns)
+    images, counts = np.empty((d, _MOST_ON_AN_AXIS)), np.empty(d, np.int64)
+    inverse_scales = np.empty(d)
+    for row in range(task * per_task, min((task + 1) * per_task, len(queries))):
+        for j in range(d):
+            axis, q = axis_at(axes, j), queries[row, columns[j]]
+            distance = min(reaches[row] * axis.scale, axis.high - axis.low + _SPARE * axis.scale)
+            start, stop = axis.first - distance, axis.last + distance
+            images[j, 0], counts[j], inverse_scales[j] = q, 1, 1 / axis.scale
+            cell, last = cells_meeting(axis, start, stop)
+            while cell <= last and counts[j] < _MOST_ON_AN_AXIS:
+                images[j, counts[j]] = image_in(axis, q, cell)
+                counts[j] += cell != 0 and start <= images[j, counts[j]] <= stop
+                cell += 1
+
+        highest, total = splat(NO_POWER, LANES), splat(0.0, LANES)
+        for block in range(len(blocks)):
+            power, factor = load(powers, block * LANES, LANES), splat(1.0, LANES)
+            if len(kept) and block == row // LANES:
+                power = where(lane_numbers(LANES) == row % LANES, kept[row], power)
+            for j in range(d):
+                x = load(blocks, (block * d + j) * LANES, LANES)
+                top = _power(x, images[j, 0], inverse_scales[j])
+                if counts[j] > 1:
+                    terms = splat(1.0, LANES)
+                    for k in range(1, counts[j]):
+                        rise = _power(x, images[j, k], inverse_scales[j]) - top
+                        ratio = exp2(-abs(rise))
+                        terms = where(rise > 0.0, fma(terms, ratio, 1.0), terms + ratio)
+                        top = maximum(top, _power(x, images[j, k], inverse_scales[j]))
+                    factor *= terms
+                power += top
+                if j % _AXES_PER_RESCALING == _AXES_PER_RESCALING - 1:
+                    excess = floor(log2_below(factor))
+                    power, factor = power + excess, factor * exp2(-excess)
+            ratio = exp2(-abs(power - highest))
+            total = where(power > highest, fma(total, ratio, factor), fma(factor, ratio, total))
+            highest = maximum(highest, power)
+        peak = max_lanes(highest)
+        logs[row] = math.log(sum_lanes(total * exp2(highest - peak))) + peak / LOG2_E
