@@ -40,9 +40,9 @@ def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.nda
         )
     boxes, masses = confine(model, low, high)
     with Progress(len(boxes)) as progress, np.errstate(under="ignore", over="ignore"):
-        for number, box in enumerate(boxes):
-            progress.reach(number)
-            masses[number] *= min(_mass(unfolded, box, model.rtol), 1.0)
+        for number in range(len(boxes)):
+            masses[number] *= min(_mass(unfolded, boxes[number], model.rtol), 1.0)
+            progress.reach(number + 1)
     return masses
 
 
@@ -91,7 +91,7 @@ def _product_mass(
         run(sum_normal_products, len(sums), *arguments, sums)
     else:
         run(sum_products, len(sums), unfolded.shape, *arguments, reach, sums)
-    return float(sums.sum() / (weights.sum() if len(weights) else len(points)))
+    return math.fsum(sums.tolist()) / (float(weights.sum()) if len(weights) else len(points))
 
 
 def _correlated_mass(

@@ -1,5 +1,6 @@
 """Where a density lives: each axis is free, bounded on one or both sides, or a cycle."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -23,9 +24,10 @@ class Domain(NamedTuple):
     high: np.ndarray  # +inf where there is no bound
     period: np.ndarray  # +inf where the axis is not periodic
 
-    @classmethod
-    def free(cls, d: int) -> "Domain":
-        return cls(*np.array([[-np.inf] * d, [np.inf] * d, [np.inf] * d]))
+    @staticmethod
+    @functools.lru_cache(maxsize=8)
+    def free(d: int) -> "Domain":
+        return Domain(*np.array([[-np.inf] * d, [np.inf] * d, [np.inf] * d]))
 
     @property
     def periodic(self) -> np.ndarray:

@@ -27,8 +27,8 @@ class Unfolded(NamedTuple):
         """The bandwidths beyond which one tail of the kernel holds less than this mass."""
         if self.shape not in (GAUSSIAN, EXPONENTIAL):
             return 1.0
-        depth = -np.log(np.minimum(mass + 1e-323, 1.0))
-        return np.sqrt(2 * depth) if self.shape == GAUSSIAN else depth
+        depth = abs(np.log(mass + 1e-323))
+        return (2 * depth) ** 0.5 if self.shape == GAUSSIAN else depth
 
 
 def unfold(model: Model) -> Unfolded:
@@ -98,7 +98,7 @@ def read_boxes(
     backwards = lows > highs
     if domain is not None:
         backwards &= ~domain.periodic
-    if backwards.any():
+    if np.count_nonzero(backwards):
         row, axis = np.argwhere(backwards)[0]
         raise ValueError(
             f"low must not be above high, but they are {lows[row, axis]} and {highs[row, axis]} "
