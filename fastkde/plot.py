@@ -87,7 +87,7 @@ def density(
     if not len(levels):
         return ax
     levels *= 1 - 1e-9  # so that a plateau at a level is inside its contour
-    colours = plt.get_cmap(style.pop("cmap", "Blues"))(np.linspace(0.15, 0.85, len(levels)))
+    colours = plt.get_cmap(style.pop("cmap", "Blues"))(np.linspace(0.12, 0.68, len(levels)))
     top = 2 * max(levels[-1], grid.density.max())
     ax.contourf(*grid.axes, grid.density.T, [*levels, top], **{"colors": colours, **style})
     lines = ax.contour(*grid.axes, grid.density.T, levels, colors="0.25", linewidths=0.4)
