@@ -9,12 +9,21 @@ from fastkde._engine.inputs import read_choice
 from fastkde._engine.kernels import Kernel
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
-from fastkde.bandwidth import rules
+from fastkde.bandwidth import cross_validation, plug_in, rules
+
+
+def _auto(samples: Samples) -> Bandwidth:
+    return plug_in.auto(samples) if samples.columns.width == 1 else cross_validation.auto(samples)
+
 
 SELECTORS: dict[str, Callable[[Samples], Bandwidth]] = {
-    "auto": rules.robust_reference,
+    "auto": _auto,
     "scott": rules.scott,
     "silverman": rules.silverman,
+    "sheather_jones": plug_in.sheather_jones,
+    "isj": plug_in.isj,
+    "likelihood_cv": cross_validation.likelihood_cv,
+    "least_squares_cv": cross_validation.least_squares_cv,
 }
 
 

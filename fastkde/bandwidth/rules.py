@@ -21,13 +21,6 @@ def silverman(samples: Samples) -> Bandwidth:
     return scott(samples).times((4 / (d + 2)) ** (1 / (d + 4)))
 
 
-def robust_reference(samples: Samples) -> Bandwidth:
-    """Silverman's rule on the data with its outliers pulled in."""
-    low, high = np.quantile(samples.points, [0.25, 0.75], axis=0)
-    margin = np.where(high > low, 2 * (high - low), np.inf)
-    return silverman(samples._replace(points=samples.points.clip(low - margin, high + margin)))
-
-
 def covariance_of(samples: Samples) -> Bandwidth:
     """The unbiased covariance of the samples, in the form of a bandwidth."""
     moments = moments_of(samples.points, samples.weights)

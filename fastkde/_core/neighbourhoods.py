@@ -1,0 +1,64 @@
+"""Who explains each sample when it is left out, for the selectors that learn a kernel's shape."""
+
+import numpy as np
+
+from fastkde._core.elementary import rough_exp2
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import (
+    fma,
+    lane_numbers,
+    load,
+    max_lanes,
+    maximum,
+    splat,
+    store,
+    sum_lanes,
+    where,
+)
+
+WIDTH = 16  # samples are padded to a multiple of this, with a log-weight of -inf
+
+
+# Sample j ≠ i has the share rᵢⱼ ∝ wⱼ 2^(−|xᵢ − xⱼ|²) of the density at sample i, where Σⱼ rᵢⱼ = 1.
+@parallel
+def weigh_neighbours(
+    task: int,
+    rows_per_task: int,
+    axes: np.ndarray,
+    log2_weights: np.ndarray,
+    importance: np.ndarray,
+    means: np.ndarray,
+    received: np.ndarray,
+) -> None:
+    """Set `means[i]` to (Σⱼ rᵢⱼ xⱼ, Σⱼ rᵢⱼ²), and add importanceᵢ rᵢⱼ to `received[task, j]`.
+
+    `axes` is (d, padded n). Only the first `len(importance)` samples are left out in turn.
+    """
+    d, padded = axes.shape
+    terms = np.empty(padded)
+    for i in range(task * rows_per_task, min((task + 1) * rows_per_task, len(importance))):
+        largest = splat(-np.inf, WIDTH)
+        for j in range(0, padded, WIDTH):
+            power = where(lane_numbers(WIDTH) == i - j, -np.inf, load(log2_weights, j, WIDTH))
+            for axis in range(d):
+                gap = load(axes, axis * padded + j, WIDTH) - axes[np.uint64(axis), np.uint64(i)]
+                power -= gap * gap
+            store(terms, j, power)
+            largest = maximum(power, largest)
+        shift = max_lanes(largest)
+        totals = squares = splat(0.0, WIDTH)
+        for j in range(0, padded, WIDTH):
+            term = rough_exp2(maximum(load(terms, j, WIDTH) - shift, -100.0))  # no subnormals
+            store(terms, j, term)
+            totals, squares = totals + term, fma(term, term, squares)
+        total = sum_lanes(totals)
+        means[i, d] = sum_lanes(squares) / (total * total)
+        for axis in range(d):
+            moment = splat(0.0, WIDTH)
+            for j in range(0, padded, WIDTH):
+                moment = fma(load(terms, j, WIDTH), load(axes, axis * padded + j, WIDTH), moment)
+            means[i, axis] = sum_lanes(moment) / total
+        factor = importance[i] / total
+        for j in range(0, padded, WIDTH):
+            place = task * padded + j
+            store(received, place, fma(load(terms, j, WIDTH), factor, load(received, place, WIDTH)))

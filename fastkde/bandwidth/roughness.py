@@ -1,0 +1,92 @@
+"""Estimates of ∫ (f⁽ˢ⁾)² in one dimension, from the binned distances between all pairs of samples.
+
+Bins are sized from the bandwidth in question, never from the range of the data. They lie on a
+circle, so outliers and far clusters wrap around it. That adds a few false pairs at random
+distances, where a line of bins would lose its resolution.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._core.binning import bin_on_circle
+from fastkde._engine.arrays import for_loops
+from fastkde._engine.slices import run, task_count
+
+_FEWEST_BINS = 4  # in a bandwidth
+_LEVEL_RATIO = 8  # between the bin widths of one level and the next
+_LAGS = 512  # 16 of the widest bandwidth that a level serves
+_LONGEST_CIRCLE = 1 << 15
+_SMALLEST_COMPILED = 1 << 17  # values
+_TASKS = 4
+_FREQUENCIES = np.linspace(0, np.pi, _LAGS + 1)  # radians a bin
+_SQUARES = _FREQUENCIES**2
+_POWERS = _SQUARES ** np.arange(8)[:, None]
+# The trapezoid rule, over what linear binning does to the power at each frequency.
+_QUADRATURE = np.r_[0.5, np.ones(_LAGS - 1), 0.5] / _LAGS / np.sinc(_FREQUENCIES / 2 / np.pi) ** 4
+
+
+class Line(NamedTuple):
+    """Samples at the positions (values − origin) / scale. Other lengths are in those units."""
+
+    values: np.ndarray
+    weights: np.ndarray | None
+    origin: float
+    scale: float
+    span: float  # the room that the samples and their mirror images need
+    period: float = math.inf
+    mirrored: bool = False  # whether there is a reflecting bound at the origin
+
+
+class Roughness:
+    """Bins the samples at each resolution that is asked for, starting from that of `typical`."""
+
+    def __init__(self, line: Line, typical: float) -> None:
+        self._line = line
+        self._base = typical / _LEVEL_RATIO
+        if line.period < math.inf:
+            self._base = line.period / 2.0 ** round(math.log2(line.period / self._base))
+        self._spectra: dict[int, np.ndarray] = {}
+
+    def __call__(self, order: int, pilot: float) -> float:
+        """(−1)ˢ Σᵢ Σⱼ wᵢ wⱼ φ⁽²ˢ⁾(xᵢ − xⱼ), for the order s and a Gaussian φ of deviation `pilot`."""
+        level = math.floor(math.log(pilot / (_FEWEST_BINS * self._base), _LEVEL_RATIO) + 1e-9)
+        width = self._base * float(_LEVEL_RATIO) ** level
+        if level not in self._spectra:
+            self._spectra[level] = self._spectrum(width)
+        damping = np.exp(np.maximum(-0.5 * (pilot / width) ** 2 * _SQUARES, -100))
+        total = float(self._spectra[level][order] @ damping)
+        return max(total, 1e-30) / width ** (2 * order + 1)
+
+    def _spectrum(self, width: float) -> np.ndarray:
+        """For each order s, ω²ˢ times the power of the pairs that are within `_LAGS` bins."""
+        line = self._line
+        needed = min(line.span / width + _LAGS, _LONGEST_CIRCLE)
+        length = 1 << math.ceil(math.log2(needed))
+        length = round(min(length, max(line.period / width, 2)))
+        transform = np.fft.rfft(_binned(line, width, length))
+        power = 2 * transform.real**2 if line.mirrored else transform.real**2 + transform.imag**2
+        pairs = np.fft.irfft(power)[np.arange(_LAGS + 1) % length]
+        return _POWERS * (np.fft.hfft(pairs)[: _LAGS + 1] * _QUADRATURE)
+
+
+def _binned(line: Line, width: float, length: int) -> np.ndarray:
+    """The share of the weight in each bin of a circle. Small inputs compile nothing."""
+    values, weights, n = line.values, line.weights, len(line.values)
+    bins_per_unit = 1 / width / line.scale
+    if n >= _SMALLEST_COMPILED:
+        parts = np.zeros((_TASKS, length + 1))
+        arguments = (for_loops(values), np.empty(0) if weights is None else weights, line.origin)
+        run(bin_on_circle, _TASKS, task_count(n, _TASKS), *arguments, bins_per_unit, parts)
+        bins = parts.sum(axis=0)
+    else:
+        positions = ((values - line.origin) * bins_per_unit).clip(-(2.0**50), 2.0**50)
+        below = np.floor(positions)
+        places = below.astype(np.int64) & (length - 1)
+        upper = positions - below if weights is None else (positions - below) * weights
+        moved = np.bincount(places, upper, length + 1)
+        bins = np.bincount(places, weights, length + 1) - moved
+        bins[1:] += moved[:-1]
+    bins[0] += bins[-1]
+    return bins[:-1] / (n if weights is None else weights.sum())

@@ -1,0 +1,64 @@
+"""The kernel's shape, learnt from the offsets between samples and their neighbours.
+
+The data's covariance is the wrong shape wherever there are clusters or curves. At the best shape
+by leave-one-out likelihood, the offsets to the neighbours that explain each sample have a
+covariance C in proportion to H. Setting H to C is a step of the EM algorithm towards it.
+"""
+
+import math
+
+import numpy as np
+
+from fastkde._core.neighbourhoods import WIDTH, weigh_neighbours
+from fastkde._engine.slices import run, task_count
+from fastkde._engine.whitening import Bandwidth
+from fastkde.bandwidth.cloud import Cloud, from_matrix
+
+_ROWS_PER_TASK = 128
+_TO_POWERS_OF_TWO = math.sqrt(0.5 / math.log(2))
+T = dict(pilot=3.0, boost=6.0, noise=2.0, steps=4, pull=0.5, keep=0.5, far=18.0)
+
+
+def reshaped(cloud: Cloud, bandwidth: Bandwidth, importance: np.ndarray) -> Bandwidth:
+    """A bandwidth of the same volume and a better shape, or the same object if none is evident."""
+    d = cloud.d
+    # Through a wider kernel, the shape of a cluster stands out from the noise.
+    widening = max(1.0, cloud.size ** (1 / (d + 4)) / math.sqrt(T["pilot"]))
+    for _ in range(T["steps"]):
+        root = cloud.floored(bandwidth.times(widening)).root()
+        spread, neighbours = _offsets(cloud, root, importance)
+        if cloud.correlated:
+            values, vectors = np.linalg.eigh(spread)
+        else:
+            values, vectors = spread.diagonal(), np.eye(d)
+        logs = np.log(np.maximum(values, 1e-6 * values.max() + 1e-300))
+        logs -= logs.mean()
+        # James-Stein shrinkage, by the chance variation of that many offsets.
+        chance = T["noise"] * (d - 1) * (d + 2 if cloud.correlated else 2) / (cloud.size * neighbours)
+        evidence = float(logs @ logs)
+        if evidence <= chance:
+            break
+        logs *= 1 - chance / evidence
+        # EM crawls where neighbours are many, since their offsets then mirror the kernel itself.
+        logs += (logs * (min(neighbours, T["boost"]) - 1)).clip(-1, 1)
+        root = root @ vectors * np.exp((logs - logs.mean()) / 2) / widening
+        bandwidth = from_matrix(root @ root.T) if cloud.correlated else Bandwidth(root.diagonal())
+        if np.abs(logs).max() < 0.1:
+            break
+    return bandwidth
+
+
+def _offsets(cloud: Cloud, root: np.ndarray, importance: np.ndarray) -> tuple[np.ndarray, float]:
+    """C = Σᵢ importanceᵢ Σⱼ rᵢⱼ (uⱼ − uᵢ)(uⱼ − uᵢ)ᵀ for u = root⁻¹ x, and the neighbours a sample has."""
+    (n, d), m = cloud.points.shape, len(importance)
+    padded, n_tasks = WIDTH * task_count(n, WIDTH), task_count(m, _ROWS_PER_TASK)
+    axes, log2_weights = np.zeros((d, padded)), np.full(padded, -np.inf)
+    axes[:, :n] = _TO_POWERS_OF_TWO * np.linalg.inv(root) @ cloud.points.T
+    log2_weights[:n] = np.log2(cloud.weights)
+    means, received = np.empty((m, d + 1)), np.zeros((n_tasks, padded))
+    run(weigh_neighbours, n_tasks, _ROWS_PER_TASK, axes, log2_weights, importance, means, received)
+    masses = received.sum(axis=0)
+    masses[:m] += importance
+    crossed = (axes[:, :m] * importance) @ means[:, :d]
+    spread = (axes * masses) @ axes.T - crossed - crossed.T
+    return spread / _TO_POWERS_OF_TWO**2, 1 / float((importance * means[:, d]).sum())

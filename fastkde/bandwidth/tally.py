@@ -1,0 +1,143 @@
+"""Samples as the data-driven selectors see them: distinct rows, each with its observations.
+
+Frequency weights and repeated rows give the same tally, and so the same bandwidth.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._engine.moments import refuse_constant
+from fastkde._engine.samples import Samples
+from fastkde.bandwidth.rules import WAY_OUT
+
+_SEED = 0
+_LIGHTEST = 1e-100  # beside the heaviest weight; products of two stay in range
+_MOST_POSITIONS = 2.0**62
+_TALLEST_HEAP = 4.0  # times the copies of the rows beside it
+
+
+class Tally(NamedTuple):
+    points: np.ndarray  # (m, d), distinct and sorted
+    weights: np.ndarray  # of all the observations at a row; they add up to 1
+    single: np.ndarray  # of one observation there, which is what leaving one out removes
+
+    @property
+    def copies(self) -> np.ndarray:
+        return self.weights / self.single
+
+    def size(self) -> float:
+        """The effective number of observations."""
+        return 1 / float((self.weights * self.single).sum())
+
+    def tie_chance(self) -> float:
+        """The chance that two different observations are at the same row."""
+        return float((self.weights * (self.weights - self.single)).sum())
+
+    def without_heaps(self) -> "Tally":
+        """With the copies of a row cut to what its neighbours make plausible.
+
+        A heap, such as the zeros in rainfall, is a point mass. Its best bandwidth is 0, so the
+        selectors look at the rest of the data.
+        """
+        copies = self.copies
+        beside = np.maximum(np.append(copies[1:], 0), np.append(0, copies[:-1]))
+        weights = self.weights * np.minimum(1, _TALLEST_HEAP * (beside + 1) / copies)
+        return Tally(self.points, weights / weights.sum(), self.single / weights.sum())
+
+    def without_ties(self) -> "Tally":
+        """With the copies of a row as one heavier observation."""
+        weights = _without_majority(self.weights)
+        weights = weights / weights.sum()
+        return Tally(self.points, weights, weights)
+
+
+def observations(samples: Samples) -> Samples:
+    """The samples with weights that are safe to square, and that amount to two or more samples."""
+    weights = samples.weights
+    if weights is None:
+        return samples
+    heaviest = weights.max()
+    if samples.frequencies and heaviest > 1:
+        if heaviest > 1 / _LIGHTEST:
+            weights = weights / (heaviest * _LIGHTEST)
+        return samples._replace(weights=np.maximum(weights, _LIGHTEST))
+    if weights.min() == heaviest:
+        return samples._replace(weights=None)
+    weights = _without_majority(np.maximum(weights / heaviest, _LIGHTEST))
+    return samples._replace(weights=weights, frequencies=False)
+
+
+def tally(samples: Samples) -> Tally:
+    return merge(samples.points, samples.weights, _single_weights(samples))
+
+
+def merge(points: np.ndarray, weights: np.ndarray | None, single: np.ndarray | None) -> Tally:
+    """Add up equal rows. Where weights are None, each row is one observation."""
+    n, d = points.shape
+    if d == 1 and weights is None:
+        rows = np.sort(points, axis=0)
+    else:
+        order = np.argsort(points[:, 0])
+        first = points[order, 0]
+        if d > 1 and (first[1:] == first[:-1]).any():
+            order = np.lexsort(points.T[::-1])
+        rows = points[order]
+    starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+    if weights is None or single is None:
+        return Tally(rows[starts], np.diff(starts, append=n) / n, np.full(len(starts), 1 / n))
+    totals = np.add.reduceat(weights[order], starts)
+    squares = np.add.reduceat((weights * single)[order], starts)
+    return Tally(rows[starts], totals / totals.sum(), squares / totals / totals.sum())
+
+
+def subsample(samples: Samples, most: int) -> Samples:
+    """About `most` observations, drawn with a fixed seed, in which no column is constant.
+
+    A strided or stratified draw would follow a period in the rows, or be too even on sorted ones.
+    """
+    points, weights = samples.points, samples.weights
+    total = samples.size() if samples.frequencies else len(points)
+    if max(total, len(points)) > most:
+        rows, counts = _draw(samples, most)
+        kept = points[rows]
+        constant = np.flatnonzero((kept == kept[0]).all(axis=0))
+        if len(constant):  # a column may differ in a few rows only
+            others = np.unique([np.argmax(points[:, j] != kept[0, j]) for j in constant])
+            kept, counts = np.vstack([kept, points[others]]), np.append(counts, np.ones(len(others)))
+        points, weights = kept, None if weights is None else counts
+    refuse_constant((points != points[0]).any(axis=0), samples.columns, WAY_OUT)
+    return samples._replace(points=points, weights=weights)
+
+
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(below, 0.49999 * below[-1])]])
+
+
+def _draw(samples: Samples, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and how often each was drawn."""
+    generator = np.random.default_rng(_SEED)
+    if samples.weights is None:
+        return generator.choice(len(samples.points), size, False, shuffle=False), np.ones(size)
+    ends = np.cumsum(samples.weights)
+    if samples.frequencies and size <= ends[-1] < _MOST_POSITIONS:  # as if rows were repeated
+        positions = generator.choice(int(ends[-1]), size, False, shuffle=False) + 0.5
+    else:
+        positions = generator.random(size) * ends[-1]
+    rows, counts = np.unique(np.searchsorted(ends, np.sort(positions)), return_counts=True)
+    return rows, counts.astype(np.float64)
+
+
+def _single_weights(samples: Samples) -> np.ndarray | None:
+    if samples.weights is None or not samples.frequencies:
+        return samples.weights
+    return np.minimum(samples.weights, 1.0)
+
+
+def _without_majority(weights: np.ndarray) -> np.ndarray:
+    """Cut a weight that outweighs all the others together, since one sample has no spread."""
+    top = int(weights.argmax())
+    rest = weights[:top].sum() + weights[top + 1 :].sum()
+    return np.minimum(weights, rest) if weights[top] > rest else weights
