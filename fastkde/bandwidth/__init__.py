@@ -13,7 +13,7 @@ from fastkde.bandwidth import cross_validation, plug_in, rules
 
 
 def _auto(samples: Samples) -> Bandwidth:
-    return plug_in.auto(samples) if samples.columns.width == 1 else cross_validation.auto(samples)
+    return plug_in.isj(samples) if samples.columns.width == 1 else cross_validation.auto(samples)
 
 
 SELECTORS: dict[str, Callable[[Samples], Bandwidth]] = {

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastkde._engine.domain import Domain
+from fastkde._engine.domain_sum import DomainSum, kernel_sum_on
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import Samples
@@ -53,8 +54,8 @@ class Cloud:
         self.weights = np.append(rows.single, (rows.weights - rows.single)[tied])
         self._domain = None if samples.domain is None else self._standard_domain(samples.domain)
 
-        self.correlated = 1 < d <= _WIDEST_CORRELATED and self._domain is None
-        multiple = (4 / (d + 2) / self.size) ** (1 / (d + 4))
+        self.correlated = 1 < d <= _WIDEST_CORRELATED
+        multiple = self.size ** (-1 / (d + 4))  # Scott's
         if self.correlated:
             covariance, null_space = self._covariance(points)
             self.reference = from_matrix(covariance).times(multiple)
@@ -75,9 +76,9 @@ class Cloud:
         root = root @ directions * np.maximum(ratios, 1)
         return from_matrix(root @ root.T)
 
-    def kernel_sum(self, bandwidth: Bandwidth, algorithm: str) -> KernelSum:
-        gaussian = KERNELS["gaussian"]
-        return KernelSum(self.points, self.weights, gaussian, bandwidth, _RTOL, algorithm=algorithm)
+    def kernel_sum(self, bandwidth: Bandwidth, algorithm: str) -> KernelSum | DomainSum:
+        arguments = (self.points, self.weights, KERNELS["gaussian"], bandwidth, _RTOL)
+        return kernel_sum_on(self._domain, *arguments, algorithm=algorithm)
 
     def for_all_samples(self, bandwidth: Bandwidth) -> Bandwidth:
         """In the data's units, and narrowed as n^(−1/(d+4)) if this is a subsample."""

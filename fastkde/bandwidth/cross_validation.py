@@ -8,7 +8,7 @@ import numpy as np
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.cloud import Cloud
-from fastkde.bandwidth.shape import T, reshaped
+from fastkde.bandwidth.shape import reshaped
 from fastkde.bandwidth.tally import weighted_median
 
 Loss = Callable[[Bandwidth], float]
@@ -19,6 +19,9 @@ _CV_ROWS_OTHERWISE = 4096
 _MOST_PRODUCTS = 1 << 29  # rows² × columns, in one sum
 _WIDEST_RESHAPED = 32  # columns
 _WIDEST_TUNED = 6  # columns that each get a search of their own
+_ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
+_SHARPENINGS = (0.92, 0.8, 0.65, 0.5)
+_SPARE_LIKELIHOOD = 0.008  # nats a column; enough for the first of those
 _RUNG = math.log(2)
 _RUNGS_UP, _RUNGS_DOWN = 3, 20
 _HOPELESS = 0.15  # a loss this far above the best ends a search, and a smaller rise may be a dip
@@ -34,12 +37,14 @@ class _Criteria:
         # One far outlier would set the likelihood's bandwidth alone, so isolated rows have no say.
         reference = cloud.floored(cloud.reference)
         lone_peak = -math.log(cloud.size) - reference.log_volume() - cloud.d / 2 * math.log(math.tau)
-        depths = lone_peak - self._left_out(reference)
-        deepest = T["far"] + 3 * max(weighted_median(depths, cloud.shares), 0)
+        logs = self._left_out(reference)
+        depths = lone_peak - logs
+        deepest = _ISOLATED + 3 * max(weighted_median(depths, cloud.shares), 0)
         counted = depths < deepest
         if (counted & cloud.in_range).any():
             counted &= cloud.in_range
         self.importance = cloud.shares * counted / cloud.shares[counted].sum()
+        self.reference_loss = -float((self.importance * logs).sum())
 
     def likelihood(self, bandwidth: Bandwidth) -> float:
         """−Σ wᵢ log p₋ᵢ(xᵢ)."""
@@ -62,7 +67,7 @@ class _Criteria:
 
 def auto(samples: Samples) -> Bandwidth:
     criteria = _Criteria(samples, _AUTO_ROWS, "direct")
-    return criteria.cloud.for_all_samples(_shaped(criteria))
+    return criteria.cloud.for_all_samples(_sharpened(criteria, _shaped(criteria)))
 
 
 def likelihood_cv(samples: Samples) -> Bandwidth:
@@ -94,6 +99,22 @@ def _shaped(criteria: _Criteria) -> Bandwidth:
         if abs(math.log(bandwidth.scales[0] / shaped.scales[0])) < 0.2:
             break
     return bandwidth
+
+
+def _sharpened(criteria: _Criteria, bandwidth: Bandwidth) -> Bandwidth:
+    """Move halfway to the least-squares size, while most of the gain in likelihood remains.
+
+    The likelihood suits the sparsest samples, and so blurs the peaks.
+    """
+    best = criteria.likelihood(bandwidth)
+    spare = max((criteria.reference_loss - best) / 3, _SPARE_LIKELIHOOD * criteria.cloud.d)
+    chosen, error = bandwidth, criteria.least_squares(bandwidth)
+    for multiple in _SHARPENINGS:
+        before, error = error, criteria.least_squares(bandwidth.times(multiple**2))
+        if error >= before or criteria.likelihood(bandwidth.times(multiple)) > best + spare:
+            break
+        chosen = bandwidth.times(multiple)
+    return chosen
 
 
 def _best_multiple(loss: Loss, start: Bandwidth, patience: float = _HOPELESS) -> Bandwidth:

@@ -93,11 +93,6 @@ def isj(samples: Samples) -> Bandwidth:
     return problem.bandwidth(_isj(problem))
 
 
-def auto(samples: Samples) -> Bandwidth:
-    problem = _Problem(samples, "auto")
-    return problem.bandwidth(_isj(problem))
-
-
 def _sheather_jones(problem: _Problem) -> float:
     n = problem.size
     second = problem.roughness(2, 1.24 * n ** (-1 / 7))

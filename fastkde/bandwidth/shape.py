@@ -16,33 +16,32 @@ from fastkde.bandwidth.cloud import Cloud, from_matrix
 
 _ROWS_PER_TASK = 128
 _TO_POWERS_OF_TWO = math.sqrt(0.5 / math.log(2))
-T = dict(pilot=3.0, boost=6.0, noise=2.0, steps=4, pull=0.5, keep=0.5, far=18.0)
+_PILOT = 0.6  # of a cluster's deviation, were the data normal
+_MOST_STEPS = 4
+_LONGEST_STRIDE = 6.0  # EM steps taken at once
 
 
 def reshaped(cloud: Cloud, bandwidth: Bandwidth, importance: np.ndarray) -> Bandwidth:
     """A bandwidth of the same volume and a better shape, or the same object if none is evident."""
     d = cloud.d
     # Through a wider kernel, the shape of a cluster stands out from the noise.
-    widening = max(1.0, cloud.size ** (1 / (d + 4)) / math.sqrt(T["pilot"]))
-    for _ in range(T["steps"]):
+    widening = max(1.0, cloud.size ** (1 / (d + 4)) * _PILOT)
+    for _ in range(_MOST_STEPS):
         root = cloud.floored(bandwidth.times(widening)).root()
         spread, neighbours = _offsets(cloud, root, importance)
-        if cloud.correlated:
-            values, vectors = np.linalg.eigh(spread)
-        else:
-            values, vectors = spread.diagonal(), np.eye(d)
+        values, vectors = np.linalg.eigh(spread)
         logs = np.log(np.maximum(values, 1e-6 * values.max() + 1e-300))
         logs -= logs.mean()
         # James-Stein shrinkage, by the chance variation of that many offsets.
-        chance = T["noise"] * (d - 1) * (d + 2 if cloud.correlated else 2) / (cloud.size * neighbours)
+        chance = 2 * (d - 1) * (d + 2) / (cloud.size * neighbours)
         evidence = float(logs @ logs)
         if evidence <= chance:
             break
         logs *= 1 - chance / evidence
         # EM crawls where neighbours are many, since their offsets then mirror the kernel itself.
-        logs += (logs * (min(neighbours, T["boost"]) - 1)).clip(-1, 1)
+        logs += (logs * (min(neighbours, _LONGEST_STRIDE) - 1)).clip(-1, 1)
         root = root @ vectors * np.exp((logs - logs.mean()) / 2) / widening
-        bandwidth = from_matrix(root @ root.T) if cloud.correlated else Bandwidth(root.diagonal())
+        bandwidth = from_matrix(root @ root.T)
         if np.abs(logs).max() < 0.1:
             break
     return bandwidth
