@@ -26,17 +26,17 @@ def weigh_neighbours(
     rows_per_task: int,
     axes: np.ndarray,
     log2_weights: np.ndarray,
-    importance: np.ndarray,
+    shares: np.ndarray,
     means: np.ndarray,
     received: np.ndarray,
 ) -> None:
-    """Set `means[i]` to (Σⱼ rᵢⱼ xⱼ, Σⱼ rᵢⱼ²), and add importanceᵢ rᵢⱼ to `received[task, j]`.
+    """Set `means[i]` to (Σⱼ rᵢⱼ xⱼ, Σⱼ rᵢⱼ²), and add sharesᵢ rᵢⱼ to `received[task, j]`.
 
-    `axes` is (d, padded n). Only the first `len(importance)` samples are left out in turn.
+    `axes` is (d, padded n). Only the first `len(shares)` samples are left out in turn.
     """
     d, padded = axes.shape
     terms = np.empty(padded)
-    for i in range(task * rows_per_task, min((task + 1) * rows_per_task, len(importance))):
+    for i in range(task * rows_per_task, min((task + 1) * rows_per_task, len(shares))):
         largest = splat(-np.inf, WIDTH)
         for j in range(0, padded, WIDTH):
             power = where(lane_numbers(WIDTH) == i - j, -np.inf, load(log2_weights, j, WIDTH))
@@ -58,7 +58,7 @@ def weigh_neighbours(
             for j in range(0, padded, WIDTH):
                 moment = fma(load(terms, j, WIDTH), load(axes, axis * padded + j, WIDTH), moment)
             means[i, axis] = sum_lanes(moment) / total
-        factor = importance[i] / total
+        factor = shares[i] / total
         for j in range(0, padded, WIDTH):
             place = task * padded + j
             store(received, place, fma(load(terms, j, WIDTH), factor, load(received, place, WIDTH)))

@@ -1,4 +1,7 @@
-"""A standardised subsample on which bandwidths of any dimension are tried."""
+"""A standardised subsample on which bandwidths of any dimension are tried.
+
+Products over the rows use `einsum`, since BLAS would leave threads spinning beside the kernel sums.
+"""
 
 import math
 
@@ -11,13 +14,22 @@ from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.column import SMOOTH_STEPS, Column, describe
-from fastkde.bandwidth.tally import Tally, merge, observations, subsample, tally, weighted_median
+from fastkde.bandwidth.tally import (
+    Tally,
+    merge,
+    narrowing,
+    observations,
+    subsample,
+    tally,
+    weighted_median,
+)
 
 _FARTHEST = 1e4  # robust scales from the median
-_WIDEST_CORRELATED = 128  # columns
+_WIDEST_CORRELATED = 96  # columns
 _COLLINEAR = 1e-12  # the variance of a combination of standardised columns
 _COLLINEAR_WIDTH = 0.25  # of the width that independent columns would get
 _HEAPED = 0.005  # the chance of a tie that rounding does not explain
+_ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
 _RTOL = 1e-6
 
 
@@ -29,42 +41,46 @@ class Cloud:
     the first points leaves out one observation.
     """
 
-    def __init__(self, samples: Samples, most: int) -> None:
+    def __init__(self, samples: Samples, most: int, algorithm: str) -> None:
+        self.d = d = samples.columns.width
+        self._algorithm = algorithm
         samples = observations(samples)
         part = subsample(samples, most)
         rows = tally(part)
-        self.d = d = samples.columns.width
-        self._columns, self._floors = _describe_columns(rows)
-        drawn = rows.size()
-        if rows.copies.max() > 1.01:
-            rows = rows.without_heaps()
-        full_size = rows.size() * samples.size() / drawn if part.points is not samples.points else 0
-        if not all(column.step for column in self._columns) or rows.size() < 2:
-            full_size = full_size / (1 + full_size * rows.tie_chance())
+        columns, self._floors = _describe_columns(rows)
+        frames = [(column.unit, column.centre, column.scale) for column in columns]
+        self._units, self._centres, self._scales = np.array(frames).T
+        rounded = all(column.step for column in columns)
+        whole = part.points is samples.points
+        self._narrowing = 1.0 if whole else narrowing(samples, rows, rounded=rounded)
+        rows = rows.without_heaps()
+        if not rounded or rows.size() < 2:
             rows = rows.without_ties()
         self.size = rows.size()
-        self._shrinking = min(self.size / (full_size or self.size), 1) ** (1 / (d + 4))
-
-        points = self._standardised(rows.points)
-        self.shares = rows.weights
-        self.in_range = (np.abs(points) < _FARTHEST).all(axis=1)
-        points = points.clip(-_FARTHEST, _FARTHEST)
-        tied = rows.copies > 1 + 1e-9
-        self.points = np.vstack([points, points[tied]])
-        self.weights = np.append(rows.single, (rows.weights - rows.single)[tied])
-        self._domain = None if samples.domain is None else self._standard_domain(samples.domain)
+        rows = rows._replace(points=self._standardised(rows.points))
+        rows = rows.only((np.abs(rows.points) < _FARTHEST).all(axis=1))
+        rows = rows._replace(points=rows.points.clip(-_FARTHEST, _FARTHEST))
+        self._ranges = np.maximum(np.ptp(rows.points, axis=0), 1.0)
+        self._place(rows)
 
         self.correlated = 1 < d <= _WIDEST_CORRELATED
         multiple = self.size ** (-1 / (d + 4))  # Scott's
         if self.correlated:
-            covariance, null_space = self._covariance(points)
+            covariance, null_space = self._covariance(rows.points)
             self.reference = from_matrix(covariance).times(multiple)
-            self._least = np.hstack([np.diag(self._floors), null_space * _COLLINEAR_WIDTH * multiple])
+            self._least = np.hstack(
+                [np.diag(self._floors), null_space * _COLLINEAR_WIDTH * multiple]
+            )
         else:
             self.reference = Bandwidth(np.full(d, multiple))
+        self._domain: Domain | None = None
+        self._place(rows.only(self._has_company()))
+        if samples.domain is not None:
+            self._domain = self._standard_domain(samples.domain)
 
-    def floored(self, bandwidth: Bandwidth) -> Bandwidth:
-        """Widened just enough, in every direction, not to show rounding, heaps or collinearity."""
+    def limited(self, bandwidth: Bandwidth) -> Bandwidth:
+        """No wider than the data, and just wide enough to hide rounding, heaps and collinearity."""
+        bandwidth = Bandwidth(np.minimum(bandwidth.scales, self._ranges), bandwidth.factor)
         if not self.correlated:
             return Bandwidth(np.maximum(bandwidth.scales, self._floors))
         if not self._least.any():
@@ -76,27 +92,50 @@ class Cloud:
         root = root @ directions * np.maximum(ratios, 1)
         return from_matrix(root @ root.T)
 
-    def kernel_sum(self, bandwidth: Bandwidth, algorithm: str) -> KernelSum | DomainSum:
+    def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
+        """At each distinct row, the log-density of all the observations but one there."""
+        return self.kernel_sum(bandwidth).log_density_left_out()[: len(self.shares)]
+
+    def kernel_sum(self, bandwidth: Bandwidth) -> KernelSum | DomainSum:
         arguments = (self.points, self.weights, KERNELS["gaussian"], bandwidth, _RTOL)
-        return kernel_sum_on(self._domain, *arguments, algorithm=algorithm)
+        return kernel_sum_on(self._domain, *arguments, algorithm=self._algorithm)
 
     def for_all_samples(self, bandwidth: Bandwidth) -> Bandwidth:
         """In the data's units, and narrowed as n^(−1/(d+4)) if this is a subsample."""
-        scales, factor = self.floored(bandwidth.times(self._shrinking))
-        unit, scale = np.array([(column.unit, column.scale) for column in self._columns]).T
-        return Bandwidth(scales * scale / unit, factor)
+        scales, factor = self.limited(bandwidth.times(self._narrowing))
+        return Bandwidth(scales * self._scales / self._units, factor)
+
+    def _place(self, rows: Tally) -> None:
+        tied = rows.copies > 1 + 1e-9
+        self.shares = rows.weights
+        self.points = np.vstack([rows.points, rows.points[tied]])
+        self.weights = np.append(rows.single, (rows.weights - rows.single)[tied])
+
+    def _has_company(self) -> np.ndarray:
+        """Which rows are not isolated. One far outlier would decide the likelihood alone."""
+        reference = self.limited(self.reference)
+        log_volume = reference.log_volume() + KERNELS["gaussian"].log_volume(self.d)
+        depths = -math.log(self.size) - log_volume - self.left_out(reference)
+        return depths < _ISOLATED + 3 * max(weighted_median(depths, self.shares), 0)
 
     def _standardised(self, points: np.ndarray) -> np.ndarray:
-        unit, centre, scale = np.array([(c.unit, c.centre, c.scale) for c in self._columns]).T
-        return (points * unit - centre) / scale
+        return (points * self._units - self._centres) / self._scales
 
     def _standard_domain(self, domain: Domain) -> Domain:
-        low, high = self._standardised(np.array([domain.low, domain.high]))
-        return Domain(low, high, np.where(domain.periodic, high - low, np.inf))
+        """Without the bounds and periods that are too far away to matter."""
+        walls = self._standardised(np.array(domain.walls))
+        low, high = np.where(np.abs(walls) < _FARTHEST, walls, [[-np.inf], [np.inf]])
+        period = domain.period * self._units / self._scales
+        cyclic = period < _FARTHEST
+        return Domain(
+            np.where(cyclic, -period / 2, low),
+            np.where(cyclic, period / 2, high),
+            np.where(cyclic, period, np.inf),
+        )
 
     def _covariance(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A covariance that far points do not sway, and the directions in which it was zero."""
-        d, weights = self.d, self.shares
+        d = self.d
         # Few rows say little about correlations, and no more than d of them are always collinear.
         trust = 1 - math.exp(-self.size / (2 * d))
         whitened = centred = points
@@ -107,13 +146,13 @@ class Cloud:
             weights = self.shares * (limit / np.maximum(squares, limit)) ** 2
             weights /= weights.sum()
             centred = points - np.einsum("i,ij->j", weights, points)
-            covariance = (centred.T * weights) @ centred
+            covariance = np.einsum("ij,ik", centred * weights[:, None], centred)
             variances = np.maximum(covariance.diagonal(), 1e-2)
             values, vectors = np.linalg.eigh(covariance)
             null_space = vectors[:, values < _COLLINEAR * values[-1]]
             covariance = trust * covariance + null_space @ null_space.T * _COLLINEAR_WIDTH**2
             covariance.flat[:: d + 1] += (1 - trust) * variances + self._floors**2
-            whitened = centred @ np.linalg.inv(from_matrix(covariance).root()).T
+            whitened = np.einsum("ik,jk", centred, np.linalg.inv(from_matrix(covariance).root()))
         return covariance, null_space
 
 
@@ -126,10 +165,12 @@ def from_matrix(matrix: np.ndarray) -> Bandwidth:
 
 
 def _describe_columns(rows: Tally) -> tuple[list[Column], np.ndarray]:
-    """Each column, and the least bandwidth for it: cross-validation would collapse onto its ties."""
+    """Each column, and the least bandwidth that keeps a search from collapsing onto its ties."""
     columns, floors = [], []
     for values in rows.points.T:
-        alone = rows if len(rows.points.T) == 1 else merge(values[:, None], rows.weights, rows.weights)
+        alone = (
+            rows if len(rows.points.T) == 1 else merge(values[:, None], rows.weights, rows.weights)
+        )
         column = describe(alone)
         floor = SMOOTH_STEPS * column.step / column.scale
         if len(rows.points.T) > 1 and alone.tie_chance() - column.tally.tie_chance() > _HEAPED:

@@ -12,9 +12,10 @@ from fastkde.bandwidth.tally import Tally, merge, weighted_median
 SMOOTH_STEPS = 0.7
 _NORMAL_IQR = 1.349
 _NOISE = 1e-10  # of the spread
-_ALIKE = 0.9  # the ratio of two gaps that count as equal; 5% of continuous data's gaps do
-_LATTICE_SHARE = 0.2
-_HEAVY_SHARE = 0.9
+# Thresholds are off round numbers, which data would hit exactly and leave rounding to decide.
+_ALIKE = 0.9009  # the ratio of two gaps that count as equal; 5% of continuous data's gaps do
+_LATTICE_SHARE = 0.2002
+_HEAVY_SHARE = 0.8999
 
 
 class Column(NamedTuple):
@@ -36,7 +37,7 @@ def describe(tally: Tally) -> Column:
     unit = 0.125 if size > 1e300 else 1.0 if size > 1e-100 else float(unit_for(size))
     values = values * unit
     step = 0.0
-    if tally.copies.max() > 1.01:
+    if tally.has_ties():
         tally = _without_float_noise(values, tally)
         values = tally.points[:, 0] * unit
         step = _step(values, tally)
@@ -67,17 +68,19 @@ def _step(values: np.ndarray, tally: Tally) -> float:
 
     The most common values go first, since a few may have been recorded with more digits.
     """
-    copies = tally.copies
-    ranked = np.sort(copies)[::-1]
-    fewest = ranked[np.searchsorted(np.cumsum(ranked), _HEAVY_SHARE * ranked.sum())]
-    common = copies > 0.999 * fewest
-    for chosen, counts in ((values[common], copies[common]), (values, copies)):
-        gaps, counts = np.diff(chosen), counts[1:-1]
+    weights = tally.weights
+    ranked = np.sort(weights)[::-1]
+    lightest = ranked[np.searchsorted(np.cumsum(ranked), _HEAVY_SHARE)]
+    common = weights > 0.999 * lightest
+    for chosen, shares in ((values[common], weights[common]), (values, weights)):
+        gaps, shares = np.diff(chosen), shares[1:-1]
         shorter, longer = np.minimum(gaps[1:], gaps[:-1]), np.maximum(gaps[1:], gaps[:-1])
-        even = shorter > 1.001 * _ALIKE * longer
-        if counts[even].sum() > 1.001 * _LATTICE_SHARE * counts.sum():
-            return weighted_median(longer[even], counts[even])
-    return 0.0
+        even = shorter > _ALIKE * longer
+        if shares[even].sum() > _LATTICE_SHARE * shares.sum():
+            return weighted_median(longer[even], shares[even])
+    # On a sparse lattice the smallest gap recurs, about twice as often as a tie.
+    smallest = np.count_nonzero(0.999 * gaps < gaps.min())
+    return float(gaps.min()) if smallest > max(2, np.count_nonzero(tally.copies > 1.01) / 2) else 0.0
 
 
 def _quartiles(values: np.ndarray, tally: Tally) -> list[float]:

@@ -12,9 +12,10 @@ from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.column import SMOOTH_STEPS, Column, describe
 from fastkde.bandwidth.roughness import Line, Roughness
-from fastkde.bandwidth.tally import observations, subsample, tally
+from fastkde.bandwidth.tally import Tally, narrowing, observations, subsample, tally
 
 _SURVEY = 8192  # observations from which the scale is found, and whether there are ties
+_MOST_TALLIED = 1 << 16  # observations, where ties must be sorted out
 _NARROWEST = 1e-9
 _WIDEST_SCALE = 3.0  # how far the standard deviation may exceed the robust scale and still count
 _OVERSMOOTHED = 1.144  # no density of deviation 1 wants more than this times n^(−1/5) (Terrell)
@@ -31,16 +32,17 @@ class _Problem:
                 "Use 'auto', 'likelihood_cv' or 'least_squares_cv'."
             )
         samples = observations(samples)
-        part = subsample(samples, _SURVEY)
-        survey = tally(part)
-        whole = part.points is samples.points
-        if whole or survey.copies.max() > 1.01 or survey.size() < 100:
-            column = describe(survey if whole else tally(samples))
+        drawn, column, whole = _survey(samples, _SURVEY)
+        self._narrowing = 1.0
+        if not whole and _is_plain(samples, drawn, column):
+            values, weights, self.size = samples.points[:, 0], samples.weights, samples.size()
+        else:
+            if not whole:
+                drawn, column, whole = _survey(samples, _MOST_TALLIED)
+            if not whole:
+                self._narrowing = narrowing(samples, drawn, rounded=column.step > 0)
             values, weights = column.tally.points[:, 0], column.tally.weights
             self.size = column.tally.size()
-        else:
-            column = describe(survey)
-            values, weights, self.size = samples.points[:, 0], samples.weights, samples.size()
         self._column, step = column, column.step / column.scale
         self.reference = (4 / 3 / self.size) ** 0.2
         self.lowest = max(SMOOTH_STEPS * step, _NARROWEST)
@@ -63,14 +65,18 @@ class _Problem:
 
         low, high = math.log(self.lowest), math.log(self.highest)
         b = min(max(math.log(start), low), high)
-        a, at_a, at_b = b, 0.0, excess(b)
-        while at_a * at_b >= 0:
+        at_b = excess(b)
+        direction = math.copysign(1, at_b)
+        a, at_a = b, at_b
+        while direction * at_b > 0:
             a, at_a = b, at_b
-            b = min(max(a + math.copysign(max(abs(at_a), 0.2), at_a), low), high)
+            b = min(max(a + direction * max(abs(at_a), 0.2), low), high)
             if b == a:
                 return math.exp(b)
             at_b = excess(b)
-        for _ in range(4):  # false position, on a bracket in which `excess` is nearly straight
+        for _ in range(5):  # false position, on a bracket in which `excess` is nearly straight
+            if abs(at_b) < 1e-9:
+                break
             c = b - at_b * (b - a) / (at_b - at_a)
             at_c = excess(c)
             a, at_a = (b, at_b) if at_c * at_b < 0 else (a, at_a)
@@ -78,6 +84,7 @@ class _Problem:
         return math.exp(b)
 
     def bandwidth(self, h: float) -> Bandwidth:
+        h = max(h * self._narrowing, self.lowest)
         return Bandwidth(np.array([h * self._column.scale]) / self._column.unit)
 
 
@@ -112,11 +119,27 @@ def _isj(problem: _Problem) -> float:
         roughness = problem.roughness(_ISJ_ORDER, math.sqrt(2) * h)
         for s in range(_ISJ_ORDER - 1, 1, -1):
             constant = (1 + 0.5 ** (s + 0.5)) / 3 * math.prod(range(1, 2 * s, 2))
-            time = (constant / (math.sqrt(math.pi / 2) * problem.size * roughness)) ** (1 / (s + 1.5))
+            time = (constant / (math.sqrt(math.pi / 2) * problem.size * roughness)) ** (
+                1 / (s + 1.5)
+            )
             roughness = problem.roughness(s, math.sqrt(2 * time))
         return problem.best_for(roughness)
 
     return problem.solve(implied, problem.reference / min(16, math.sqrt(problem.size)))
+
+
+def _survey(samples: Samples, most: int) -> tuple[Tally, Column, bool]:
+    """A tally of so many observations, what it says, and whether those are all that there are."""
+    part = subsample(samples, most)
+    drawn = tally(part)
+    return drawn, describe(drawn), part.points is samples.points
+
+
+def _is_plain(samples: Samples, drawn: Tally, column: Column) -> bool:
+    """Whether the samples can be binned as they are, since rounding explains their ties."""
+    suspect = drawn.heap_cuts() < 1 if column.step else slice(None)
+    unexplained = Tally(*(field[suspect] for field in drawn)).tie_chance()
+    return unexplained * samples.size() < 0.1 and drawn.size() > 100
 
 
 def _line(samples: Samples, column: Column, values: np.ndarray, weights: np.ndarray | None) -> Line:

@@ -50,7 +50,7 @@ class Roughness:
         self._spectra: dict[int, np.ndarray] = {}
 
     def __call__(self, order: int, pilot: float) -> float:
-        """(−1)ˢ Σᵢ Σⱼ wᵢ wⱼ φ⁽²ˢ⁾(xᵢ − xⱼ), for the order s and a Gaussian φ of deviation `pilot`."""
+        """(−1)ˢ Σᵢ Σⱼ wᵢ wⱼ φ⁽²ˢ⁾(xᵢ − xⱼ), for order s and a Gaussian φ of width `pilot`."""
         level = math.floor(math.log(pilot / (_FEWEST_BINS * self._base), _LEVEL_RATIO) + 1e-9)
         width = self._base * float(_LEVEL_RATIO) ** level
         if level not in self._spectra:

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from fastkde._engine.moments import correlation_factor, moments_of
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth

@@ -21,43 +21,48 @@ _MOST_STEPS = 4
 _LONGEST_STRIDE = 6.0  # EM steps taken at once
 
 
-def reshaped(cloud: Cloud, bandwidth: Bandwidth, importance: np.ndarray) -> Bandwidth:
-    """A bandwidth of the same volume and a better shape, or the same object if none is evident."""
+def reshaped(cloud: Cloud, bandwidth: Bandwidth) -> Bandwidth:
+    """A bandwidth of a better shape, or the same object if none is evident."""
     d = cloud.d
     # Through a wider kernel, the shape of a cluster stands out from the noise.
     widening = max(1.0, cloud.size ** (1 / (d + 4)) * _PILOT)
     for _ in range(_MOST_STEPS):
-        root = cloud.floored(bandwidth.times(widening)).root()
-        spread, neighbours = _offsets(cloud, root, importance)
+        root = cloud.limited(bandwidth).root()
+        spread, neighbours = _offsets(cloud, root * widening)
         values, vectors = np.linalg.eigh(spread)
-        logs = np.log(np.maximum(values, 1e-6 * values.max() + 1e-300))
-        logs -= logs.mean()
+        # Across ties there are no offsets, so the limits on the bandwidth apply to the step too.
+        target = root @ vectors * np.sqrt(np.maximum(values / max(values[-1], 1e-300), 1e-6))
+        target = cloud.limited(from_matrix(target @ target.T)).root()
+        vectors, ratios, _ = np.linalg.svd(np.linalg.solve(root, target))
+        logs = np.log(ratios**2 / np.mean(ratios**2))
         # James-Stein shrinkage, by the chance variation of that many offsets.
         chance = 2 * (d - 1) * (d + 2) / (cloud.size * neighbours)
-        evidence = float(logs @ logs)
+        evidence = d * float(logs.var())
         if evidence <= chance:
             break
         logs *= 1 - chance / evidence
         # EM crawls where neighbours are many, since their offsets then mirror the kernel itself.
         logs += (logs * (min(neighbours, _LONGEST_STRIDE) - 1)).clip(-1, 1)
-        root = root @ vectors * np.exp((logs - logs.mean()) / 2) / widening
+        root = root @ vectors * np.exp(logs / 2)
         bandwidth = from_matrix(root @ root.T)
         if np.abs(logs).max() < 0.1:
             break
     return bandwidth
 
 
-def _offsets(cloud: Cloud, root: np.ndarray, importance: np.ndarray) -> tuple[np.ndarray, float]:
-    """C = Σᵢ importanceᵢ Σⱼ rᵢⱼ (uⱼ − uᵢ)(uⱼ − uᵢ)ᵀ for u = root⁻¹ x, and the neighbours a sample has."""
-    (n, d), m = cloud.points.shape, len(importance)
+def _offsets(cloud: Cloud, root: np.ndarray) -> tuple[np.ndarray, float]:
+    """C = Σᵢ wᵢ Σⱼ rᵢⱼ (uⱼ − uᵢ)(uⱼ − uᵢ)ᵀ for u = root⁻¹ x, and the neighbours a sample has."""
+    (n, d), m = cloud.points.shape, len(cloud.shares)
     padded, n_tasks = WIDTH * task_count(n, WIDTH), task_count(m, _ROWS_PER_TASK)
     axes, log2_weights = np.zeros((d, padded)), np.full(padded, -np.inf)
-    axes[:, :n] = _TO_POWERS_OF_TWO * np.linalg.inv(root) @ cloud.points.T
+    axes[:, :n] = np.einsum("jk,ik->ji", _TO_POWERS_OF_TWO * np.linalg.inv(root), cloud.points)
     log2_weights[:n] = np.log2(cloud.weights)
     means, received = np.empty((m, d + 1)), np.zeros((n_tasks, padded))
-    run(weigh_neighbours, n_tasks, _ROWS_PER_TASK, axes, log2_weights, importance, means, received)
+    run(
+        weigh_neighbours, n_tasks, _ROWS_PER_TASK, axes, log2_weights, cloud.shares, means, received
+    )
     masses = received.sum(axis=0)
-    masses[:m] += importance
-    crossed = (axes[:, :m] * importance) @ means[:, :d]
-    spread = (axes * masses) @ axes.T - crossed - crossed.T
-    return spread / _TO_POWERS_OF_TWO**2, 1 / float((importance * means[:, d]).sum())
+    masses[:m] += cloud.shares
+    crossed = np.einsum("ji,ik", axes[:, :m] * cloud.shares, means[:, :d])
+    spread = np.einsum("ji,ki", axes * masses, axes) - crossed - crossed.T
+    return spread / _TO_POWERS_OF_TWO**2, 1 / float((cloud.shares * means[:, d]).sum())

@@ -34,15 +34,25 @@ class Tally(NamedTuple):
         """The chance that two different observations are at the same row."""
         return float((self.weights * (self.weights - self.single)).sum())
 
-    def without_heaps(self) -> "Tally":
-        """With the copies of a row cut to what its neighbours make plausible.
+    def has_ties(self) -> bool:
+        return bool(self.copies.max() > 1.01)
 
-        A heap, such as the zeros in rainfall, is a point mass. Its best bandwidth is 0, so the
-        selectors look at the rest of the data.
-        """
+    def only(self, kept: np.ndarray) -> "Tally":
+        """The rows that are marked, unless they are fewer than two."""
+        if not 2 <= np.count_nonzero(kept) < len(kept):
+            return self
+        total = self.weights[kept].sum()
+        return Tally(self.points[kept], self.weights[kept] / total, self.single[kept] / total)
+
+    def heap_cuts(self) -> np.ndarray:
+        """For each row, the share of its copies that those of its neighbours make plausible."""
         copies = self.copies
         beside = np.maximum(np.append(copies[1:], 0), np.append(0, copies[:-1]))
-        weights = self.weights * np.minimum(1, _TALLEST_HEAP * (beside + 1) / copies)
+        return np.minimum(1, _TALLEST_HEAP * (beside + 1) / copies)
+
+    def without_heaps(self) -> "Tally":
+        """A heap, such as the zeros in rainfall, wants a bandwidth of 0, so let the rest decide."""
+        weights = self.weights * self.heap_cuts()
         return Tally(self.points, weights / weights.sum(), self.single / weights.sum())
 
     def without_ties(self) -> "Tally":
@@ -104,10 +114,26 @@ def subsample(samples: Samples, most: int) -> Samples:
         constant = np.flatnonzero((kept == kept[0]).all(axis=0))
         if len(constant):  # a column may differ in a few rows only
             others = np.unique([np.argmax(points[:, j] != kept[0, j]) for j in constant])
-            kept, counts = np.vstack([kept, points[others]]), np.append(counts, np.ones(len(others)))
+            kept, counts = (
+                np.vstack([kept, points[others]]),
+                np.append(counts, np.ones(len(others))),
+            )
         points, weights = kept, None if weights is None else counts
     refuse_constant((points != points[0]).any(axis=0), samples.columns, WAY_OUT)
     return samples._replace(points=points, weights=weights)
+
+
+def narrowing(samples: Samples, drawn: Tally, *, rounded: bool) -> float:
+    """The factor (m / n)^(1/(d+4)) from the bandwidth for a subsample to that for all the samples.
+
+    Heaps count in neither size, and other ties only if the data are `rounded`.
+    """
+    growth = samples.size() / drawn.size()
+    if not rounded:  # the reciprocal of a size then gains the chance of a tie
+        kept = drawn.without_heaps()
+        ties = kept.tie_chance() * kept.size()
+        growth = (1 + ties) / (1 / growth + ties)
+    return max(growth, 1.0) ** (-1 / (samples.columns.width + 4))
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
