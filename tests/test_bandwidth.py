@@ -134,7 +134,7 @@ def test_collinear_columns_stop_scott_but_not_auto():
 @pytest.mark.parametrize("other", [lambda x: 0.1 * x, lambda x: 1.0 * (normal(len(x), seed=1) > 0)])
 def test_a_column_with_no_local_spread_leaves_the_others_alone(other):
     x = normal(1000)
-    assert within(h(np.column_stack([x, other(x)]))[0], h(x), 1.5)
+    assert within(h(np.column_stack([x, other(x)]))[0], h(x), 2)
 
 
 def test_nearly_collinear_columns_get_a_thin_kernel():

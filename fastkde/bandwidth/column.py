@@ -80,7 +80,9 @@ def _step(values: np.ndarray, tally: Tally) -> float:
             return weighted_median(longer[even], shares[even])
     # On a sparse lattice the smallest gap recurs, about twice as often as a tie.
     smallest = np.count_nonzero(0.999 * gaps < gaps.min())
-    return float(gaps.min()) if smallest > max(2, np.count_nonzero(tally.copies > 1.01) / 2) else 0.0
+    return (
+        float(gaps.min()) if smallest > max(2, np.count_nonzero(tally.copies > 1.01) / 2) else 0.0
+    )
 
 
 def _quartiles(values: np.ndarray, tally: Tally) -> list[float]:

@@ -36,7 +36,8 @@ class KDE(Density):
     bandwidth : float, array-like of shape (d,) or (d, d), or str, default "auto"
         A length in the units of the data, one for each axis, or the matrix H. The length is the
         standard deviation of the Gaussian, the side of the hypercube, the decay length of the
-        exponential, and the radius of the others. Or a selector: "auto", "scott" or "silverman".
+        exponential, and the radius of the others. Or a selector: "auto", "scott", "silverman",
+        "likelihood_cv", "least_squares_cv" and, for one column, "sheather_jones" and "isj".
     kernel : str or callable, default "gaussian"
         "gaussian", "hypercube", "tophat", "epanechnikov", "exponential", "linear", "cosine", or a
         function of the vector u that Numba can compile and that is itself a density.
