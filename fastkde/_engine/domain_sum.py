@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkde._engine.background import background_pays, log_density_over_background
 from fastkde._engine.costs import HIGHEST_TRANSFORM_DIMENSION
 from fastkde._engine.domain import Domain
 from fastkde._engine.folded_products import FoldedProducts
-from fastkde._engine.images import Images, Reach, on_axes
+from fastkde._engine.images import Batch, Images, Reach, on_axes
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS, Kernel
@@ -56,8 +57,8 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
 class DomainSum:
     """The methods of `KernelSum`, with the same accuracy, on a domain.
 
-    Half of `rtol` goes to the free sums, a tenth to the images left out, and the rest to the
-    subtraction in `log_density_left_out`.
+    Half of `rtol` goes to the free sums, a tenth to the images left out, a tenth to a background
+    under the others, and the rest to the subtraction in `log_density_left_out`.
     """
 
     def __init__(
@@ -110,7 +111,7 @@ class DomainSum:
             return logs + (self._images.reach.log_peak - shares.remaining)
         everyone, own = np.full((2, len(points)), -np.inf)
         for batch in self._images.batches(points, direct):
-            batch.add(self.free.log_density(batch.points), everyone[batch.rows])
+            batch.add(self._at_images(batch, direct), everyone[batch.rows])
             gaps = batch.points - points[batch.owners]
             batch.add(self._one_kernel.log_density(gaps), own[batch.rows])
 
@@ -144,8 +145,16 @@ class DomainSum:
         if self._folds_by_axis(queries, logs):
             return self._products.log_sums(queries, logs) + self._images.reach.log_peak
         for batch in self._images.batches(queries, logs):
-            batch.add(self.free.log_density(batch.points), logs[batch.rows])
+            batch.add(self._at_images(batch, logs), logs[batch.rows])
         return logs
+
+    def _at_images(self, batch: Batch, floors: np.ndarray) -> np.ndarray:
+        """The free density at the images of queries whose log-densities are at least `floors`."""
+        if not background_pays(self.free, len(batch.points)):
+            return self.free.log_density(batch.points)
+        counts = np.diff(batch.places)
+        allowed = floors[batch.rows] + np.log(0.5 / np.maximum(counts, 1))
+        return log_density_over_background(self.free, batch.points, np.repeat(allowed, counts))
 
     def _images_of_others(
         self, rows: np.ndarray, floors: np.ndarray, log_shares: np.ndarray
