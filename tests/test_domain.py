@@ -202,13 +202,14 @@ def test_a_pickle_holds_plain_values_and_gives_the_same_answers():
         ({"bounds": [(0, np.nan), None]}, "numbers or None"),
         ({"bounds": [(0, "9"), None]}, "text"),
         ({"period": 24}, "for each of the 2 column"),
+        ({"period": {1: 24, 2: 24}}, "dict"),
         ({"period": [0, None]}, "positive"),
         ({"period": [24, None], "bounds": [(0, 9), None]}, "one period apart"),
     ],
     ids=str,
 )
 def test_bad_domains_are_named(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         KDE(1, **options).fit([[0, 0], [1, 1], [2, 3]], sample_weight=[0, 1, 1])
 
 

@@ -2,12 +2,13 @@
 
 import functools
 import math
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastkde._core.images import MOST_IMAGES
-from fastkde._engine.inputs import Columns, real_array
+from fastkde._engine.inputs import Columns, check_columns, real_array
 
 TOO_MANY_IMAGES = (
     f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
@@ -150,6 +151,8 @@ def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
     if bounds is None and period is None:
         return None
     d = columns.width
+    check_labels(bounds, columns, "bounds")
+    check_labels(period, columns, "period")
     low, high = read_ranges(bounds, d, "bounds")
     periods = _read_periods(period, d)
     for axis in range(d):
@@ -163,6 +166,13 @@ def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
     if np.isinf(low).all() and np.isinf(high).all():
         return None
     return Domain(low, high, periods)
+
+
+def check_labels(values: Any, columns: Columns, argument: str) -> None:
+    """A pandas Series with a value for each named column must have them in the columns' order."""
+    labels = tuple(values.keys()) if hasattr(values, "keys") else ()
+    if len(labels) == columns.width and all(isinstance(label, str) for label in labels):
+        check_columns(Columns(columns.width, labels), columns, "KDE", argument)
 
 
 def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndarray]:
@@ -214,4 +224,5 @@ def _cycle(
 
 
 def _as_list(value: Any) -> list[Any]:
-    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    in_order = np.iterable(value) and not isinstance(value, str | Mapping | Set)
+    return list(value) if in_order else [value]

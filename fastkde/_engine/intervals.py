@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
-from fastkde._engine.domain import Domain, read_ends
+from fastkde._engine.domain import Domain, check_labels, read_ends
 from fastkde._engine.domain_sum import DomainSum, Model
 from fastkde._engine.inputs import Columns, read_queries, real_array
 from fastkde._engine.kernel_sum import KernelSum
@@ -131,6 +131,7 @@ def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -
             raise ValueError(
                 f"{argument} needs a value for each of {d} columns, not {len(values)}."
             )
+        check_labels(corner, columns, argument)
         return read_positions(values[None], columns, argument)[0]
     return read_positions(corner, columns, argument)
 
