@@ -135,6 +135,24 @@ def test_pickles_of_the_originals_open_without_fastkde():
     assert_allclose(pickle.loads(python("-W", "error", "-c", script, input=stored)), expected, 1e-9)
 
 
+@pytest.mark.parametrize("name", ["gaussian_kde", "KernelDensity"])
+def test_a_subclass_opens_its_old_pickles_after_the_import_changes(name, monkeypatch):
+    def define(base):
+        monkeypatch.setitem(globals(), "Custom", kind := type("Custom", (base,), {}))
+        return kind
+
+    def logs(model):
+        return model.logpdf(X.T) if callable(model) else model.score_samples(X)
+
+    ours = getattr(fastkde, name)
+    kind = define(ours.__base__)
+    old = kind(X.T) if name == "gaussian_kde" else kind().fit(X)
+    stored = pickle.dumps(old)
+    define(ours)
+    assert isinstance(new := pickle.loads(stored), ours)
+    assert_allclose(logs(new), logs(old), 1e-9)
+
+
 def test_our_subclasses_are_unaffected():
     models = fastkde.gaussian_kde(X.T), fastkde.KernelDensity(metric="canberra").fit(X)
     expected = models[0](X.T), models[1].score_samples(X)

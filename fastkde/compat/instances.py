@@ -3,7 +3,14 @@
 import weakref
 from typing import Any, Generic, TypeVar
 
+from fastkde._engine.pickles import stamp, unstamp
+
 Value = TypeVar("Value")
+
+
+def read_state(stored: dict[str, Any]) -> dict[str, Any]:
+    """A pickled state. A user's subclass saved it with no stamp if it had the original as base."""
+    return unstamp(stamp({}) | stored)
 
 
 class SideTable(Generic[Value]):

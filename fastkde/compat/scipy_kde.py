@@ -16,9 +16,9 @@ from scipy.stats import gaussian_kde as Original
 
 from fastkde._engine.covariances import convolved, unbiased_covariance
 from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
-from fastkde._engine.pickles import stamp, unstamp
+from fastkde._engine.pickles import stamp
 from fastkde._engine.sampling import draw_samples
-from fastkde.compat.instances import UnchangedOnError
+from fastkde.compat.instances import UnchangedOnError, read_state
 from fastkde.compat.scipy_state import (
     MIXTURES,
     as_table,
@@ -211,7 +211,7 @@ class gaussian_kde(Original):
         return stamp(state) if isinstance(self, gaussian_kde) else state
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        self.__dict__.update(unstamp(stored))
+        self.__dict__.update(read_state(stored))
 
 
 def release() -> None:
@@ -241,10 +241,15 @@ def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
         if points.shape != (1, d):
             raise ValueError(f"points have dimension {len(points)}, dataset has dimension {d}")
         points = points.T
-    logs = mixture.for_densities(model).score(as_table(points, argument))
+    engine = mixture.for_densities(model)
+    # Integrators and optimisers ask for one point at a time, which needs no table or slices.
+    if points.size == d and all(map(math.isfinite, points.flat)):
+        logs = engine.log_density(np.array(points.T, np.float64, order="C"))
+    else:
+        logs = engine.score(as_table(points, argument))
     if mixture.mass != 1:
         logs += math.log(mixture.mass)
-    if max(points.itemsize, getattr(model.covariance, "itemsize", 8)) > 8:
+    if points.itemsize > 8 or getattr(model.covariance, "itemsize", 8) > 8:
         return logs.astype(np.longdouble)
     return logs
 

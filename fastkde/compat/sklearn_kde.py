@@ -27,9 +27,9 @@ from fastkde._engine.inputs import (
 )
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS, RadialKernel
-from fastkde._engine.pickles import stamp, unstamp
+from fastkde._engine.pickles import stamp
 from fastkde._engine.whitening import Bandwidth
-from fastkde.compat.instances import SideTable, UnchangedOnError
+from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
 
 LENT = ("__getstate__", "fit", "sample", "score_samples", "tree_")
 _original_sample, _original_score_samples = Original.sample, Original.score_samples
@@ -159,7 +159,7 @@ class KernelDensity(Original):
         return stamp(state)
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        super().__setstate__(unstamp(stored))
+        super().__setstate__(read_state(stored))
 
 
 def release() -> None:
