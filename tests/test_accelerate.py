@@ -149,7 +149,8 @@ def test_a_subclass_opens_its_old_pickles_after_the_import_changes(name, monkeyp
     old = kind(X.T) if name == "gaussian_kde" else kind().fit(X)
     stored = pickle.dumps(old)
     define(ours)
-    assert isinstance(new := pickle.loads(stored), ours)
+    new = pickle.loads(stored)
+    assert isinstance(new, ours)
     assert_allclose(logs(new), logs(old), 1e-9)
 
 

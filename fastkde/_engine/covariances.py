@@ -59,7 +59,8 @@ def _if_plainly_regular(
         if failed or not 1e-200 + 1e-10 * mean * mean < variance < 1e200:
             return None
         determinant *= pivot * pivot / variance
-    return (covariance, root) if determinant > 1e-8 else None
+    # Multiplied back, the two agree more closely, which shows in the last digits of far tails.
+    return (root.dot(root.T), root) if determinant > 1e-8 else None
 
 
 def from_root(root: np.ndarray) -> Bandwidth:
