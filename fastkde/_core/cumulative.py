@@ -106,20 +106,27 @@ def _differentiate(shape: int, z: float, count: int, out: np.ndarray) -> None:
 
 
 @helper
-def _walk(line: Line, x: float, ahead: float, scratch: np.ndarray, series: np.ndarray) -> float:
-    """F(x). A Gaussian's derivatives go to `series`, if wanted so many bandwidths ahead."""
+def _walk(
+    line: Line, x: float, least: float, ahead: float, scratch: np.ndarray, series: np.ndarray
+) -> float:
+    """F(x) of the samples from `least` on.
+
+    A Gaussian's derivatives go to `series`, if they are wanted for so many bandwidths ahead.
+    """
     shape, scale, values, weights, moments = line
     full = 8.3 if shape == GAUSSIAN else 37.0 if shape == EXPONENTIAL else 1.0
     terms, total, derivatives = moments.shape[1], 0.0, splat(0.0, TERMS)
     node, start, span = 1, 0, len(moments) // 2 * LEAF
     while start < len(values):
-        high = (x - values[start]) / scale
-        low = (x - values[min(start + span, len(values)) - 1]) / scale
-        if low >= full:
+        last, whole = values[min(start + span, len(values)) - 1], values[start] >= least
+        low, high = (x - last) / scale, (x - values[start]) / scale
+        if last < least:
+            pass
+        elif whole and low >= full:
             total += moments[node, 0]
         elif high < 0 and moments[node, 0] * mass_below(shape, high + ahead) <= _NEGLIGIBLE * total:
             pass
-        elif _has_series(shape, low, high):
+        elif whole and _has_series(shape, low, high):
             _differentiate(shape, low, 2 * TERMS if ahead else terms, scratch)
             part = 0.0
             for k in range(terms):
@@ -134,7 +141,9 @@ def _walk(line: Line, x: float, ahead: float, scratch: np.ndarray, series: np.nd
             part = 0.0
             for i in range(start, start + LEAF):
                 z = (x - values[i]) / scale
-                if z >= full:
+                if values[i] < least:
+                    pass
+                elif z >= full:
                     part += weights[i]
                 elif shape == GAUSSIAN and z + ahead < -39:
                     break
@@ -159,7 +168,7 @@ def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.
     row, stop = task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))
     while row < stop:
         x = queries[row]
-        value = _walk(line, x, 0.0, scratch, series)
+        value = _walk(line, x, -np.inf, 0.0, scratch, series)
         out[row] = value / total
         row += 1
         if line.shape != GAUSSIAN:
@@ -168,7 +177,7 @@ def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.
         ahead = _STRIDE / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
         if row + 2 >= stop or not (queries[row + 2] - x) / line.scale <= ahead:
             continue
-        _walk(line, x, ahead, scratch, series)
+        _walk(line, x, -np.inf, ahead, scratch, series)
         for k in range(TERMS):
             series[k] *= _INVERSE_FACTORIALS[k]
         while row < stop and (queries[row] - x) / line.scale <= ahead:
@@ -177,6 +186,16 @@ def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.
                 rise = (rise + series[k]) * offset
             out[row] = (value + rise) / total
             row += 1
+
+
+@parallel
+def sum_parts_below(
+    task: int, line: Line, total: float, queries: np.ndarray, least: np.ndarray, out: np.ndarray
+) -> None:
+    """F at any queries, each over only the samples from its `least` on."""
+    scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
+    for row in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))):
+        out[row] = _walk(line, queries[row], least[row], 0.0, scratch, series) / total
 
 
 @parallel

@@ -14,6 +14,7 @@ from fastkde._core.cumulative import (
     merge_nodes,
     scan_intervals,
     sum_below,
+    sum_parts_below,
 )
 from fastkde._core.kernels import EPANECHNIKOV, LINEAR, TOPHAT
 from fastkde._engine.domain_sum import DomainSum, Model
@@ -89,8 +90,8 @@ class Cumulative:
         return masses
 
     def _free(self, intervals: np.ndarray) -> np.ndarray:
-        """The free mass, from the nearer end of the line. Where that cancels, sample by sample."""
-        low, high, widths = intervals.T
+        """The free mass, from the nearer end of the line. Where that cancels, from its parts."""
+        low, high, _ = intervals.T
         larger, smaller = np.empty((2, len(intervals)))
         upper = low > self._median
         for mirrored, rows in enumerate(map(_selection, (~upper, upper))):
@@ -99,19 +100,32 @@ class Cumulative:
                 line = self._mirrored if mirrored else self._line
                 larger[rows], smaller[rows] = (_below(line, end) for end in ends)
         masses = larger - smaller
-        rows = np.flatnonzero((smaller > 0) & (widths > 0) & (widths < np.inf))
-        # The rounding of a tail grows with its depth, and the ends of an image are rounded too.
-        errors = smaller[rows] * (1e-15 * (8 - np.log(smaller[rows])))
-        errors += np.abs((high[rows] - low[rows]) / widths[rows] - 1) * larger[rows]
-        rows = rows[errors > self._tolerance * masses[rows]]
-        if len(rows):
+        rows = self._cancelled(intervals, larger, smaller)
+        if len(rows):  # in a gap between samples, those on each side have a tail of their own
+            low, high = low[rows], high[rows]
+            larger, smaller = _parts_below(self._line, high, low, low)
+            more, less = _parts_below(self._mirrored, -low, -high, np.nextafter(-low, np.inf))
+            masses[rows] = (larger - smaller) + (more - less)
+            rows = rows[self._cancelled(intervals[rows], larger + more, smaller + less)]
+        if len(rows):  # slivers are summed sample by sample
             line, exact = self._line, np.empty(len(rows))
-            nearest = self.values.searchsorted(low[rows]).clip(max=len(self.values) - 1)
+            nearest = self.values.searchsorted(intervals[rows, 0]).clip(max=len(self.values) - 1)
             run(
                 scan_intervals, len(rows), line, line.moments[1, 0], intervals[rows], nearest, exact
             )
             masses[rows] = exact
         return masses
+
+    def _cancelled(
+        self, intervals: np.ndarray, larger: np.ndarray, smaller: np.ndarray
+    ) -> np.ndarray:
+        """The rows where the difference of two tails is not accurate enough."""
+        rows = np.flatnonzero((smaller > 0) & (intervals[:, 2] > 0) & (intervals[:, 2] < np.inf))
+        (low, high, widths), larger, smaller = intervals[rows].T, larger[rows], smaller[rows]
+        # The rounding of a tail grows with its depth, and the ends of an image are rounded too.
+        errors = smaller * (1e-15 * (8 - np.log(smaller)))
+        errors += np.abs((high - low) / widths - 1) * larger
+        return rows[errors > self._tolerance * (larger - smaller)]
 
     @cached_property
     def _median(self) -> float:
@@ -156,6 +170,14 @@ def _below(line: Line, x: np.ndarray) -> np.ndarray:
     masses = np.empty(len(x))
     masses[order] = found
     return masses
+
+
+def _parts_below(line: Line, high: np.ndarray, low: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """(2, m): the share of the mass below each end that comes from samples from `least` on."""
+    ends, found = np.append(high, low), np.empty(2 * len(low))
+    n_tasks = task_count(len(ends), QUERIES_PER_TASK)
+    run(sum_parts_below, n_tasks, line, line.moments[1, 0], ends, np.tile(least, 2), found)
+    return found.reshape(2, -1)
 
 
 def _selection(mask: np.ndarray) -> slice | np.ndarray:
