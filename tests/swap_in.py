@@ -33,13 +33,13 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True)
 def count_calls(request, monkeypatch):
-    score, library = KernelSum.score, request.module.__name__.partition(".")[0]
+    log_density, library = KernelSum.log_density, request.module.__name__.partition(".")[0]
 
     def counted(*args, **kwargs):
         calls[library] += 1
-        return score(*args, **kwargs)
+        return log_density(*args, **kwargs)
 
-    monkeypatch.setattr(KernelSum, "score", counted)
+    monkeypatch.setattr(KernelSum, "log_density", counted)
 
 
 def pytest_sessionfinish(session):
