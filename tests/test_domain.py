@@ -92,15 +92,14 @@ def test_an_upright_gaussian_folds_in_many_dimensions(d, h):
     assert_within_contract(model.loo_score_samples()[[0, 34]], np.array(others), 0)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "transform"])
-def test_images_summed_over_a_background(monkeypatch, algorithm):
+@pytest.mark.parametrize("algorithm", ["tree", "transform"])
+def test_images_summed_to_a_floor(algorithm):
     random, n = np.random.default_rng(5), 3000
     X, weights = random.beta(0.7, 3, (n, 3)), 10 ** random.uniform(-3, 3, n)
     Q = random.uniform(0, 1, (500, 3)) ** 3
     H = 0.04**2 * (0.5 + 0.5 * np.eye(3))
     options = {"bounds": [(0, 1), (0, None), None], "period": [None, None, 1]}
     exact = KDE(H, rtol=0, algorithm="direct", **options).fit(X, sample_weight=weights)
-    monkeypatch.setattr("fastkde._engine.background._FEWEST_POINTS", 100)
     model = KDE(H, algorithm=algorithm, **options).fit(X, sample_weight=weights)
     assert_within_contract(model.score_samples(Q), exact.score_samples(Q), 1e-6)
     assert_within_contract(model.loo_score_samples(), exact.loo_score_samples(), 1e-6)

@@ -58,6 +58,10 @@ def check(shape, d, kernel, algorithm, rtol):
     )
     for ours, right in zip(found, expected(shape, d, kernel), strict=True):
         oracle.assert_within_contract(ours, right, rtol)
+    right = expected(shape, d, kernel)[0]
+    floor = np.full(len(Q), np.median(right))
+    floored = model._engine.log_density(Q, floor)
+    oracle.assert_within_contract(np.logaddexp(floored, floor), np.logaddexp(right, floor), rtol)
 
 
 @pytest.fixture

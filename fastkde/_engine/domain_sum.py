@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._engine.background import background_pays, log_density_over_background
 from fastkde._engine.costs import HIGHEST_TRANSFORM_DIMENSION
 from fastkde._engine.domain import Domain
 from fastkde._engine.folded_products import FoldedProducts
 from fastkde._engine.images import Batch, Images, Reach, on_axes
 from fastkde._engine.inputs import Table
-from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.kernel_sum import KernelSum, same_rows
 from fastkde._engine.kernels import KERNELS, Kernel
 from fastkde._engine.whitening import Bandwidth
 
@@ -57,7 +56,7 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
 class DomainSum:
     """The methods of `KernelSum`, with the same accuracy, on a domain.
 
-    Half of `rtol` goes to the free sums, a tenth to the images left out, a tenth to a background
+    Half of `rtol` goes to the free sums, a tenth to the images left out, a tenth to a floor
     under the others, and the rest to the subtraction in `log_density_left_out`.
     """
 
@@ -81,7 +80,7 @@ class DomainSum:
         self.free = KernelSum(self.place(points), weights, kernel, bandwidth, rtol / 2, **options)
 
     def score(self, queries: Table) -> np.ndarray:
-        if queries.values is self.points or _same_rows(queries.values, self.points):
+        if same_rows(queries.values, self.points):
             return self.log_density_at_samples()
         return queries.map(self.log_density)
 
@@ -150,11 +149,9 @@ class DomainSum:
 
     def _at_images(self, batch: Batch, floors: np.ndarray) -> np.ndarray:
         """The free density at the images of queries whose log-densities are at least `floors`."""
-        if not background_pays(self.free, len(batch.points)):
-            return self.free.log_density(batch.points)
         counts = np.diff(batch.places)
-        allowed = floors[batch.rows] + np.log(0.5 / np.maximum(counts, 1))
-        return log_density_over_background(self.free, batch.points, np.repeat(allowed, counts))
+        allowed = floors[batch.rows] + np.log(0.2 / np.maximum(counts, 1))
+        return self.free.log_density(batch.points, np.repeat(allowed, counts))
 
     def _images_of_others(
         self, rows: np.ndarray, floors: np.ndarray, log_shares: np.ndarray
@@ -243,10 +240,6 @@ def log_sum(logs: np.ndarray) -> np.ndarray:
     top = np.maximum(logs.max(axis=0), np.finfo(float).min)
     with np.errstate(divide="ignore", under="ignore"):
         return top + np.log(np.exp(logs - top).sum(axis=0))
-
-
-def _same_rows(queries: np.ndarray, points: np.ndarray) -> bool:
-    return np.array_equal(queries[-1:], points[-1:]) and np.array_equal(queries, points)
 
 
 def _flattened(bandwidth: Bandwidth, flat: np.ndarray, lengths: np.ndarray) -> Bandwidth:

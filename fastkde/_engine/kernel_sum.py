@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from fastkde._core.kernels import TOPHAT
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from fastkde._engine import costs
 from fastkde._engine.groups import distinct_rows
@@ -31,9 +32,11 @@ _HEAVIEST = 900  # log₂ of the largest scaled weight, which leaves room for su
 
 
 class _Summer(Protocol):
-    def log_sums(self, queries: np.ndarray) -> np.ndarray: ...
+    def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
+        """log(sum + extra) at each query. Only unbounded radial kernels are given an `extra`."""
 
-    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray: ...
+    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
+        """The log sum at each sample, whose own weight counts as `kept` if that is given."""
 
 
 class KernelSum:
@@ -86,21 +89,30 @@ class KernelSum:
 
     def score(self, queries: Table) -> np.ndarray:
         """The log-density at a user's queries, which are checked and summed in slices."""
-        if self._is_at_samples(queries.values):
+        if same_rows(queries.values, self.points):
             return self.log_density_at_samples()
         return queries.map(self.log_density)
 
-    def log_density(self, queries: np.ndarray) -> np.ndarray:
-        """At checked (m, d) queries, which may be none."""
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
+        """At checked (m, d) queries, which may be none.
+
+        With `log_floors`, the error may be `rtol` times the density plus that floor. This saves the
+        slow work in the tails when the density is only one part of a larger sum.
+        """
         if not len(queries):
             return np.empty(0)
-        summer = self._summer_for(len(queries))
+        summer, log_total = self._summer_for(len(queries)), math.log(self._total)
         if self._merges(len(queries), len(self.points)) and has_many_ties(queries):
             distinct, copies = distinct_rows(queries)
-            logs = summer.log_sums(self._place(distinct))[copies]
+            logs = summer.log_sums(self._place(distinct), None)[copies]
+        elif log_floors is None or self._profile is None or self._profile.shape >= TOPHAT:
+            logs = summer.log_sums(self._place(queries), None)
         else:
-            logs = summer.log_sums(self._place(queries))
-        return self._normalised(logs, math.log(self._total))
+            with np.errstate(under="ignore", divide="ignore"):
+                extra = np.exp(np.minimum(log_floors + self._log_volume, 0) + log_total)
+                logs = summer.log_sums(self._place(queries), extra)
+                logs += np.log(-np.expm1(np.minimum(np.log(extra) - logs, 0)))
+        return self._normalised(logs, log_total)
 
     def log_density_at_samples(self) -> np.ndarray:
         logs = self._summer_for(len(self.points)).log_sums_at_samples(None)
@@ -117,13 +129,6 @@ class KernelSum:
         if not remaining.all():
             raise ValueError("Leaving one sample out needs at least two samples with weight.")
         return self._normalised(self._summer_for(n).log_sums_at_samples(kept), np.log(remaining))
-
-    def _is_at_samples(self, queries: np.ndarray) -> bool:
-        """Whether the queries, of any real type, are the samples, which can halve the work."""
-        points = self.points
-        if queries.shape != points.shape or queries[-1, -1] != points[-1, -1]:
-            return False
-        return queries is points or bool((queries == points).all())
 
     def _merges(self, rows: int, others: int) -> bool:
         return self.algorithm != "direct" and costs.merging_pays(rows, others)
@@ -172,17 +177,24 @@ class KernelSum:
             )
 
 
+def same_rows(queries: np.ndarray, points: np.ndarray) -> bool:
+    """Whether the queries, of any real type, are the samples, which can halve the work."""
+    if queries.shape != points.shape or queries[-1, -1] != points[-1, -1]:
+        return False
+    return queries is points or bool((queries == points).all())
+
+
 class _WindowSum:
     def __init__(self, points: np.ndarray, weights: np.ndarray | None, sides: np.ndarray) -> None:
         self._points, self._windows = points, Windows(points, weights, sides)
 
-    def log_sums(self, queries: np.ndarray) -> np.ndarray:
+    def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self._windows.total(queries))
 
     def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
         if kept is None:
-            return self.log_sums(self._points)
+            return self.log_sums(self._points, None)
         with np.errstate(divide="ignore"):
             return np.log(self._windows.total_of_others() + kept)
 
@@ -201,8 +213,8 @@ class _MergedSum:
         self._weights, self._peak, self._n_distinct = weights, peak, len(distinct)
         self._inner = make_summer(distinct, _group_totals(weights, self._groups))
 
-    def log_sums(self, queries: np.ndarray) -> np.ndarray:
-        return self._inner.log_sums(queries)
+    def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
+        return self._inner.log_sums(queries, extra)
 
     def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
         if kept is None:

@@ -18,8 +18,8 @@ _NO_POSITIONS = np.empty(0, np.int64)
 _NOTHING = np.empty(0)
 _NO_MOMENTS = np.empty((0, 0))
 _LN2 = math.log(2)
-# A symmetric sum has products of two weights and no shifts, so it needs weights within 2^±this.
-_SYMMETRIC_LOG2_WEIGHT = 150
+# A symmetric sum has products of two weights and no shifts, so it needs weights in a range.
+_SYMMETRIC_WEIGHT_LIMIT = 2.0**150
 _LOWEST_FLOOR = -10.0  # log₂, relative to the lightest weight
 
 
@@ -68,12 +68,13 @@ class PairSum:
         self,
         queries: np.ndarray,
         order: np.ndarray,
+        extra: np.ndarray | None = None,
         own: np.ndarray | None = None,
-        kept: np.ndarray | None = None,
     ) -> np.ndarray:
         """The sum at the queries `order`, in that order, which should keep neighbours together.
 
-        If given, each skips the sample at position `own` in the tree, and adds `kept` in its place.
+        If they are given, query `order[i]` starts from `extra[order[i]]`, and skips the sample at
+        position `own[i]` in the tree.
         """
         m, n_leaves = len(order), len(self.tree.leaves)
         n_blocks = task_count(m, LEAF)
@@ -81,12 +82,13 @@ class PairSum:
         n_roots = min(n_roots, len(self.tree.low) // 2)
         rows = task_count(n_leaves, len(self.tree.low) // 2 // n_roots)
         sums, shifts = np.zeros((2, rows, n_blocks * LEAF))
+        start = None if extra is None else extra[order]
         if self._compact:
             shifts[:] = 1.0
-            sums[0, :m] = 0.0 if kept is None else kept
-        elif kept is not None:
-            sums[0, :m] = kept > 0
-            shifts[0, :m] = -np.log2(np.where(kept > 0, kept, 1.0))
+            sums[0, :m] = 0.0 if start is None else start
+        elif start is not None:
+            sums[0, :m] = start > 0
+            shifts[0, :m] = -np.log2(np.where(start > 0, start, 1.0))
         own = _NO_POSITIONS if own is None else np.append(own, np.full(-m % LEAF, -1))
         targets = Targets(queries, order, own, sums, shifts, _NOTHING)
         n_tasks = rows * task_count(n_blocks, blocks_per_task)
@@ -113,26 +115,27 @@ class PairSum:
     ) -> np.ndarray:
         """The sum at each sample, whose own weight counts as `kept` if that is given."""
         order = self.tree.order
-        weights = np.ones(len(order)) if self._weights is None else self._weights[order]
-        limit = 2.0**_SYMMETRIC_LOG2_WEIGHT
-        if symmetric and (
-            self._weights is None or 1 / limit < weights.min() <= weights.max() < limit
-        ):
-            logs = self._symmetric(points, weights, weights if kept is None else kept[order])
-        elif kept is None:
-            logs = self.log_sums(points, order)
+        if symmetric and self._weights_allow_symmetry():
+            logs = self._symmetric(points, kept)
         else:
-            logs = self.log_sums(points, order, np.arange(len(order)), kept[order])
+            logs = self.log_sums(
+                points, order, kept, None if kept is None else np.arange(len(order))
+            )
         result = np.empty(len(order))
         result[order] = logs
         return result
 
-    def _symmetric(self, points: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        """Compute each pair's wᵢ wⱼ k once, for both sums. Arrays are in the tree's order."""
-        tree, n = self.tree, len(weights)
+    def _weights_allow_symmetry(self) -> bool:
+        weights, limit = self._weights, _SYMMETRIC_WEIGHT_LIMIT
+        return weights is None or 1 / limit < weights.min() <= weights.max() < limit
+
+    def _symmetric(self, points: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
+        """The sums in the tree's order. Each pair's wᵢ wⱼ k is computed once, for both."""
+        tree, n = self.tree, len(points)
+        weights = np.ones(n) if self._weights is None else self._weights[tree.order]
         first_leaf = len(tree.low) // 2
         sums, shifts = np.zeros((2, 1, len(tree.leaves) * LEAF))
-        sums[0, :n] = weights * kept
+        sums[0, :n] = weights * (weights if kept is None else kept[tree.order])
         shifts[0, :n] = weights if self._compact else np.log2(weights)
         # Pruning assumes that no sum is below its node's floor. Those that are get done again.
         lowest = math.log2(weights.min()) + _LOWEST_FLOOR
@@ -153,7 +156,7 @@ class PairSum:
         logs = self._logs(sums[0, :n], shifts[0, :n])
         again = np.flatnonzero(logs < lowest * _LN2)
         if len(again):
-            logs[again] = self.log_sums(points, tree.order[again], again, kept[again])
+            logs[again] = self.log_sums(points, tree.order[again], kept, again)
         return logs
 
     def _logs(self, sums: np.ndarray, shifts: np.ndarray) -> np.ndarray:

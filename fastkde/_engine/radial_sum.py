@@ -39,22 +39,23 @@ class RadialSum:
         self._rtol, self._algorithm, self._early_calls = rtol, algorithm, early_calls
         self._n, self._d = points.shape
 
-    def log_sums(self, queries: np.ndarray) -> np.ndarray:
+    def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
+        """The sum at each query, plus its `extra` if that is given."""
         method = self.method_for(queries)
         if method == "transform":
-            return self._by_transform(queries, None)
+            return self._by_transform(queries, extra, skip_own=False)
         if method == "direct":
-            return self._direct.log_sums(queries, np.arange(len(queries)))
+            return self._direct.log_sums(queries, np.arange(len(queries)), extra)
         order = kd_order(queries)
         logs = np.empty(len(queries))
-        logs[order] = self._tree.log_sums(queries, order)
+        logs[order] = self._tree.log_sums(queries, order, extra)
         return logs
 
     def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
         """The sum at each sample, whose own weight counts as `kept` if that is given."""
         method = self.method_for(self._points)
         if method == "transform":
-            return self._by_transform(self._points, kept)
+            return self._by_transform(self._points, kept, skip_own=kept is not None)
         if method == "direct":
             return self._direct.log_sums_at_samples(self._points, kept, symmetric=self._n > 96)
         whole_nodes = adds_whole_nodes(self._profile)
@@ -99,9 +100,12 @@ class RadialSum:
             self._early_calls[checksum] = job.direct().call
         return 1
 
-    def _by_transform(self, queries: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
+    def _by_transform(
+        self, queries: np.ndarray, extra: np.ndarray | None, *, skip_own: bool
+    ) -> np.ndarray:
         """Use the transform where its bound holds, longer ones where they pay, and last a tree."""
-        removed = None if kept is None else (1.0 if self._weights is None else self._weights) - kept
+        own_weights = (1.0 if self._weights is None else self._weights) if skip_own else 0.0
+        removed = None if extra is None else own_weights - extra
         sums, missed = self._transform.sums(queries, removed)
         work = self._pair_work(queries, missed)
         for level in range(1, len(costs.TRANSFORM_REACHES[self._d])):
@@ -122,7 +126,7 @@ class RadialSum:
         logs = np.log(sums, out=sums)
         n_tiles = len(self._transform.samples.keys)
         fine = costs.fine_tree_pays(work, self._n, self._d)
-        if kept is None and costs.nearby_tiles_pay(len(missed), len(queries), n_tiles, self._n):
+        if extra is None and costs.nearby_tiles_pay(len(missed), len(queries), n_tiles, self._n):
             missed = self._by_nearby_tiles(queries, missed, logs)
             if not len(missed):
                 return logs
@@ -131,12 +135,12 @@ class RadialSum:
             missed = missed[kd_order(queries[missed])]
         elif len(missed) > LEAF:
             missed = self._transform.sort(queries, missed).order
-        if kept is None:
-            logs[missed] = tree.log_sums(queries, missed)
-        else:
+        own = None
+        if skip_own:
             positions = np.empty(self._n, np.int64)
             positions[tree.tree.order] = np.arange(self._n)
-            logs[missed] = tree.log_sums(queries, missed, positions[missed], kept[missed])
+            own = positions[missed]
+        logs[missed] = tree.log_sums(queries, missed, extra, own)
         return logs
 
     def _by_nearby_tiles(

@@ -28,7 +28,7 @@ class UserSum:
         self._points, self._function, self._peak = points, function, peak
         self._weights = np.ones(len(points)) if weights is None else weights
 
-    def log_sums(self, queries: np.ndarray) -> np.ndarray:
+    def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(_sums(self._function, self._points, self._weights, queries, False))
 
