@@ -10,6 +10,7 @@ MODULES = [
     "kernel_sums",
     "window",
     "grid",
+    "selectors",
     "questions",
     "neighbours",
     "gaussian",

@@ -28,7 +28,7 @@ _FARTHEST = 1e4  # robust scales from the median
 _WIDEST_CORRELATED = 96  # columns
 _COLLINEAR = 1e-12  # the variance of a combination of standardised columns
 _COLLINEAR_WIDTH = 0.25  # of the width that independent columns would get
-_HEAPED = 0.005  # the chance of a tie that rounding does not explain
+_HEAPED = 0.005  # the chance of a tie, beyond which a column's ties sway the likelihood
 _ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
 _RTOL = 1e-6
 
@@ -173,9 +173,12 @@ def _describe_columns(rows: Tally) -> tuple[list[Column], np.ndarray]:
         )
         column = describe(alone)
         floor = SMOOTH_STEPS * column.step / column.scale
-        if len(rows.points.T) > 1 and alone.tie_chance() - column.tally.tie_chance() > _HEAPED:
-            # For two values this is 0.4 of their distance, at which a density equals a probability.
-            floor = max(floor, 1.4 * column.tally.size() ** -0.4)
+        if len(rows.points.T) > 1 and (ties := alone.tie_chance()) > _HEAPED:
+            size = column.tally.size()
+            if not column.step:  # uneven levels; two of them get 0.4 of their distance
+                floor = 2.1 / size
+            if ties - alone.without_heaps().tie_chance() > _HEAPED:
+                floor = max(floor, 1.4 * size**-0.4)
         columns.append(column)
         floors.append(floor)
     return columns, np.array(floors)

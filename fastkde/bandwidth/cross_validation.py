@@ -49,7 +49,7 @@ def _likelihood(cloud: Cloud, bandwidth: Bandwidth) -> float:
 
 
 def _least_squares(cloud: Cloud, bandwidth: Bandwidth) -> float:
-    """−log(2 Σ wᵢ p₋ᵢ(xᵢ) − ∫ p²). Where undefined, a large loss that slopes towards it."""
+    """−log(2 Σ wᵢ p₋ᵢ(xᵢ) − ∫ p²). Where undefined, a large loss sloping that way."""
     bandwidth = cloud.limited(bandwidth)
     convolved = cloud.kernel_sum(bandwidth.times(math.sqrt(2)))
     square = _log_mean(convolved.log_density_at_samples(), cloud.weights)
