@@ -68,9 +68,11 @@ class Cloud:
         if self.correlated:
             covariance, null_space = self._covariance(rows.points)
             self.reference = from_matrix(covariance).times(multiple)
-            self._least = np.hstack(
-                [np.diag(self._floors), null_space * _COLLINEAR_WIDTH * multiple]
-            )
+            floored = self._floors > 0
+            self._limits = [
+                (np.eye(d)[:, floored], self._floors[floored]),
+                (null_space, np.full(null_space.shape[1], _COLLINEAR_WIDTH * multiple)),
+            ]
         else:
             self.reference = Bandwidth(np.full(d, multiple))
         self._domain: Domain | None = None
@@ -83,14 +85,10 @@ class Cloud:
         bandwidth = Bandwidth(np.minimum(bandwidth.scales, self._ranges), bandwidth.factor)
         if not self.correlated:
             return Bandwidth(np.maximum(bandwidth.scales, self._floors))
-        if not self._least.any():
-            return bandwidth
-        root = bandwidth.root()
-        directions, ratios, _ = np.linalg.svd(np.linalg.solve(root, self._least), False)
-        if ratios[0] <= 1:
-            return bandwidth
-        root = root @ directions * np.maximum(ratios, 1)
-        return from_matrix(root @ root.T)
+        for directions, least in self._limits:
+            if len(least):
+                bandwidth = _widened(bandwidth, directions, least)
+        return bandwidth
 
     def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
         """At each distinct row, the log-density of all the observations but one there."""
@@ -162,6 +160,16 @@ def from_matrix(matrix: np.ndarray) -> Bandwidth:
     correlation = matrix / scales / scales[:, None] * (1 - d * 1e-14)
     correlation.flat[:: d + 1] = 1.0
     return Bandwidth(scales, np.linalg.cholesky(correlation))
+
+
+def _widened(bandwidth: Bandwidth, directions: np.ndarray, least: np.ndarray) -> Bandwidth:
+    """So that its marginal on some orthonormal directions is nowhere narrower than diag(least)."""
+    marginal = directions.T @ bandwidth.root() / least[:, None]
+    axes, ratios, _ = np.linalg.svd(marginal, full_matrices=False)
+    if ratios[-1] >= 1:
+        return bandwidth
+    lacking = (directions * least) @ axes * np.sqrt(1 - np.minimum(ratios, 1) ** 2)
+    return from_matrix(bandwidth.matrix() + lacking @ lacking.T)
 
 
 def _describe_columns(rows: Tally) -> tuple[list[Column], np.ndarray]:
