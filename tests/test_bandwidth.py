@@ -11,6 +11,7 @@ from fastkde._engine.domain import read_domain
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import read_weighted
 from fastkde.bandwidth import choose
+from fastkde.bandwidth.cloud import Cloud
 from tests.oracles import bandwidth as oracle
 
 ANY_DIMENSION = ["auto", "likelihood_cv", "least_squares_cv"]
@@ -75,6 +76,15 @@ def test_cross_validation_reaches_the_plain_optimum(name, loss, d):
         for axes in (np.ones(d), np.eye(d)[-1]):
             stretch = multiple**axes
             assert loss(X, H, weights) < loss(X, H * np.outer(stretch, stretch), weights)
+
+
+@pytest.mark.parametrize("n", [2, 33, 200])
+def test_the_small_sums_of_auto_are_the_engines(n):
+    samples, _ = read_weighted(normal(n, 2).round(1), 1 + normal(n, seed=1) ** 2, "weights")
+    small, engine = (Cloud(samples, 1000, thorough=thorough) for thorough in (False, True))
+    for bandwidth in (small.reference, small.reference.times(0.01)):
+        assert_allclose(small.left_out(bandwidth), engine.left_out(bandwidth), atol=1e-5)
+        assert_allclose(small.at_rows(bandwidth), engine.at_rows(bandwidth), atol=1e-5)
 
 
 def test_scott_follows_the_units():

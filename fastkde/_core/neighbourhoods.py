@@ -1,5 +1,7 @@
 """Who explains each sample when it is left out, for the selectors that learn a kernel's shape."""
 
+import math
+
 import numpy as np
 
 from fastkde._core.elementary import rough_exp2
@@ -16,7 +18,7 @@ from fastkde._core.simd import (
     where,
 )
 
-WIDTH = 16  # samples are padded to a multiple of this, with a log-weight of -inf
+WIDTH = 32  # samples are padded to a multiple of this, with a log-weight of -inf
 
 
 # Sample j ≠ i has the share rᵢⱼ ∝ wⱼ 2^(−|xᵢ − xⱼ|²) of the density at sample i, where Σⱼ rᵢⱼ = 1.
@@ -27,11 +29,12 @@ def weigh_neighbours(
     axes: np.ndarray,
     log2_weights: np.ndarray,
     shares: np.ndarray,
-    means: np.ndarray,
+    results: np.ndarray,
     received: np.ndarray,
 ) -> None:
-    """Set `means[i]` to (Σⱼ rᵢⱼ xⱼ, Σⱼ rᵢⱼ²), and add sharesᵢ rᵢⱼ to `received[task, j]`.
+    """Set `results[i]` to log₂ of the sum at sample i, and Σⱼ rᵢⱼ².
 
+    Unless `received` is empty, Σⱼ rᵢⱼ xⱼ follows, and sharesᵢ rᵢⱼ is added to `received[task, j]`.
     `axes` is (d, padded n). Only the first `len(shares)` samples are left out in turn.
     """
     d, padded = axes.shape
@@ -52,12 +55,15 @@ def weigh_neighbours(
             store(terms, j, term)
             totals, squares = totals + term, fma(term, term, squares)
         total = sum_lanes(totals)
-        means[i, d] = sum_lanes(squares) / (total * total)
+        results[i, 0] = shift + math.log2(total)
+        results[i, 1] = sum_lanes(squares) / (total * total)
+        if not len(received):
+            continue
         for axis in range(d):
             moment = splat(0.0, WIDTH)
             for j in range(0, padded, WIDTH):
                 moment = fma(load(terms, j, WIDTH), load(axes, axis * padded + j, WIDTH), moment)
-            means[i, axis] = sum_lanes(moment) / total
+            results[i, 2 + axis] = sum_lanes(moment) / total
         factor = shares[i] / total
         for j in range(0, padded, WIDTH):
             place = task * padded + j

@@ -14,6 +14,7 @@ from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.column import SMOOTH_STEPS, Column, describe
+from fastkde.bandwidth.neighbourhoods import Neighbourhoods
 from fastkde.bandwidth.tally import (
     Tally,
     merge,
@@ -24,13 +25,16 @@ from fastkde.bandwidth.tally import (
     weighted_median,
 )
 
+_GAUSSIAN = KERNELS["gaussian"]
 _FARTHEST = 1e4  # robust scales from the median
 _WIDEST_CORRELATED = 96  # columns
 _COLLINEAR = 1e-12  # the variance of a combination of standardised columns
 _COLLINEAR_WIDTH = 0.25  # of the width that independent columns would get
 _HEAPED = 0.005  # the chance of a tie, beyond which a column's ties sway the likelihood
 _ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
-_RTOL = 1e-6
+_MOST_EDGES = 4  # bounded or periodic axes; with more, the search ignores them
+_WIDEST_SHARE = 1 / 8  # of a cycle, or of the distance between bounds
+_RTOL, _RTOL_WITH_IMAGES = 1e-6, 1e-4
 
 
 class Cloud:
@@ -38,13 +42,21 @@ class Cloud:
 
     The first `len(shares)` points are one observation of each distinct row, and `shares` is the
     weight of all its copies. The other copies follow as points of their own, so leaving out one of
-    the first points leaves out one observation.
+    the first points leaves out one observation. A `thorough` cloud, which may be large, takes its
+    sums from the engine, as does one on a domain.
     """
 
-    def __init__(self, samples: Samples, most: int, algorithm: str) -> None:
+    def __init__(self, samples: Samples, most: int, *, thorough: bool) -> None:
         self.d = d = samples.columns.width
-        self._algorithm = algorithm
+        self._thorough = thorough
         samples = observations(samples)
+        domain = samples.domain
+        if domain is not None:  # each axis with an edge about doubles the images to sum over
+            edges = int(np.count_nonzero(np.isfinite(domain.low) | np.isfinite(domain.high)))
+            if edges > _MOST_EDGES:
+                domain = None
+            else:
+                most = int(most / 2 ** ((edges - 1) / 3))
         part = subsample(samples, most)
         rows = tally(part)
         columns, self._floors = _describe_columns(rows)
@@ -77,8 +89,11 @@ class Cloud:
             self.reference = Bandwidth(np.full(d, multiple))
         self._domain: Domain | None = None
         self._place(rows.only(self._has_company()))
-        if samples.domain is not None:
-            self._domain = self._standard_domain(samples.domain)
+        if domain is not None:
+            self._domain = self._standard_domain(domain)
+            if d > 1:  # even data would ask for ever wider kernels, and with them ever more images
+                widest = np.maximum(self._domain.lengths * _WIDEST_SHARE, self.reference.scales)
+                self._ranges = np.minimum(self._ranges, widest)
 
     def limited(self, bandwidth: Bandwidth) -> Bandwidth:
         """No wider than the data, and just wide enough to hide rounding, heaps and collinearity."""
@@ -92,16 +107,36 @@ class Cloud:
 
     def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
         """At each distinct row, the log-density of all the observations but one there."""
-        return self.kernel_sum(bandwidth).log_density_left_out()[: len(self.shares)]
+        m = len(self.shares)
+        if self._thorough or self._domain is not None:
+            return self._kernel_sum(bandwidth).log_density_left_out()[:m]
+        before, after = np.cumsum(self.weights), np.cumsum(self.weights[::-1])[::-1]
+        others = np.append(0, before[:-1]) + np.append(after[1:], 0)  # 1 − w could cancel
+        sums = self.neighbourhoods(bandwidth).log_sums()
+        return sums - np.log(others[:m]) + self._log_peak(bandwidth)
 
-    def kernel_sum(self, bandwidth: Bandwidth) -> KernelSum | DomainSum:
-        arguments = (self.points, self.weights, KERNELS["gaussian"], bandwidth, _RTOL)
-        return kernel_sum_on(self._domain, *arguments, algorithm=self._algorithm)
+    def at_rows(self, bandwidth: Bandwidth) -> np.ndarray:
+        """At each distinct row, the log-density of all the observations."""
+        m = len(self.shares)
+        if self._thorough or self._domain is not None:
+            return self._kernel_sum(bandwidth).log_density_at_samples()[:m]
+        sums = np.logaddexp(self.neighbourhoods(bandwidth).log_sums(), np.log(self.weights[:m]))
+        return sums + self._log_peak(bandwidth)
+
+    def neighbourhoods(self, bandwidth: Bandwidth) -> Neighbourhoods:
+        return Neighbourhoods(self.points, self.weights, self.shares, bandwidth)
 
     def for_all_samples(self, bandwidth: Bandwidth) -> Bandwidth:
         """In the data's units, and narrowed as n^(−1/(d+4)) if this is a subsample."""
         scales, factor = self.limited(bandwidth.times(self._narrowing))
         return Bandwidth(scales * self._scales / self._units, factor)
+
+    def _kernel_sum(self, bandwidth: Bandwidth) -> KernelSum | DomainSum:
+        rtol = _RTOL if self._domain is None else _RTOL_WITH_IMAGES
+        return kernel_sum_on(self._domain, self.points, self.weights, _GAUSSIAN, bandwidth, rtol)
+
+    def _log_peak(self, bandwidth: Bandwidth) -> float:
+        return -bandwidth.log_volume() - _GAUSSIAN.log_volume(self.d)
 
     def _place(self, rows: Tally) -> None:
         tied = rows.copies > 1 + 1e-9
@@ -112,8 +147,7 @@ class Cloud:
     def _has_company(self) -> np.ndarray:
         """Which rows are not isolated. One far outlier would decide the likelihood alone."""
         reference = self.limited(self.reference)
-        log_volume = reference.log_volume() + KERNELS["gaussian"].log_volume(self.d)
-        depths = -math.log(self.size) - log_volume - self.left_out(reference)
+        depths = self._log_peak(reference) - math.log(self.size) - self.left_out(reference)
         return depths < _ISOLATED + 3 * max(weighted_median(depths, self.shares), 0)
 
     def _standardised(self, points: np.ndarray) -> np.ndarray:

@@ -25,8 +25,7 @@ _HOPELESS = 0.15  # a loss this far above the best ends a search, and a smaller 
 
 
 def auto(samples: Samples) -> Bandwidth:
-    # Direct sums are as fast as any on so few rows, and a first call need compile no others.
-    cloud = _cloud(samples, _AUTO_ROWS, "direct")
+    cloud = _cloud(samples, _AUTO_ROWS, thorough=False)
     return cloud.for_all_samples(_sharpened(cloud, _shaped(cloud)))
 
 
@@ -38,9 +37,9 @@ def least_squares_cv(samples: Samples) -> Bandwidth:
     return _optimised(samples, _least_squares)
 
 
-def _cloud(samples: Samples, rows: int, algorithm: str) -> Cloud:
+def _cloud(samples: Samples, rows: int, *, thorough: bool) -> Cloud:
     affordable = rows * math.sqrt(min(_WIDEST_RESHAPED / samples.columns.width, 1))
-    return Cloud(samples, max(256, int(affordable)), algorithm)
+    return Cloud(samples, max(256, int(affordable)), thorough=thorough)
 
 
 def _likelihood(cloud: Cloud, bandwidth: Bandwidth) -> float:
@@ -51,8 +50,7 @@ def _likelihood(cloud: Cloud, bandwidth: Bandwidth) -> float:
 def _least_squares(cloud: Cloud, bandwidth: Bandwidth) -> float:
     """−log(2 Σ wᵢ p₋ᵢ(xᵢ) − ∫ p²). Where undefined, a large loss sloping that way."""
     bandwidth = cloud.limited(bandwidth)
-    convolved = cloud.kernel_sum(bandwidth.times(math.sqrt(2)))
-    square = _log_mean(convolved.log_density_at_samples(), cloud.weights)
+    square = _log_mean(cloud.at_rows(bandwidth.times(math.sqrt(2))), cloud.shares)
     overlap = math.log(2) + _log_mean(cloud.left_out(bandwidth), cloud.shares)
     if square < overlap:
         return -overlap - math.log(-math.expm1(square - overlap))
@@ -95,7 +93,7 @@ def _optimised(samples: Samples, loss: Loss) -> Bandwidth:
     from scipy.optimize import minimize_scalar
 
     d = samples.columns.width
-    cloud = _cloud(samples, _CV_ROWS.get(d, _CV_ROWS_OTHERWISE), "auto")
+    cloud = _cloud(samples, _CV_ROWS.get(d, _CV_ROWS_OTHERWISE), thorough=True)
 
     def along(direction: np.ndarray, start: Bandwidth) -> Bandwidth:
         def moved(distance: float) -> Bandwidth:
