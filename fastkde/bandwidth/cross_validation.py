@@ -117,7 +117,7 @@ def _optimised(samples: Samples, loss: Loss) -> Bandwidth:
 def _best_multiple(
     cloud: Cloud, loss: Loss, start: Bandwidth, patience: float = _HOPELESS
 ) -> Bandwidth:
-    """Try a ladder of multiples, past dips up to `patience`, and interpolate around the best rung."""
+    """Try a ladder of multiples, past rises up to `patience`, and interpolate around the best."""
     losses = {0: loss(cloud, start)}
     for rung in range(-1, -_RUNGS_DOWN - 1, -1):
         losses[rung] = loss(cloud, start.times(2.0**rung))
