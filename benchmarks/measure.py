@@ -43,7 +43,7 @@ def measure(benchmark: Any, case: Case, side: Peer, data: Data) -> dict[str, Any
         run()
     call_seconds.clear()
 
-    _wait_for_idle_threads()
+    wait_for_idle_threads()
     answer, megabytes = peak_megabytes(lambda: benchmark.pedantic(run))
     # pytest-benchmark would run a slow side several times to calibrate, so rounds are added here.
     rounds = benchmark.stats.stats.data
@@ -66,10 +66,10 @@ def _rehearsal(data: Data) -> Data:
     return data.thinned(samples=step(data.X), queries=1 if data.Q is None else step(data.Q))
 
 
-def _wait_for_idle_threads() -> None:
+def wait_for_idle_threads() -> None:
     """BLAS and OpenMP threads spin after their work, and would take cores from the next side."""
-    pause = 0.02
-    for _ in range(50):
+    pause = 0.01
+    for _ in range(100):
         used = time.process_time()
         time.sleep(pause)
         if time.process_time() - used < pause / 10:

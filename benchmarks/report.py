@@ -73,10 +73,10 @@ def misses_target(case: Case, results: Results) -> bool:
 
 def lines(case: Case, results: Results) -> str:
     """One line for each side, ours first."""
-    verdict = _times(ratio(results))
+    verdict = times(ratio(results))
     if verdict and case.target is not None:
         missed = ", MISSED" if misses_target(case, results) else ""
-        verdict += f" (target {_times(case.target)}{missed})"
+        verdict += f" (target {times(case.target)}{missed})"
     if not results[OURS]["error"] <= case.tolerance:
         verdict += " WRONG"
     rows = []
@@ -88,7 +88,7 @@ def lines(case: Case, results: Results) -> str:
 
 def save(case: Case, results: Results) -> None:
     """Replace one case's saved row, and drop the rows of cases that no longer exist."""
-    saved = {**_load(), case.name: {"machine": _machine(), "sides": results}}
+    saved = {**_load(), case.name: {"machine": machine(), "sides": results}}
     rows = [f'"{c.name}": {json.dumps(saved[c.name])}' for c in select() if c.name in saved]
     SAVED.write_text("{\n" + ",\n".join(rows) + "\n}\n", encoding="utf-8")
 
@@ -108,7 +108,7 @@ def write_page() -> None:
             heading = "| Work | Ratio | Target | Peer | Time | Error | Memory |"
             parts.append("\n".join([f"## {title}\n", heading, "|---" * 7 + "|", *rows, ""]))
     machines = sorted({saved[name]["machine"] for name in measured})
-    parts += [_METHOD, "## Hardware and versions\n", *(f"{machine}\n" for machine in machines)]
+    parts += [_METHOD, "## Hardware and versions\n", *(f"{text}\n" for text in machines)]
     PAGE.parent.mkdir(exist_ok=True)
     PAGE.write_text("\n".join(parts), encoding="utf-8")
     _draw(compared)
@@ -117,10 +117,10 @@ def write_page() -> None:
 def _row(case: Case, results: Results) -> str:
     peer = fastest_peer(results)
     shown = [_figures(results[side]) for side in (OURS, peer) if side is not None]
-    target = _times(case.target) + (" (missed)" if misses_target(case, results) else "")
+    target = times(case.target) + (" (missed)" if misses_target(case, results) else "")
     cells = [
         f"{case.work} (`{case.name}`)",
-        "" if peer is None else f"**{_times(ratio(results))}**",
+        "" if peer is None else f"**{times(ratio(results))}**",
         target,
         "" if peer is None else _label(peer, results[peer]),
         *(" vs ".join(pair) for pair in zip(*shown, strict=True)),
@@ -141,7 +141,7 @@ def _draw(compared: list[tuple[Case, Results]]) -> None:
         if case.target is not None:
             ax.plot(case.target, row, "k|")
         end = (max(reached, case.target or 1, 1), row)
-        label = f"{_times(reached)} {fastest_peer(results)}"
+        label = f"{times(reached)} {fastest_peer(results)}"
         ax.annotate(label, end, (4, 0), textcoords="offset points", va="center", fontsize=8)
     ax.set_yticks(range(len(compared)), [case.name for case, _ in compared], fontsize=8)
     ax.set(xscale="log", ylim=(len(compared), -1))
@@ -156,7 +156,7 @@ def _load() -> dict[str, Any]:
     return json.loads(SAVED.read_text(encoding="utf-8")) if SAVED.exists() else {}
 
 
-def _machine() -> str:
+def machine() -> str:
     from llvmlite.binding import get_host_cpu_name
 
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
@@ -174,12 +174,16 @@ def _label(side: str, result: dict[str, Any]) -> str:
 
 def _figures(result: dict[str, Any]) -> tuple[str, str, str]:
     seconds, error, megabytes = result["seconds"], result["error"], result["megabytes"]
-    size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
     memory = "?" if megabytes is None else f"{max(megabytes, 0):,.0f} MB"
-    return f"{_rounded(seconds / size)} {unit}", f"{error:.2g}", memory
+    return duration(seconds), f"{error:.2g}", memory
 
 
-def _times(factor: float | None) -> str:
+def duration(seconds: float) -> str:
+    size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
+    return f"{_rounded(seconds / size)} {unit}"
+
+
+def times(factor: float | None) -> str:
     return "" if factor is None else f"{_rounded(factor)}x"
 
 

@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 import fastkde
 from benchmarks import datasets
 from benchmarks.case import Case, Data, Peer, absolute_error, share_wrong, spot_check
-from tests.oracles import gaussian as oracle
+from benchmarks.topics.gaussian import plain_log_density
 
 TITLE = "Bayes classifiers"
 
@@ -28,8 +28,7 @@ def by_class(data):
 
 def plain_quadratic_rule(data):
     joint = [
-        np.log(len(own)) + oracle.log_density(data.Q, own.mean(axis=0), np.cov(own.T, ddof=0))
-        for own in by_class(data)
+        np.log(len(own)) + plain_log_density(Data(own, data.Q)) for own in by_class(data)
     ]
     return np.unique(data.y)[np.argmax(joint, axis=0)]
 

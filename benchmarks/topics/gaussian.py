@@ -38,7 +38,8 @@ def score_with_scipy(data):
 
 
 def plain_log_density(data):
-    return oracle.log_density(data.Q, data.X.mean(axis=0), np.cov(data.X, rowvar=False, ddof=0))
+    covariance = np.atleast_2d(np.cov(data.X, rowvar=False, ddof=0))
+    return oracle.log_density(data.Q, data.X.mean(axis=0), covariance)
 
 
 CASES = [

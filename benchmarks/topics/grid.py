@@ -32,7 +32,7 @@ def grid_case(name, work, make_samples, deviation, size, kernel="gaussian", targ
 
         d = data.X.shape[1]
         model = FFTKDE(peer_kernel, bw=deviation, norm=np.inf if kernel == "hypercube" else 2)
-        points, density = model.fit(data.X).evaluate(size if d == 1 else (size,) * d)
+        points, density = model.fit(data.X, data.weights).evaluate(size if d == 1 else (size,) * d)
         points = points.reshape(-1, d)
         axes = [points[:: size ** (d - 1 - axis), axis][:size] for axis in range(d)]
         return axes, density.reshape((size,) * d)
@@ -44,14 +44,14 @@ def grid_case(name, work, make_samples, deviation, size, kernel="gaussian", targ
         ranks = np.unique(np.geomspace(1, density.size // 2, 12).astype(int)) - 1
         indices = np.unravel_index(ranked[ranks], density.shape)
         points = np.column_stack(list(map(np.take, axes, indices)))
-        expected = np.exp(log_density(data.X, points, bandwidth, kernel))
+        expected = np.exp(log_density(data.X, points, bandwidth, kernel, data.weights))
         return error_over_peak(density[indices], expected)
 
     return Case(
         name=f"grid-{name}",
         work=work,
         data=lambda: Data(X=make_samples()),
-        ours=lambda data: fastkde.KDE(bandwidth, kernel=kernel).fit(data.X).grid(size),
+        ours=lambda data: fastkde.KDE(bandwidth, kernel=kernel).fit(data.X, None, data.weights).grid(size),
         peers=[Peer("KDEpy", with_kdepy)],
         target=target,
         error=error,

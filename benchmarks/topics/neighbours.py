@@ -12,6 +12,7 @@ from benchmarks.case import Case, Data, Peer, absolute_error, share_wrong, spot_
 
 TITLE = "Nearest neighbours"
 
+CORES = os.cpu_count()
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 TIMES = ("dep_time", "sched_dep_time", "dep_delay", "arr_time", "sched_arr_time", "arr_delay")
 TEN_COLUMNS = ("month", "day", *TIMES, "air_time", "distance")
@@ -19,7 +20,7 @@ TEN_COLUMNS = ("month", "day", *TIMES, "air_time", "distance")
 
 def threads(data):
     """Starting threads costs the peers more than a small job does."""
-    return os.cpu_count() if len(data.X) > 500 else 1
+    return CORES if len(data.X) > 500 and (data.Q is None or len(data.Q) > 1) else 1
 
 
 def pykdtree_peer(k, metric, share):
@@ -119,7 +120,7 @@ def density_case(name, work, points, k, share):
         return density(data, tree.query(data.Q, [k], workers=threads(data))[0][:, 0])
 
     def with_pykdtree(tree, data):
-        return density(data, tree.query(data.Q, k)[0][:, -1])
+        return density(data, tree.query(data.Q, k)[0].reshape(-1, k)[:, -1])
 
     return Case(
         name=f"knn-density-{name}",
@@ -142,7 +143,7 @@ def density_case(name, work, points, k, share):
 
 def radius_case(name, work, points, radius, count_only, share):
     def with_scipy(tree, data):
-        return tree.query_ball_point(data.Q, radius, return_length=count_only, workers=-1)
+        return tree.query_ball_point(data.Q, radius, return_length=count_only, workers=threads(data))
 
     def fit_sklearn(data):
         from sklearn.neighbors import KDTree
@@ -178,7 +179,7 @@ def classifier_case(name, work, data, target, share):
     def fit_sklearn(data):
         from sklearn.neighbors import KNeighborsClassifier
 
-        return KNeighborsClassifier(n_jobs=-1).fit(data.X, data.y)
+        return KNeighborsClassifier(n_jobs=threads(data)).fit(data.X, data.y)
 
     def vote_naively(data):
         ballots = (data.y[np.argsort(row, kind="stable")[:5]] for row in naive_distances(data))
