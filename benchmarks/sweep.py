@@ -134,7 +134,7 @@ def write_page(fresh: dict[str, dict[str, Any]]) -> None:
         "|---" * (len(SIZES) + 1) + "|",
         *(f"| `{title}` | {' | '.join(cell(title, size) for size in SIZES)} |" for title in CALLS),
         "\n## Shortfalls\n",
-        f"Of {len(rows)} rows, these {len(short)} are losses, or under {LARGE_TARGET}x at n = 1e6.\n",
+        f"Of {len(rows)} rows, {len(short)} are losses, or under {LARGE_TARGET}x at n = 1e6.\n",
         "| Row | Ratio | Our time | Peer |",
         "|---" * 4 + "|",
         *(
@@ -158,7 +158,9 @@ def main() -> int:
     options = parser.parse_args()
     number, pieces = map(int, options.part.split("/"))
     wanted = [words.split(",") for words in options.filters or [""]]
-    chosen = [job for job in jobs() if any(all(w in f"^{job.name}" for w in words) for words in wanted)]
+    chosen = [
+        job for job in jobs() if any(all(w in f"^{job.name}" for w in words) for words in wanted)
+    ]
     if not (chosen := chosen[number - 1 :: pieces]):
         parser.error("no row has such a name; see --list")
     if options.list:
@@ -173,7 +175,11 @@ def main() -> int:
         print(line(job, rows[job.name]), file=sys.stderr, flush=True)
     if options.ours:
         return 0
-    print("\n".join(line(j, rows[j.name]) for j in sorted(chosen, key=lambda j: rows[j.name]["ratio"])))
+    print(
+        "\n".join(
+            line(j, rows[j.name]) for j in sorted(chosen, key=lambda j: rows[j.name]["ratio"])
+        )
+    )
     if options.write:
         write_page({name: row for name, row in rows.items() if row["right"]})
     return not all(row["right"] for row in rows.values())

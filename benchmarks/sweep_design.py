@@ -188,7 +188,8 @@ def kernel_sum(data: Data, kernel: str) -> Case:
 
 def density_grid(data: Data, kernel: str) -> Case:
     size = {1: 1024, 2: 256, 3: 64}[data.X.shape[1]]
-    return grid.grid_case("", "", None, deviation(data), size, kernel)
+    least = 0.12 if kernel == "exponential" else 0  # KDEpy refuses a narrower one
+    return grid.grid_case("", "", None, max(deviation(data), least), size, kernel)
 
 
 def plain(data: Data, names: str = "XQ") -> Data:
@@ -259,7 +260,9 @@ CALLS = {
     "gaussian-score": Call(gaussian_score, queries=lambda n, d: n),
     "bayes-gaussian": Call(quadratic_rule, largest=8 * 10**6, queries=lambda n, d: n),
     "bayes-kde": Call(kernel_rule, largest=10**6, queries=per_kernel, extra=bandwidth),
-    "kde": Call(kernel_sum, (KERNELS,), weighted=True, rounds=2, queries=per_kernel, extra=bandwidth),
+    "kde": Call(
+        kernel_sum, (KERNELS,), weighted=True, rounds=2, queries=per_kernel, extra=bandwidth
+    ),
     "grid": Call(density_grid, (KERNELS,), weighted=True, rounds=3, widest=3, queries=lambda *_: 0),
 }
 
@@ -285,7 +288,7 @@ def jobs() -> list[Job]:
             # Each choice advances at its own pace, so that no two stay paired.
             kind, frames = kinds[(lap + row + column) % 3], (turn + lap) % 4 == 3
             choices = [
-                each[(turn + place * (turn // 3)) % len(each)]
+                each[(turn + 3 * lap + place * (turn // 3)) % len(each)]
                 for place, each in enumerate(call.choices)
             ]
             choices = [min(item, n // 2) if isinstance(item, int) else item for item in choices]

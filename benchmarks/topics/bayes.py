@@ -27,9 +27,7 @@ def by_class(data):
 
 
 def plain_quadratic_rule(data):
-    joint = [
-        np.log(len(own)) + plain_log_density(Data(own, data.Q)) for own in by_class(data)
-    ]
+    joint = [np.log(len(own)) + plain_log_density(Data(own, data.Q)) for own in by_class(data)]
     return np.unique(data.y)[np.argmax(joint, axis=0)]
 
 

@@ -51,7 +51,9 @@ def grid_case(name, work, make_samples, deviation, size, kernel="gaussian", targ
         name=f"grid-{name}",
         work=work,
         data=lambda: Data(X=make_samples()),
-        ours=lambda data: fastkde.KDE(bandwidth, kernel=kernel).fit(data.X, None, data.weights).grid(size),
+        ours=lambda data: (
+            fastkde.KDE(bandwidth, kernel=kernel).fit(data.X, None, data.weights).grid(size)
+        ),
         peers=[Peer("KDEpy", with_kdepy)],
         target=target,
         error=error,

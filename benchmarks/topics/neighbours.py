@@ -143,7 +143,9 @@ def density_case(name, work, points, k, share):
 
 def radius_case(name, work, points, radius, count_only, share):
     def with_scipy(tree, data):
-        return tree.query_ball_point(data.Q, radius, return_length=count_only, workers=threads(data))
+        return tree.query_ball_point(
+            data.Q, radius, return_length=count_only, workers=threads(data)
+        )
 
     def fit_sklearn(data):
         from sklearn.neighbors import KDTree
