@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from llvmlite import ir
@@ -27,6 +27,14 @@ from fastkde._core.jit import compiled, helper
 _WORD = ir.IntType(64)
 _STEP = ir.FunctionType(_WORD, [_WORD, _WORD])  # (job, task) -> whether the task raised
 _CREW_ARGUMENTS = (types.int64,) * 5
+_ORDERS = (types.int64,) * 6  # what `_launch` takes besides the task function's arguments
+
+
+class Launcher(NamedTuple):
+    """A task function and `_launch`, both compiled for the types of some arguments."""
+
+    address: int
+    launch: Callable[..., int]  # called directly, since a dispatcher would find the types again
 
 
 class parallel:
@@ -34,27 +42,29 @@ class parallel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.dispatcher = compiled(function, no_cpython_wrapper=True)
-        self._addresses: dict[bytes, int] = {}
+        self._launchers: dict[bytes, Launcher] = {}
 
-    def address(self, args: tuple[Any, ...]) -> int:
-        """Where the code for these arguments' types is. Compiles it if need be."""
+    def launcher(self, args: tuple[Any, ...]) -> Launcher:
+        """The code for these arguments' types. Compiles it if need be."""
         fingerprint = compute_fingerprint(args)
-        if fingerprint not in self._addresses:
-            signature = (types.int64, *map(numba.typeof, args))
-            self._addresses[fingerprint] = _address_of(self.dispatcher, signature)
-        return self._addresses[fingerprint]
+        if fingerprint not in self._launchers:
+            kinds = numba.typeof(args)
+            address = _address_of(self.dispatcher, (types.int64, *kinds))
+            self._launchers[fingerprint] = Launcher(address, _launch.compile((*_ORDERS, kinds)))
+        return self._launchers[fingerprint]
 
 
-def run_until(deadline: int, address: int, first: int, stop: int, args: tuple[Any, ...]) -> int:
+def run_until(deadline: int, code: Launcher, first: int, stop: int, args: tuple[Any, ...]) -> int:
     """Run tasks from `first` until `stop` or `time.monotonic_ns() > deadline`; return the next."""
+    address, launch = code
     workers = min(stop - first, thread_count()) if stop - first > 1 else 1
     # A second Python thread works alone: entering too would abort Numba's workqueue layer.
     if workers > 1 and _team_lock.acquire(blocking=False):
         try:
-            return _launch(_crew(_work_as_team), workers, deadline, address, first, stop, args)
+            return launch(_crew(_work_as_team), workers, deadline, address, first, stop, args)
         finally:
             _team_lock.release()
-    return _launch(_crew(_work_alone), 1, deadline, address, first, stop, args)
+    return launch(_crew(_work_alone), 1, deadline, address, first, stop, args)
 
 
 def thread_count() -> int:

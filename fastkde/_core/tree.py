@@ -46,11 +46,12 @@ def fill_leaves(task: int, points: np.ndarray, tree: Tree) -> None:
     n_leaves, d, _ = leaves.shape
     for leaf in range(task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, n_leaves)):
         filled = min(LEAF, len(order) - leaf * LEAF)
-        for axis in range(d):
-            for lane in range(filled):
-                leaves[leaf, axis, lane] = points[order[leaf * LEAF + lane], axis]
+        rows, block = order[leaf * LEAF :], leaves[leaf]
+        for axis in range(np.uint64(d)):  # unsigned indices are not tested for being negative
+            for lane in range(np.uint64(filled)):
+                block[axis, lane] = points[np.uint64(rows[lane]), axis]
             for lane in range(filled, LEAF):
-                leaves[leaf, axis, lane] = np.inf
+                block[axis, lane] = np.inf
         node = len(low) // 2 + leaf
         for axis in range(d):
             values = load(leaves, (leaf * d + axis) * LEAF, LEAF)

@@ -16,6 +16,9 @@ from fastkde._engine.slices import map_rows, run, task_count
 MAX_DIMENSION = 100_000
 _NOT_REAL = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans", "V": "records"}
 _REAL_OBJECTS = (numbers.Real, decimal.Decimal, np.bool_)
+# The built-in types come first, because asking an abstract one is slow.
+_INTEGERS, _REALS = (int, numbers.Integral), (float, numbers.Real)
+_ROWS_CHEAP_TO_BOX = 1000
 
 
 class Columns(NamedTuple):
@@ -42,9 +45,9 @@ class Table(NamedTuple):
         """Some rows as finite float64 for the loops. Only a `copy` may be kept or written to."""
         rows = self.values[start:stop]
         points = for_loops(rows)
-        copy = copy and np.may_share_memory(points, rows)
+        copy = copy and (points is rows or np.may_share_memory(points, rows))
         if points.size <= VALUES_PER_TASK or not check:
-            if check and not np.isfinite(points).all():
+            if check and np.count_nonzero(np.isfinite(points)) < points.size:  # quicker than all()
                 raise self.non_finite_error(points, start)
             return points.copy() if copy else points
         target = np.empty(points.size if copy else 0)
@@ -89,7 +92,7 @@ def read_queries(
 ) -> Table:
     """Check queries against the columns of the samples."""
     table = _read_table(Q, argument)
-    if len(table.values) == 0 and table.columns in ((0, None), (1, None)):  # [] has no width
+    if len(table.values) == 0 and table.columns[:2] in ((0, None), (1, None)):  # [] has no width
         return Table(np.empty((0, columns.width)), columns, argument)
     check_columns(table.columns, columns, owner, argument)
     return table
@@ -150,13 +153,13 @@ def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
 
 
 def read_count(value: Any, argument: str, minimum: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+    if isinstance(value, bool) or not isinstance(value, _INTEGERS) or int(value) < minimum:
         raise ValueError(f"{argument} must be an integer of at least {minimum}, not {value!r}.")
     return int(value)
 
 
 def read_fraction(value: Any, argument: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+    if isinstance(value, bool) or not isinstance(value, _REALS) or not 0 <= float(value) <= 1:
         raise ValueError(f"{argument} must be a number from 0 to 1, not {value!r}.")
     return float(value)
 
@@ -184,19 +187,16 @@ def real_array(data: Any, argument: str) -> np.ndarray:
     """`data` as an array of real numbers of any shape. A numeric array is not copied."""
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return data
-    if hasattr(data, "tocsr"):
+    if hasattr(type(data), "tocsr"):
         raise TypeError(f"{argument} is sparse, which is not supported; pass {argument}.toarray().")
     if isinstance(data, list | tuple) and data and isinstance(data[0], np.ma.MaskedArray):
         data = np.ma.array(data)  # np.asarray would drop the rows' masks
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         place = _place(np.argwhere(np.ma.getmaskarray(data))[0], None)
         raise ValueError(f"{argument} has a masked entry{place}; drop or fill that row.")
-    names = _column_names(data)
     _refuse_dates(data, argument)
-    if _is_mixed_numeric_frame(data):
-        return data.to_numpy(np.float64, na_value=np.nan)
     try:
-        array = np.asarray(data)
+        array = _pandas_values(data) if _is_frame(data, "pandas") else np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{argument} must have rows of equal length: {error}") from error
     kind = array.dtype.kind
@@ -205,7 +205,7 @@ def real_array(data: Any, argument: str) -> np.ndarray:
     if kind == "c":
         raise ValueError(f"Complex data not supported: {argument} must hold real numbers.")
     if kind == "O" or (kind == "U" and isinstance(data, list | tuple)):
-        return _from_objects(np.asarray(data, dtype=object), argument, names)
+        return _from_objects(np.asarray(data, dtype=object), argument, _column_names(data))
     raise ValueError(f"{argument} holds {_NOT_REAL.get(kind, array.dtype)}; it must hold numbers.")
 
 
@@ -225,22 +225,29 @@ def _read_table(data: Any, argument: str) -> Table:
 def _column_names(data: Any) -> tuple[str, ...] | None:
     if not hasattr(data, "columns"):
         return None
-    names = tuple(getattr(data, "column_names", None) or data.columns)  # Arrow's, or a frame's
+    names = tuple(data.column_names if hasattr(type(data), "column_names") else data.columns)
     return names if all(isinstance(name, str) for name in names) else None
 
 
-def _is_mixed_numeric_frame(data: Any) -> bool:
-    """Whether NumPy would box each number of a pandas frame, for its nullable or bool columns."""
-    if not (type(data).__module__.startswith("pandas") and hasattr(data, "columns")):
-        return False
-    dtypes = set(data.dtypes.values)
+def _is_frame(data: Any, library: str) -> bool:
+    return type(data).__module__.startswith(library) and hasattr(type(data), "columns")
+
+
+def _pandas_values(frame: Any) -> np.ndarray:
+    """A frame's array, without a box around each number if it has nullable or bool columns."""
+    # Listing the columns' types takes longer than converting a small frame.
+    if len(frame) <= _ROWS_CHEAP_TO_BOX and (values := frame.to_numpy()).dtype.kind == "f":
+        return values
+    dtypes = set(frame.dtypes.values)
     plain = all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in dtypes)
-    return not plain and all(dtype.kind in "fiub" for dtype in dtypes)
+    if not plain and all(dtype.kind in "fiub" for dtype in dtypes):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return frame.to_numpy()
 
 
 def _refuse_dates(data: Any, argument: str) -> None:
     """Polars turns a date column into plain numbers when it stands beside numeric ones."""
-    if type(data).__module__.startswith("polars") and hasattr(data, "schema"):
+    if _is_frame(data, "polars"):
         for name, dtype in data.schema.items():
             if dtype.is_temporal():
                 raise ValueError(

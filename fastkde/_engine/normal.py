@@ -29,6 +29,9 @@ class Settings(NamedTuple):
     shrinkage: float
 
 
+_PLAIN = Settings("full", 0, 0.0)
+
+
 class Normal:
     """Nothing is factorised, or found to be singular, until it is needed."""
 
@@ -40,8 +43,8 @@ class Normal:
         with np.errstate(over="ignore", under="ignore"):
             if correlation is None:
                 return np.diag(std * std)
-            lower = np.tril(std[:, None] * correlation * std)  # in this order, 0 stays 0
-        return lower + np.tril(lower, -1).T
+            # In this order the product is symmetric, and 0 stays 0.
+            return np.maximum(std[:, None], std) * correlation * np.minimum(std[:, None], std)
 
     def mahalanobis(self, queries: Table) -> np.ndarray:
         """Squared distances. One that a float cannot hold is infinite."""
@@ -72,6 +75,8 @@ class Normal:
             raise ValueError(
                 f"The model has seen {weight:g} sample(s), and needs more than ddof={ddof}."
             )
+        if self._settings == _PLAIN:
+            return self.moments
         std = std * math.sqrt(weight / (weight - ddof))
         varies = std > 0
         if covariance_type == "spherical":

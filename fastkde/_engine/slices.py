@@ -26,14 +26,14 @@ def run(loop: parallel, n_tasks: int, *args: Any) -> None:
     """
     if n_tasks == 0:
         return
-    address = loop.address(args)
-    done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, address, 0, n_tasks, args)
+    code = loop.launcher(args)
+    done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, code, 0, n_tasks, args)
     if done >= n_tasks:
         return
     with Progress(n_tasks) as progress:
         while done < n_tasks:
             progress.reach(done)
-            done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, address, done, n_tasks, args)
+            done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, code, done, n_tasks, args)
 
 
 def for_slices(function: Callable[[int, int], None], n_rows: int, width: int) -> None:
@@ -50,6 +50,8 @@ def for_slices(function: Callable[[int, int], None], n_rows: int, width: int) ->
 
 def map_rows(function: Callable[[int, int], np.ndarray], n_rows: int, width: int) -> np.ndarray:
     """Join the results of `function(start, stop)` over those slices."""
+    if n_rows * width <= _VALUES_PER_SLICE:
+        return function(0, n_rows)
     result: Any = None
 
     def fill(start: int, stop: int) -> None:
