@@ -97,6 +97,17 @@ def test_tie_on_a_grid_goes_to_the_lowest_row(route):
     assert KDTree(grid).query([[4.5, 4.5]])[1].item() == 44
 
 
+@pytest.mark.parametrize("k", [3, 70])
+def test_wide_samples_are_scanned_until_sorting_them_would_pay(k):
+    X, Q = np.split(np.random.default_rng(0).integers(3, size=(900, 16)) * 1.0, [800])
+    tree, expected = KDTree(X), naive.nearest(X, Q, k)
+    built = []
+    for _ in range(7):
+        assert_array_equal(tree.query(Q, k), expected)
+        built.append({"_sorted", "_unsorted"} & vars(tree._search).keys())
+    assert (built[0], built[-1]) == ({"_unsorted"}, {"_sorted"})
+
+
 def scans(X, Q, k):
     """How many leaves the queries meet, which stands in for the time they take."""
     engine = search.Search(X, "euclidean")

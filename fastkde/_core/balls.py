@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.bins import at
+from fastkde._core.jit import inline
 from fastkde._core.masks import bit_count, lanes_of
 from fastkde._core.packets import (
     DEEPEST,
@@ -14,6 +15,7 @@ from fastkde._core.packets import (
     Metric,
     Queries,
     filled_lanes,
+    is_squared,
     load_packet,
     measure_box,
     measure_far_corner,
@@ -25,9 +27,19 @@ from fastkde._core.tree import LEAF, Tree
 
 
 class Balls(NamedTuple):
-    limits: np.ndarray  # per query: the largest measure that is inside
+    radii: np.ndarray  # per query
     cursors: np.ndarray  # per query: advanced by one for each point inside
     rows: np.ndarray  # takes those points' rows at the cursors, unless it is empty
+
+
+@inline
+def _largest_square(radius: float) -> float:
+    """The largest float whose square root rounds to at most `radius`."""
+    square = radius * radius
+    for _ in range(2):  # at most three floats share a root
+        larger = np.nextafter(square, np.inf)
+        square = larger if np.sqrt(larger) <= radius else square
+    return square
 
 
 @parallel
@@ -39,7 +51,8 @@ def find_within(task: int, metric: Metric, tree: Tree, queries: Queries, balls: 
     limits, cursors = np.empty(PACKET), np.empty(PACKET, np.int64)
     for lane in range(PACKET):
         row = members[min(lane, len(members) - 1)]
-        limits[lane], cursors[lane] = balls.limits[row], balls.cursors[row]
+        limits[lane] = _largest_square(balls.radii[row]) if is_squared(metric) else balls.radii[row]
+        cursors[lane] = balls.cursors[row]
 
     stack = np.empty(3 * DEEPEST, np.int64)  # a node, its room for points, and its queries
     stack[0], stack[1], stack[2] = 1, first_leaf * LEAF, load_packet(queries, members, packet)

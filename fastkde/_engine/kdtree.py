@@ -51,7 +51,7 @@ class KDTree:
 
     def _build(self, points: np.ndarray, metric: str, columns: Columns) -> None:
         self._search, self._columns = Search(points, metric), columns
-        self._search.tree  # noqa: B018  (built now, so that no query has to wait for it)
+        self._search.prepare()
         self.metric = metric
         self.n, self.d = points.shape
 
@@ -151,7 +151,7 @@ def _read_radii(r: ArrayLike, m: int) -> np.ndarray:
     radii = real_array(r, "r")
     if radii.shape not in ((), (m,)):
         raise ValueError(f"r must be a number or one for each query, ({m},), not {radii.shape}.")
-    if not (valid := radii >= 0).all():
+    if np.count_nonzero(valid := radii >= 0) < radii.size:
         place = f" at row {valid.argmin()}" if radii.ndim else ""
         raise ValueError(f"r is {radii.flat[valid.argmin()]}{place}; a radius must be at least 0.")
     return np.full(m, radii, np.float64)

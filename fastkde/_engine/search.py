@@ -1,7 +1,7 @@
 """Exact searches around checked queries: the k nearest samples, and those within a radius."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,22 +9,48 @@ from fastkde._core import line
 from fastkde._core.balls import Balls, find_within
 from fastkde._core.nearest import Answer, Signposts, find_nearest, place_signposts
 from fastkde._core.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
+from fastkde._core.parallel import thread_count
 from fastkde._core.sketch import Sketch, sketch_leaves
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF, LEAVES_PER_TASK, MANHATTAN, Tree
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import Progress, run, task_count
-from fastkde._engine.trees import kd_order, kd_tree
+from fastkde._engine.trees import kd_tree, query_order, tree_in_order
 
 METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
 
 _CANDIDATES_PER_PACKET = 1 << 14  # so that they stay in the second-level cache
 _GAPS_PER_PACKET = 1 << 32  # if nothing is pruned; keeps Ctrl-C prompt
 _VALUES_PER_BATCH = 1 << 19
-_SAMPLES_WORTH_ORDERED_QUERIES = 4 * LEAF
 # Brute force is considered from these sizes up, by trying a few of the queries on the tree.
 _PROBE_DIMENSION, _PROBE_QUERIES, _PROBE_SAMPLES = 8, 48, 512
 _PROBES = 8
 _SHARE_WORTH_SKETCH, _SHARE_NOT_WORTH_PRUNING = 0.15, 0.4  # of the leaves, met by one query
+# From this width up, sorting the samples costs as much as scanning them all for so many queries.
+_WIDE, _QUERIES_WORTH_SORTING = 16, 512
+_QUERIES_WORTH_SKETCH = 16
+
+
+class _Index:
+    """A tree over `points`, and what the searches derive from it when they first need it."""
+
+    def __init__(self, points: np.ndarray, tree: Tree) -> None:
+        self._points, self.tree = points, tree
+        n_nodes = len(tree.low)
+        first_rows, axes = np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int64)
+        self.signposts = Signposts(first_rows, axes, np.empty(n_nodes))
+        place_signposts(tree, self.signposts)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        leaves = self.tree.leaves
+        sample = self._points[:: max(1, len(self._points) // LEAF)]
+        centre = np.sort(sample, axis=0)[len(sample) // 2]
+        spread = np.sort(np.abs(sample - centre).max(axis=1))[len(sample) // 2]
+        scale = 1 / float(spread) if spread else 1.0
+        rough = aligned_empty((leaves.size // 2,)).view(np.float32).reshape(leaves.shape)
+        sketch = Sketch(rough, centre.copy(), scale)
+        run(sketch_leaves, task_count(len(leaves), LEAVES_PER_TASK), leaves, sketch)
+        return sketch
 
 
 class Search:
@@ -37,10 +63,11 @@ class Search:
         self.points, self.metric = points, metric
         self.n, self.d = points.shape
         self._squares_are_safe = squares_are_safe(points.reshape(-1))
+        self._queries_before_sorting = _QUERIES_WORTH_SORTING if self.d >= _WIDE else 0
 
-    @cached_property
-    def tree(self) -> Tree:
-        return kd_tree(self.points)
+    def prepare(self) -> None:
+        """Build what the first query needs."""
+        _ = self._unsorted if self._queries_before_sorting else self._sorted
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and rows of the k nearest samples, each of shape (m, k)."""
@@ -85,25 +112,23 @@ class Search:
     def count_within(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """How many samples are in the closed ball around each query."""
         counts = np.zeros(len(queries), np.int64)
-        self._visit_balls(queries, radii, counts, np.empty(0, np.int64))
+        self._ball_search(queries)(Balls(radii, counts, np.empty(0, np.int64)))
         return counts
 
     def rows_within(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """An object array that holds, for each query, those samples' rows in rising order."""
-        counts = self.count_within(queries, radii)
-        stops = np.cumsum(counts)
+        search, counts = self._ball_search(queries), np.zeros(len(queries), np.int64)
+        search(Balls(radii, counts, np.empty(0, np.int64)))
+        stops = counts.cumsum()
         starts, rows = stops - counts, np.empty(counts.sum(), np.int64)
-        self._visit_balls(queries, radii, starts.copy(), rows)
+        search(Balls(radii, starts.copy(), rows))
         parts = [rows[run] for run in map(slice, starts.tolist(), stops.tolist())]
         for part in parts:
             part.sort()
         return np.fromiter(parts, object, len(parts))
 
     def _order(self, queries: np.ndarray) -> np.ndarray:
-        if queries is self.points:
-            return self.tree.order
-        worthwhile = len(queries) > PACKET and self.n > _SAMPLES_WORTH_ORDERED_QUERIES
-        return kd_order(queries) if worthwhile else np.arange(len(queries))
+        return self._sorted.tree.order if queries is self.points else query_order(queries, self.n)
 
     def _is_ordinary(self, queries: np.ndarray) -> bool:
         return self._squares_are_safe and squares_are_safe(queries.reshape(-1))
@@ -114,91 +139,71 @@ class Search:
             code = WIDE_EUCLIDEAN
         return (0,) * (code + 1)
 
-    def _packets(self, queries: np.ndarray, order: np.ndarray, k: int) -> tuple[int, Queries]:
+    def _packets(
+        self, queries: np.ndarray, order: np.ndarray, k: int, prune: bool = True
+    ) -> tuple[int, Queries]:
+        m = len(order)
         most = min(PACKET, _CANDIDATES_PER_PACKET // k, _GAPS_PER_PACKET // self.points.size)
         size = 1 << max(most.bit_length() - 1, 0)  # a power of two keeps to the order's cells
-        return task_count(len(order), size), Queries(queries, order, size)
+        if not prune and m:  # packets take equally long, so each thread should get as many
+            size = task_count(m, task_count(m, size * thread_count()) * thread_count())
+        return task_count(m, size), Queries(queries, order, size)
 
     def _find(self, queries: np.ndarray, order: np.ndarray, k: int, *, all_ranks: bool) -> Answer:
-        share = self._share_met(queries, k)
-        sketched = share > _SHARE_WORTH_SKETCH and self._is_ordinary(queries)
-        sketch = self._sketch if sketched else None
-        return self._walk(queries, order, k, all_ranks, sketch, share < _SHARE_NOT_WORTH_PRUNING)
+        m = len(queries)
+        # A scan for a few queries reads as much memory as one for a whole packet.
+        if self._queries_before_sorting > (cost := max(m, PACKET)):
+            self._queries_before_sorting -= cost
+            index, share = self._unsorted, 1.0
+        else:
+            index, share = self._sorted, self._share_met(queries, k)
+        sketched = share > _SHARE_WORTH_SKETCH and m >= _QUERIES_WORTH_SKETCH
+        sketched = sketched and self.n >= _PROBE_SAMPLES and self._is_ordinary(queries)
+        prune = share < _SHARE_NOT_WORTH_PRUNING
+        return self._walk(index, queries, order, k, all_ranks, sketched, prune)
 
     def _walk(
         self,
+        index: _Index,
         queries: np.ndarray,
         order: np.ndarray,
         k: int,
         all_ranks: bool,
-        sketch: Sketch | None,
+        sketched: bool,
         prune: bool,
     ) -> Answer:
         m = len(queries)
-        n_tasks, packets = self._packets(queries, order, k)
+        n_tasks, packets = self._packets(queries, order, k, prune)
         distances = np.empty((m, k if all_ranks else 1))
         rows = np.empty((m, k if all_ranks else 0), np.int64)
         answer = Answer(k, distances, rows, np.empty(n_tasks, np.int64))
-        metric = self._metric_for(queries)
-        run(
-            find_nearest,
-            n_tasks,
-            metric,
-            self.tree,
-            self._signposts,
-            sketch,
-            packets,
-            answer,
-            prune,
-        )
+        samples = index.tree, index.signposts, index.sketch if sketched else None
+        run(find_nearest, n_tasks, self._metric_for(queries), *samples, packets, answer, prune)
         return answer
 
     def _share_met(self, queries: np.ndarray, k: int) -> float:
         """The share of the leaves that pruning leaves to a query, or 0 if not worth finding out."""
         if self.d < _PROBE_DIMENSION or len(queries) < _PROBE_QUERIES or self.n < _PROBE_SAMPLES:
             return 0.0
-        probes = queries[:: len(queries) // _PROBES][:_PROBES].copy()
-        scans = self._walk(probes, np.arange(_PROBES), k, False, None, True).scans.sum()
-        return float(scans / _PROBES / len(self.tree.leaves))
+        index, probes = self._sorted, queries[:: len(queries) // _PROBES][:_PROBES].copy()
+        scans = self._walk(index, probes, np.arange(_PROBES), k, False, False, True).scans.sum()
+        return float(scans / _PROBES / len(index.tree.leaves))
 
-    def _visit_balls(
-        self, queries: np.ndarray, radii: np.ndarray, cursors: np.ndarray, rows: np.ndarray
-    ) -> None:
-        metric = self._metric_for(queries)
-        limits = _largest_squares(radii) if len(metric) - 1 == EUCLIDEAN else radii
+    def _ball_search(self, queries: np.ndarray) -> Callable[[Balls], None]:
         n_tasks, packets = self._packets(queries, self._order(queries), 1)
-        run(find_within, n_tasks, metric, self.tree, packets, Balls(limits, cursors, rows))
+        metric = self._metric_for(queries)
+        return partial(run, find_within, n_tasks, metric, self._sorted.tree, packets)
+
+    @cached_property
+    def _sorted(self) -> _Index:
+        self._queries_before_sorting = 0
+        vars(self).pop("_unsorted", None)
+        return _Index(self.points, kd_tree(self.points))
+
+    @cached_property
+    def _unsorted(self) -> _Index:
+        return _Index(self.points, tree_in_order(self.points, np.arange(self.n)))
 
     @cached_property
     def _sorted_values(self) -> np.ndarray:
         return np.sort(self.points, axis=None)
-
-    @cached_property
-    def _signposts(self) -> Signposts:
-        n_nodes = len(self.tree.low)
-        first_rows, axes = np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int64)
-        signposts = Signposts(first_rows, axes, np.empty(n_nodes))
-        place_signposts(self.tree, signposts)
-        return signposts
-
-    @cached_property
-    def _sketch(self) -> Sketch:
-        leaves = self.tree.leaves
-        sample = self.points[:: max(1, self.n // LEAF)]
-        centre = np.sort(sample, axis=0)[len(sample) // 2]
-        spread = np.sort(np.abs(sample - centre).max(axis=1))[len(sample) // 2]
-        scale = 1 / float(spread) if spread else 1.0
-        rough = aligned_empty((leaves.size // 2,)).view(np.float32).reshape(leaves.shape)
-        sketch = Sketch(rough, centre.copy(), scale)
-        run(sketch_leaves, task_count(len(leaves), LEAVES_PER_TASK), leaves, sketch)
-        return sketch
-
-
-def _largest_squares(radii: np.ndarray) -> np.ndarray:
-    """The largest floats whose square roots round to at most `radii`."""
-    with np.errstate(over="ignore", under="ignore"):
-        squares = radii * radii
-        for _ in range(2):  # at most three floats share a root
-            larger = np.nextafter(squares, np.inf)
-            squares = np.where(np.sqrt(larger) <= radii, larger, squares)
-    return squares

@@ -30,12 +30,19 @@ def kd_order(points: np.ndarray) -> np.ndarray:
     return order
 
 
+def query_order(queries: np.ndarray, n_samples: int) -> np.ndarray:
+    """The rows with neighbours together, if a tree of so many samples has enough to prune."""
+    return kd_order(queries) if n_samples > 4 * LEAF else np.arange(len(queries))
+
+
 def tree_in_order(points: np.ndarray, order: np.ndarray) -> Tree:
     """A tree over the rows `order` of `points`, left in that order. Takes linear time."""
     d = points.shape[1]
     n_leaves = task_count(len(order), LEAF)
     n_nodes = 2 << (n_leaves - 1).bit_length()
-    tree = Tree(aligned_empty((n_leaves, d, LEAF)), order, *np.empty((2, n_nodes, d)))
+    tree = Tree(
+        aligned_empty((n_leaves, d, LEAF)), order, np.empty((n_nodes, d)), np.empty((n_nodes, d))
+    )
     run(fill_leaves, task_count(n_leaves, LEAVES_PER_TASK), points, tree)
     enclose_leaves(tree)
     return tree

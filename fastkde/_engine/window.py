@@ -9,12 +9,11 @@ from fastkde._core.tree import LEAF
 from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_windows
 from fastkde._engine.inputs import read_lengths, read_queries, read_samples
 from fastkde._engine.slices import run, task_count
-from fastkde._engine.trees import kd_order, kd_tree
+from fastkde._engine.trees import kd_tree, query_order
 
 _COMPARISONS_PER_TASK = 1 << 29  # if nothing is pruned
 _LEAST_COMPARISONS_PER_TASK = 1 << 19
 _TASKS_FOR_BALANCE = 64
-_SAMPLES_WORTH_ORDERED_QUERIES = 4 * LEAF
 
 
 def window_count(X: ArrayLike, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
@@ -60,12 +59,8 @@ class Windows:
 
     def total(self, queries: np.ndarray) -> np.ndarray:
         """The total of the samples in the window around each query."""
-        if queries is self._points:
-            order = self._index[0].tree.order
-        elif len(self._points) > _SAMPLES_WORTH_ORDERED_QUERIES:
-            order = kd_order(queries)
-        else:
-            order = np.arange(len(queries))
+        own = queries is self._points
+        order = self._index[0].tree.order if own else query_order(queries, len(self._points))
         return self._sum(queries, order, leave_own_out=False)
 
     def total_of_others(self) -> np.ndarray:
