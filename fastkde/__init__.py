@@ -39,9 +39,12 @@ _HOMES: dict[str, str] = {
     "bayes_error_bounds": "estimators.knn_classifier",
 }
 __all__ = list(_HOMES)
+_OPTIONAL_MODULES = ("dask",)  # each needs the extra of its name
 
 
 def __getattr__(name: str) -> Any:
+    if name in _OPTIONAL_MODULES:
+        return import_module(f"fastkde.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastkde' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"fastkde.{_HOMES[name]}"), name)

@@ -164,10 +164,18 @@ class NeighbourDensity:
 
     @cached_property
     def _distinct(self) -> tuple[Search, np.ndarray]:
-        points, groups = distinct_rows(self._points)
-        weights = np.bincount(groups, self._weights).astype(np.float64, copy=False)
-        if not weights.all():
-            points, weights = points[weights > 0], weights[weights > 0]
-        if self._search is not None and len(points) == len(self._points):
+        search, weights = distinct_search(self._points, self._weights, self._rule.metric)
+        if self._search is not None and search.n == len(self._points):
             return self._search, weights
-        return Search(points, self._rule.metric), weights
+        return search, weights
+
+
+def distinct_search(
+    points: np.ndarray, weights: np.ndarray | None, metric: str
+) -> tuple[Search, np.ndarray]:
+    """A search among the distinct points that have weight, and the total weight of each."""
+    points, groups = distinct_rows(points)
+    totals = np.bincount(groups, weights).astype(np.float64, copy=False)
+    if not totals.all():
+        points, totals = points[totals > 0], totals[totals > 0]
+    return Search(points, metric), totals

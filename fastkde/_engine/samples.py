@@ -7,6 +7,14 @@ from numpy.typing import ArrayLike
 
 from fastkde._engine.domain import Domain
 from fastkde._engine.inputs import Columns, read_samples, read_weights
+from fastkde._engine.moments import Moments
+
+
+class Population(NamedTuple):
+    """What is known of the data that some samples were drawn from, which is not in memory."""
+
+    size: float
+    moments: Moments | None  # if a selector needs them
 
 
 class Samples(NamedTuple):
@@ -15,6 +23,7 @@ class Samples(NamedTuple):
     frequencies: bool  # whether a weight counts copies of its row, or is only relative
     columns: Columns
     domain: Domain | None = None  # if any, `points` are within its bounds and unrolled by it
+    population: Population | None = None  # if these are a draw; a bandwidth is chosen for that
 
     def size(self) -> float:
         """The number of observations: the copies, or Kish's effective size for relative weights."""
@@ -26,6 +35,10 @@ class Samples(NamedTuple):
             shares = self.weights / self.weights.max()
             return float(shares.sum() ** 2 / (shares * shares).sum())
 
+    def thinning(self) -> float:
+        """How many observations the population has for each one here."""
+        return 1.0 if self.population is None else max(self.population.size / self.size(), 1.0)
+
 
 def read_weighted(
     X: ArrayLike,
@@ -34,10 +47,14 @@ def read_weighted(
     *,
     frequencies: bool = False,
     copy: bool = True,
+    chunk: bool = False,
 ) -> tuple[Samples, np.ndarray | None]:
-    """The samples that have weight, and a mask of those rows if any were dropped."""
-    table = read_samples(X)
-    checked = read_weights(weights, len(table.values), argument)
+    """The samples that have weight, and a mask of those rows if any were dropped.
+
+    One `chunk` of larger data may have no rows or no weight.
+    """
+    table = read_samples(X, allow_empty=chunk)
+    checked = read_weights(weights, len(table.values), argument, allow_zero=chunk)
     if checked is None or checked.all():
         return Samples(table.points(copy=copy), checked, frequencies, table.columns), None
     present = checked > 0

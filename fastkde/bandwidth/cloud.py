@@ -63,7 +63,7 @@ class Cloud:
         frames = [(column.unit, column.centre, column.scale) for column in columns]
         self._units, self._centres, self._scales = np.array(frames).T
         rounded = all(column.step for column in columns)
-        whole = part.points is samples.points
+        whole = part.points is samples.points and samples.population is None
         self._narrowing = 1.0 if whole else narrowing(samples, rows, rounded=rounded)
         rows = rows.without_heaps()
         if not rounded or rows.size() < 2:

@@ -33,7 +33,7 @@ class _Problem:
             )
         samples = observations(samples)
         drawn, column, whole = _survey(samples, _SURVEY)
-        self._narrowing = 1.0
+        self._narrowing = samples.thinning() ** -0.2
         if not whole and _is_plain(samples, drawn, column):
             values, weights, self.size = samples.points[:, 0], samples.weights, samples.size()
         else:

@@ -128,7 +128,7 @@ def narrowing(samples: Samples, drawn: Tally, *, rounded: bool) -> float:
 
     Heaps count in neither size, and other ties only if the data are `rounded`.
     """
-    growth = samples.size() / drawn.size()
+    growth = samples.size() * samples.thinning() / drawn.size()
     if not rounded:  # the reciprocal of a size then gains the chance of a tie
         kept = drawn.without_heaps()
         ties = kept.tie_chance() * kept.size()

@@ -84,7 +84,7 @@ class BayesClassifier(Classifier):
         table, labels, weights = read_labelled(X, y, sample_weight)
         counts = labels.counts(weights)
         priors = read_priors(self.priors, labels.classes, counts)
-        samples = _split(table, labels, weights)
+        samples = split_classes(table, labels, weights)
         if self.estimator is None:
             densities, used = fit_class_kernels(samples)
         else:
@@ -129,7 +129,7 @@ class BayesClassifier(Classifier):
         with np.errstate(over="ignore"):
             counts[old] += known_counts
         check_total_weight(counts.max(initial=0.0))
-        samples = _split(table, labels, weights)
+        samples = split_classes(table, labels, weights)
         if not counts.any():
             return self
         priors = None if self._awaits_classes(union) else read_priors(self.priors, union, counts)
@@ -231,7 +231,9 @@ class BayesClassifier(Classifier):
         return scores.T
 
 
-def _split(table: Table, labels: Labels, weights: np.ndarray | None) -> dict[int, ClassSamples]:
+def split_classes(
+    table: Table, labels: Labels, weights: np.ndarray | None
+) -> dict[int, ClassSamples]:
     """The checked rows of each class that has any weight."""
     points, samples = table.points(), {}
     for code, rows in enumerate(labels.members()):

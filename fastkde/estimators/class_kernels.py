@@ -39,7 +39,7 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
         used, spread, sizes = np.arange(1), np.ones(1), np.ones_like(sizes)
     if len(used) < len(moments[0].std):
         classes = {
-            code: own._replace(table=_only(own.table, used)) for code, own in classes.items()
+            code: own._replace(table=only_columns(own.table, used)) for code, own in classes.items()
         }
 
     densities: dict[int, KDE] = {}
@@ -89,6 +89,6 @@ def _std_without_outliers(own: ClassSamples) -> np.ndarray:
     return moments_of(points, own.weights, diagonal=True).std
 
 
-def _only(table: Table, axes: np.ndarray) -> Table:
+def only_columns(table: Table, axes: np.ndarray) -> Table:
     names = table.columns.names and tuple(table.columns.names[axis] for axis in axes)
     return Table(table.values.take(axes, axis=1), Columns(len(axes), names), table.argument)

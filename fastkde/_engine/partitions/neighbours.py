@@ -1,0 +1,66 @@
+"""The nearest samples of a union are among the nearest of its parts."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._engine.knn import Rule, distinct_search, neighbours_likely_needed
+from fastkde._engine.search import Search
+
+_NEIGHBOURS_PER_BLOCK = 1 << 20
+
+
+class Nearest(NamedTuple):
+    """For each query, the rising distances and the weights of some samples, both (m, any).
+
+    They reach a weight of k and a positive distance, unless they are all that there are.
+    """
+
+    distances: np.ndarray
+    weights: np.ndarray
+
+    def needed(self, k: int) -> int | None:
+        """How many of the columns reach that for every query, if they do."""
+        enough = (self.weights.cumsum(axis=1) >= k) & (self.distances > 0)
+        return int(enough.argmax(axis=1).max(initial=0)) + 1 if enough[:, -1].all() else None
+
+
+class Neighbourhood:
+    """One partition's samples, with `weights` that are None or positive frequencies."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray | None, rule: Rule) -> None:
+        self._points, self._weights, self._rule = points, weights, rule
+
+    def nearest(self, queries: np.ndarray) -> Nearest:
+        (search, weights), k = self._distinct, self._rule.k
+        if not len(queries):
+            return Nearest(np.empty((0, 1)), np.empty((0, 1)))
+        count = neighbours_likely_needed(min(k, self._total), self._total, search.n)
+        while True:
+            distances, rows = search.nearest(queries, count)
+            found = Nearest(distances, weights.take(rows))
+            if (needed := found.needed(k)) or count == search.n:
+                return Nearest(*(field[:, :needed].copy() for field in found))
+            count = min(2 * count, search.n)
+
+    @cached_property
+    def _distinct(self) -> tuple[Search, np.ndarray]:
+        return distinct_search(self._points, self._weights, self._rule.metric)
+
+    @cached_property
+    def _total(self) -> float:
+        return float(self._distinct[1].sum())
+
+
+def merge_nearest(parts: list[Nearest], k: int) -> Nearest:
+    distances, weights = map(np.hstack, zip(*parts, strict=True))
+    order = np.argsort(distances, axis=1, kind="stable")  # it merges the sorted runs
+    merged = Nearest(*(np.take_along_axis(field, order, axis=1) for field in (distances, weights)))
+    needed = merged.needed(k)
+    return Nearest(*(field[:, :needed].copy() for field in merged))
+
+
+def queries_per_block(rule: Rule, rows: int) -> int:
+    """So that a block's neighbours are small enough to send."""
+    return max(1, _NEIGHBOURS_PER_BLOCK // neighbours_likely_needed(rule.k, rule.total, rows))

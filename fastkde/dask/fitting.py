@@ -1,0 +1,193 @@
+"""Fitting in one pass: each partition is summarised where it lies, and the summaries merge."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import get_client
+from distributed.system import MEMORY_LIMIT
+from sklearn.base import clone
+
+from fastkde._engine.inputs import Columns, Table, read_queries, read_weights
+from fastkde._engine.labels import Labels, join_classes, naming_class, read_labels, read_priors
+from fastkde.dask.engines import BYTES_PER_VALUE
+from fastkde.dask.graphs import Graph, naming_partition
+from fastkde.dask.plans import Data, KernelPlan, Plan, Rows, plan_for
+from fastkde.dask.sources import beside, read_source
+from fastkde.estimators.bayes import BayesClassifier, split_classes
+from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels, only_columns
+from fastkde.estimators.kde import KDE
+
+_SHARE_OF_MEMORY = 0.4  # Dask starts to spill at 0.6
+
+
+def fit(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    persist: bool | None = None,
+) -> Any:
+    """Fit a copy of an estimator to samples that stay in their partitions.
+
+    Parameters
+    ----------
+    estimator : KDE, KNNDensity, GaussianDensity or BayesClassifier
+        It is left as it is.
+    X : Dask array, frame or series
+        Partitions may be empty, and their sizes unknown.
+    y : Dask array or series, or array-like of shape (n,), optional
+        The labels, for a classifier. They are matched to the rows by position.
+    sample_weight : Dask array or series, or array-like of shape (n,), optional
+    persist : bool, optional
+        Whether each partition's model stays in the workers' memory. If not, each call of the model
+        reads X again. By default they stay if they take less than 40% of that memory.
+
+    Returns
+    -------
+    model
+        Of the estimator's class. It answers NumPy queries as usual, and `score_samples` here takes
+        Dask ones. If it needs the samples to answer, it cannot be pickled.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> fit(KDE(bandwidth=1), da.arange(-1, 2, chunks=2)).score_samples([0, 20]).round(4)
+    array([  -1.2232, -182.5176])
+    """
+    if persist not in (None, True, False):
+        raise ValueError(f"persist must be True, False or None, not {persist!r}.")
+    source = read_source(X, "X")
+    columns, classifies = source.columns("X"), isinstance(estimator, BayesClassifier)
+    plan = _BayesPlan(estimator, columns) if classifies else plan_for(estimator, columns)
+    if classifies and y is None:
+        read_labels(y, None)  # for its error
+    given = [
+        source.blocks,
+        *beside(source, sample_weight=sample_weight, y=y if classifies else None),
+    ]
+    graph = Graph(*given)
+    blocks = zip(*(column.keys for column in given), strict=True)
+    keys = [
+        graph.call(_read, *block, number=number, columns=columns)
+        for number, block in enumerate(blocks)
+    ]
+    summaries = [graph.call(_summarise, rows, plan=plan) for rows in keys]
+    (summary,) = graph.compute(graph.reduce(plan.merge, summaries))
+    if plan.is_empty(summary):
+        lacking = "no rows" if sample_weight is None else "no rows, or sample_weight is zero in all"
+        raise ValueError(f"X is empty: its partitions have {lacking}.")
+    if persist is None:
+        size = plan.values_to_keep(summary) * BYTES_PER_VALUE
+        persist = size > 0 and size < _SHARE_OF_MEMORY * _workers_memory()
+    return plan.finish(summary, Data(graph.blocks(keys), sample_weight is not None, persist))
+
+
+class _Classes(NamedTuple):
+    classes: np.ndarray
+    counts: np.ndarray
+    summaries: list[Any]
+
+
+class _BayesPlan(Plan):
+    """The plan of one density, run for every class in the same pass."""
+
+    def __init__(self, estimator: BayesClassifier, columns: Columns) -> None:
+        super().__init__(estimator, columns)
+        self._inner = plan_for(
+            KDE() if estimator.estimator is None else estimator.estimator, columns
+        )
+
+    def summarise(self, rows: Rows) -> _Classes:
+        labels = rows.labels
+        assert labels is not None
+        summaries = [None] * len(labels.classes)
+        for code, (label, table, weights) in split_classes(
+            rows.table, labels, rows.weights
+        ).items():
+            with naming_class(label):
+                summaries[code] = self._inner.summarise(Rows(rows.number, table, weights))
+        return _Classes(labels.classes, labels.counts(rows.weights), summaries)
+
+    def merge(self, summaries: list[_Classes]) -> _Classes:
+        classes, places = join_classes(*(part.classes for part in summaries))
+        everyone = Labels(classes, np.concatenate(places))
+        counts = everyone.counts(np.concatenate([part.counts for part in summaries]))
+        flat = [summary for part in summaries for summary in part.summaries]
+        merged = [self._inner.merge([flat[i] for i in own]) for own in everyone.members()]
+        return _Classes(classes, counts, merged)
+
+    def is_empty(self, summary: _Classes) -> bool:
+        return not summary.counts.any()
+
+    def values_to_keep(self, summary: _Classes) -> int:
+        return sum(self._inner.values_to_keep(own) for own in summary.summaries if own is not None)
+
+    def finish(self, summary: _Classes, data: Data) -> BayesClassifier:
+        model, classes = clone(self.estimator), summary.classes
+        priors = read_priors(model.priors, classes, summary.counts)
+        found = {code: own for code, own in enumerate(summary.summaries) if own is not None}
+        plans, used = dict.fromkeys(found, self._inner), None
+        if model.estimator is None:
+            plans, used = self._default_plans(classes, found, data.weighted)
+            found = {code: survey.only(used) for code, survey in found.items()}
+        densities = {}
+        for code, own in found.items():
+            graph = Graph(data.blocks)
+            options = {"label": classes[code : code + 1], "used": used}
+            keys = [graph.call(_rows_of_class, rows, **options) for rows in data.blocks.keys]
+            with naming_class(classes[code]):
+                densities[code] = plans[code].finish(own, data._replace(blocks=graph.blocks(keys)))
+        return model._become(self.columns, classes, summary.counts, priors, densities, used)
+
+    def _default_plans(
+        self, classes: np.ndarray, surveys: dict[int, Any], weighted: bool
+    ) -> tuple[dict[int, Plan], np.ndarray]:
+        """Let the subsamples say which columns vary, and which classes must borrow a bandwidth."""
+        assert isinstance(self._inner, KernelPlan)
+        drawn = {code: self._inner.subsample(survey, weighted) for code, survey in surveys.items()}
+        trials, used = fit_class_kernels(
+            {
+                code: ClassSamples(classes[code], Table(own.points, self.columns, "X"), own.weights)
+                for code, own in drawn.items()
+            }
+        )
+        plans: dict[int, Plan] = {}
+        for code, trial in trials.items():
+            bandwidth: Any = trial.bandwidth
+            if not isinstance(bandwidth, str):
+                bandwidth = bandwidth * drawn[code].thinning() ** (-1 / (len(used) + 4))
+            plans[code] = KernelPlan(KDE(bandwidth), trial._columns)
+        return plans, used
+
+
+def _read(block: Any, weights: Any, y: Any, number: int, columns: Columns) -> Rows:
+    with naming_partition(number):
+        table = read_queries(block, columns, "the first partition", "X")._replace(columns=columns)
+        n = len(table.values)
+        labels = None if y is None else read_labels(y, n)
+        return Rows(number, table, read_weights(weights, n, allow_zero=True), labels)
+
+
+def _summarise(rows: Rows, plan: Plan) -> Any:
+    with naming_partition(rows.number):
+        return plan.summarise(rows)
+
+
+def _rows_of_class(rows: Rows, label: np.ndarray, used: np.ndarray | None) -> Rows:
+    assert rows.labels is not None
+    _, (own, wanted) = join_classes(rows.labels.classes, label)
+    members = np.flatnonzero((own == wanted[0])[rows.labels.codes])
+    table = rows.table._replace(values=rows.table.values[members])
+    weights = None if rows.weights is None else rows.weights[members]
+    return Rows(rows.number, table if used is None else only_columns(table, used), weights)
+
+
+def _workers_memory() -> float:
+    """In bytes. Dask's local schedulers use this machine's."""
+    try:
+        client = get_client()
+    except ValueError:
+        return MEMORY_LIMIT
+    workers = client.sync(client.scheduler.identity)["workers"].values()
+    return sum(worker["memory_limit"] or MEMORY_LIMIT / len(workers) for worker in workers)

@@ -1,0 +1,202 @@
+"""For each kind of density: what a partition tells, how that merges, and the fitted model."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from fastkde._engine.domain import Domain, read_domain
+from fastkde._engine.inputs import Columns, Table, check_total_weight
+from fastkde._engine.labels import Labels
+from fastkde._engine.partitions.mixture import ROWS_FOR_FLOORS, Mixture, Recipe, stand_in
+from fastkde._engine.partitions.neighbours import Neighbourhood
+from fastkde._engine.partitions.survey import Extent, Survey, merge_surveys, survey_of
+from fastkde._engine.samples import Samples, read_weighted
+from fastkde._engine.whitening import read_bandwidth
+from fastkde.bandwidth import choose
+from fastkde.dask.engines import Partition, PartitionedKernelSum, PartitionedNeighbours
+from fastkde.dask.graphs import Blocks, Graph, naming_partition
+from fastkde.estimators.gaussian import GaussianDensity
+from fastkde.estimators.kde import KDE
+from fastkde.estimators.knn_density import KNNDensity
+
+_ROWS_FOR_SELECTORS = 1 << 17
+_MOST_DRAWN_VALUES = 1 << 22
+_FEWEST_DRAWN = 512
+_RULES_OF_MOMENTS = ("scott", "silverman")
+
+
+class Rows(NamedTuple):
+    """A partition, or one class of it. The values are not checked yet, and the weights are."""
+
+    number: int
+    table: Table
+    weights: np.ndarray | None
+    labels: Labels | None = None
+
+    def samples(self) -> tuple[Samples, np.ndarray | None]:
+        table: Any = self.table
+        return read_weighted(table, self.weights, "sample_weight", copy=False, chunk=True)
+
+
+class Data(NamedTuple):
+    """Lazy `Rows` for every partition."""
+
+    blocks: Blocks
+    weighted: bool
+    kept: bool  # whether the partitions' models are to stay on the workers
+
+
+class Plan:
+    """Workers run `summarise` and `merge`, whose summary of no weight is None."""
+
+    def __init__(self, estimator: Any, columns: Columns) -> None:
+        self.estimator, self.columns = clone(estimator), columns
+
+    def summarise(self, rows: Rows) -> Any:
+        return survey_of(rows.samples()[0], rows.number, 1, moments=False)
+
+    def merge(self, summaries: list[Any]) -> Any:
+        return merge_surveys(summaries)
+
+    def is_empty(self, summary: Any) -> bool:
+        return summary is None
+
+    def values_to_keep(self, summary: Any) -> int:
+        return summary.rows * self.columns.width
+
+    def finish(self, summary: Any, data: Data) -> Any:
+        """The fitted model."""
+        raise NotImplementedError
+
+
+class GaussianPlan(Plan):
+    def __init__(self, estimator: GaussianDensity, columns: Columns) -> None:
+        super().__init__(estimator, columns)
+        estimator._needs_only_variances(columns)
+
+    def summarise(self, rows: Rows) -> GaussianDensity | None:
+        model = clone(self.estimator).partial_fit(rows.table, sample_weight=rows.weights)
+        return model if model.__sklearn_is_fitted__() else None
+
+    def merge(self, summaries: list[Any]) -> GaussianDensity | None:
+        models = [model for model in summaries if model is not None]
+        return functools.reduce(GaussianDensity.merge, models, clone(models[0])) if models else None
+
+    def values_to_keep(self, summary: Any) -> int:
+        return 0
+
+    def finish(self, summary: GaussianDensity, data: Data) -> GaussianDensity:
+        return summary
+
+
+class NeighbourPlan(Plan):
+    def __init__(self, estimator: KNNDensity, columns: Columns) -> None:
+        super().__init__(estimator, columns)
+        estimator._read_rule(1e300, columns.width, False)  # bad parameters fail before the pass
+
+    def finish(self, summary: Survey, data: Data) -> KNNDensity:
+        model, total = clone(self.estimator), summary.total * summary.unit
+        check_total_weight(total)
+        rule = model._read_rule(total, self.columns.width, data.weighted)
+        partitions = _partitions(functools.partial(Neighbourhood, rule=rule), summary, data)
+        model._engine = PartitionedNeighbours(partitions, rule, summary.rows, kept=data.kept)
+        model.n_neighbors_, model.metric_ = rule.k, rule.metric
+        model._remember_columns(self.columns)
+        return model
+
+
+class KernelPlan(Plan):
+    def __init__(self, estimator: KDE, columns: Columns) -> None:
+        super().__init__(estimator, columns)
+        self._frequencies = estimator._read_settings()[-1]
+        self._domain = read_domain(estimator.bounds, estimator.period, columns)
+        self._needs_moments, most = False, ROWS_FOR_FLOORS
+        if not isinstance(estimator.bandwidth, str):
+            read_bandwidth(estimator.bandwidth, columns.width)
+        elif estimator.bandwidth in _RULES_OF_MOMENTS:
+            self._needs_moments = True
+        else:
+            most = _ROWS_FOR_SELECTORS
+        self._most_drawn = max(min(most, _MOST_DRAWN_VALUES // columns.width), _FEWEST_DRAWN)
+
+    def summarise(self, rows: Rows) -> Survey | None:
+        samples, present = rows.samples()
+        if self._domain is not None:
+            self._domain.check(samples.points, samples.columns, present)
+        return survey_of(samples, rows.number, self._most_drawn, moments=self._needs_moments)
+
+    def subsample(self, survey: Survey, weighted: bool) -> Samples:
+        weights = survey.draw.weights if weighted else None
+        like = Samples(survey.draw.points, weights, self._frequencies, self.columns, self._domain)
+        return survey.subsample(like)
+
+    def finish(self, summary: Survey, data: Data) -> KDE:
+        model, drawn = clone(self.estimator), self.subsample(summary, data.weighted)
+        kernel, rtol, algorithm, frequencies = model._read_settings()
+        bandwidth = choose(model.bandwidth, self._unrolled(drawn, data), kernel)
+        recipe = Recipe(self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept)
+        outline, mixture = stand_in(recipe, drawn, summary), Mixture(recipe, summary)
+        partitions = _partitions(mixture.recipe.on, summary, data)
+        engine = PartitionedKernelSum(partitions, mixture, outline, self.columns, kept=data.kept)
+        model._engine = model._questions = engine
+        model._fitted = {"frequencies": frequencies}
+        model._remember_columns(self.columns)
+        return model
+
+    def _unrolled(self, drawn: Samples, data: Data) -> Samples:
+        """With each cycle cut opposite the data. Moments about that cut take a second pass."""
+        if self._domain is None or not self._domain.periodic.any():
+            return drawn
+        cut, population = self._domain.centred(drawn.points, drawn.weights), drawn.population
+        if population is not None and self._needs_moments:
+            graph = Graph(data.blocks)
+            parts = [graph.call(_survey_unrolled, rows, cut=cut) for rows in data.blocks.keys]
+            (survey,) = graph.compute(graph.reduce(merge_surveys, parts))
+            population = population._replace(moments=survey.moments)
+        return drawn._replace(points=cut.wrap(drawn.points), population=population)
+
+
+def plan_for(estimator: Any, columns: Columns) -> Plan:
+    plans: dict[type, Any] = {
+        KDE: KernelPlan,
+        KNNDensity: NeighbourPlan,
+        GaussianDensity: GaussianPlan,
+    }
+    for kind, plan in plans.items():
+        if isinstance(estimator, kind):
+            return plan(estimator, columns)
+    raise TypeError(
+        "fastkde.dask.fit takes a KDE, a KNNDensity, a GaussianDensity, or a BayesClassifier of "
+        f"one of those; got {estimator!r}."
+    )
+
+
+def _partitions(build: Callable[..., Any], survey: Survey, data: Data) -> Blocks:
+    graph = Graph(data.blocks)
+    shared = graph.share(build)  # a user's kernel is then compiled once a worker
+    keys = [
+        graph.call(_partition, data.blocks.keys[extent.number], shared, extent=extent)
+        for extent in survey.extents
+    ]
+    return graph.persist(keys) if data.kept else graph.blocks(keys)
+
+
+def _partition(rows: Rows, build: Callable[..., Any], extent: Extent) -> Partition:
+    with naming_partition(rows.number):
+        points, weights = rows.samples()[0][:2]
+        if not extent.matches(points):
+            raise ValueError(
+                "X is not what it was when the model was fitted. Each pass reads it again, so "
+                "its files must not change and its random numbers need a seed."
+            )
+    return Partition(build, points, weights)
+
+
+def _survey_unrolled(rows: Rows, cut: Domain) -> Survey | None:
+    samples = rows.samples()[0]
+    return survey_of(
+        samples._replace(points=cut.wrap(samples.points)), rows.number, 1, moments=True
+    )

@@ -1,0 +1,43 @@
+"""Window counts, which add over partitions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._engine import window
+from fastkde._engine.inputs import read_lengths, read_queries
+from fastkde.dask.graphs import Graph, naming_partition
+from fastkde.dask.sources import read_source
+
+
+def window_count(X: Any, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
+    """Count the samples in the box centred on each query, as `fastkde.window_count` does.
+
+    Parameters
+    ----------
+    X : Dask array, frame or series
+    Q : array-like of shape (m, d) or (m,)
+        In memory. For lazy queries, fit a `KDE` with ``kernel="hypercube"``.
+    side : float or array-like of shape (d,)
+
+    Returns
+    -------
+    ndarray of int64, of shape (m,)
+    """
+    source = read_source(X, "X")
+    columns, graph = source.columns("X"), Graph(source.blocks)
+    queries = graph.share(read_queries(Q, columns, "window_count").points())
+    sides = read_lengths(side, columns.width, "side")
+    counts = [
+        graph.call(_count, block, queries, sides=sides, number=number)
+        for number, block in enumerate(source.blocks.keys)
+    ]
+    return graph.compute(graph.reduce(sum, counts))[0]
+
+
+def _count(block: Any, queries: np.ndarray, sides: np.ndarray, number: int) -> np.ndarray:
+    if not len(block):
+        return np.zeros(len(queries), np.int64)
+    with naming_partition(number):
+        return window.window_count(block, queries, sides)
