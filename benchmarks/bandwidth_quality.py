@@ -111,7 +111,9 @@ def row(*cells):
 
 def one_dimension(generator):
     names = "auto", "sheather_jones", "scott"
-    heading("ISE over that of kde-diffusion's ISJ", "Mixtures", "n", *names, "kde-diffusion failed on")
+    heading(
+        "ISE over that of kde-diffusion's ISJ", "Mixtures", "n", *names, "kde-diffusion failed on"
+    )
     families = {
         "Marron-Wand": marron_wand(),
         "random": [random_mixture(1, 2 + i % 5, generator) for i in range(15)],

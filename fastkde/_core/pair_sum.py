@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.elementary import exp2, log2_below, rough_exp2
+from fastkde._core.elementary import log2_below
 from fastkde._core.jit import compiled, helper, inline
 from fastkde._core.kernels import (
     EPANECHNIKOV,
     TOPHAT,
     Profile,
-    compact_kernel,
     log2_kernel,
     squared_distance,
 )
@@ -38,11 +37,10 @@ from fastkde._core.simd import (
     to_cache_line,
     where,
 )
+from fastkde._core.terms import SHIFT_SLACK, SMALLEST_SUM, measure, sum_terms
 from fastkde._core.tree import EUCLIDEAN, LEAF, Tree, extend_distance
 
 ONE_SIDED = -1
-_SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
-_SMALLEST_SUM = 2.0**-_SHIFT_SLACK
 _WORTH_A_DETOUR = 8.0  # log₂ of the gain in its sum for which a query leaves its block's order
 _NARROWEST_DETOUR = 128  # leaves. Below it, only a query that has no sum yet leaves that order
 _STACK = 128  # two pending nodes for each level
@@ -82,53 +80,6 @@ def _log2_bound(profile: Profile, tree: Tree, node: int, block: np.ndarray) -> V
     return log2_kernel(profile, squared_distance(profile, distance), splat(0.0, LEAF))
 
 
-@inline
-def _measure(
-    metric: int,
-    leaves: np.ndarray,
-    first: int,
-    stop: int,
-    block: np.ndarray,
-    lanes: tuple[int, int],
-    distances: np.ndarray,
-) -> None:
-    """Fill the two halves of `distances` for two queries, which share each load of a leaf."""
-    d = len(block) // LEAF
-    for leaf in range(first, stop):
-        a = b = splat(0.0, LEAF)
-        for axis in range(d):
-            x = load(leaves, (leaf * d + axis) * LEAF, LEAF)
-            a = extend_distance(metric, a, x - block[np.uint64(axis * LEAF + lanes[0])])
-            b = extend_distance(metric, b, x - block[np.uint64(axis * LEAF + lanes[1])])
-        store(distances, (leaf - first) * LEAF, a)
-        store(distances, (leaf - first) * LEAF + len(distances) // 2, b)
-
-
-@inline
-def _sum_terms(
-    profile: Profile, distances: np.ndarray, masses: np.ndarray, shift: float, mirror: np.ndarray
-) -> tuple[float, Vector]:
-    """One query's shifted sum, and the largest unshifted log₂ term in each lane.
-
-    Each term is added to its sample's sum too, if there is a `mirror`.
-    """
-    stride = len(masses) >= len(distances)
-    total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
-    for i in range(0, len(distances), LEAF):
-        squared = squared_distance(profile, load(distances, i, LEAF))
-        mass = load(masses, i * stride, LEAF)
-        if profile.shape >= TOPHAT:
-            terms = compact_kernel(profile, squared) * (mass * shift)
-        else:
-            power = log2_kernel(profile, squared, mass)
-            peak = maximum(peak, power)
-            terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
-        total += terms
-        if len(mirror):
-            store(mirror, i, load(mirror, i, LEAF) + terms)
-    return sum_lanes(total), peak
-
-
 @helper
 def _add_leaves(
     profile: Profile,
@@ -159,9 +110,9 @@ def _add_leaves(
         if turn == 0:
             two = (lane, lowest_bit(others or lanes))
             if profile.metric == EUCLIDEAN:  # as a constant, it takes the branch out of the loop
-                _measure(EUCLIDEAN, leaves, first, stop, block, two, scratch)
+                measure(EUCLIDEAN, leaves, first, stop, block, two, scratch)
             else:
-                _measure(profile.metric, leaves, first, stop, block, two, scratch)
+                measure(profile.metric, leaves, first, stop, block, two, scratch)
         distances = scratch[turn * size : (turn + 1) * size]
         query = np.uint64(start + lane)
         own = start + lane if symmetric else targets.own[query] if len(targets.own) else -1
@@ -171,8 +122,8 @@ def _add_leaves(
                 distances[i] = np.inf
 
         shift = shifts[query]
-        total, peak = _sum_terms(profile, distances, masses, shift, mirror)
-        if shifting and (bits(peak > _SHIFT_SLACK - shift) or sums[query] + total < _SMALLEST_SUM):
+        total, peak = sum_terms(profile, distances, masses, shift, mirror)
+        if shifting and (bits(peak > SHIFT_SLACK - shift) or sums[query] + total < SMALLEST_SUM):
             top = max_lanes(peak)
             if top > -np.inf:
                 if sums[query] > 0:

@@ -2,30 +2,29 @@
 
 import numpy as np
 
+from fastkde._core.jit import inline
 from fastkde._core.parallel import parallel
 
 FARTHEST = 1e290  # coordinates are held within this, so that differences are never NaN
 
 
-@parallel
-def whiten(
-    task: int,
-    points: np.ndarray,
+@inline
+def whiten_rows(
+    source: np.ndarray,
     origin: np.ndarray,
     scales: np.ndarray,
     mixing: np.ndarray,
     width: tuple[int, ...],
-    rows_per_task: int,
-    out: np.ndarray,
+    spare: np.ndarray,
+    target: np.ndarray,
 ) -> None:
-    """out = ((points − origin) / scales) @ mixing on flattened rows; no `mixing` is the identity.
+    """target = ((source − origin) / scales) @ mixing on flattened rows.
 
-    The length of `width` is the number of columns, for the compiler to unroll, or 0 for any.
+    An empty `mixing` is the identity. The length of `width` is the number of columns, for the
+    compiler to unroll, or 0 for any.
     """
     d = len(width) or len(origin)
-    span = slice(task * rows_per_task * d, (task + 1) * rows_per_task * d)
-    source, target = points[span], out[span]
-    scaled = np.empty(len(source)) if len(mixing) else target
+    scaled = spare if len(mixing) else target
     for row in range(len(source) // d):
         for axis in range(d):
             # Halving is exact, and lets the difference of two huge values stay finite.
@@ -38,3 +37,19 @@ def whiten(
             value = scaled[row * d + axis]
             for column in range(d):
                 target[row * d + column] += value * mixing[axis, column]
+
+
+@parallel
+def whiten(
+    task: int,
+    points: np.ndarray,
+    origin: np.ndarray,
+    scales: np.ndarray,
+    mixing: np.ndarray,
+    width: tuple[int, ...],
+    values_per_task: int,
+    out: np.ndarray,
+) -> None:
+    span = slice(task * values_per_task, (task + 1) * values_per_task)
+    spare = np.empty(len(points[span]) if len(mixing) else 0)
+    whiten_rows(points[span], origin, scales, mixing, width, spare, out[span])

@@ -176,6 +176,11 @@ def symmetry_pays(job: Job, share: float) -> bool:
     return job.n * share < 100 * 4 ** min(job.d, 16)
 
 
+def is_small(n: int, m: int, d: int) -> bool:
+    """Whether a sum is so short that threads and trees would only add to their own overhead."""
+    return n * d <= 2048 and n * m * (d + 8) < 2e6 and m * d < 8192
+
+
 def merging_pays(rows: int, others: int) -> bool:
     """Whether to look for ties among some rows, each of which is paired with so many others."""
     return rows >= 512 and others >= 400 and rows * others > 1e6

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from fastkde._core.kernels import TOPHAT
+from fastkde._core.small_sum import sum_small
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from fastkde._engine import costs
 from fastkde._engine.groups import distinct_rows
@@ -28,6 +29,7 @@ METRICS = {
     "chebyshev": CHEBYSHEV,
     "haversine": EUCLIDEAN,  # between unit vectors
 }
+_NO_WEIGHTS = np.empty(0)
 _HEAVIEST = 900  # log₂ of the largest scaled weight, which leaves room for sums
 
 
@@ -101,6 +103,8 @@ class KernelSum:
         """
         if not len(queries):
             return np.empty(0)
+        if (logs := self._in_one_call(queries)) is not None:
+            return logs
         summer, log_total = self._summer_for(len(queries)), math.log(self._total)
         if self._merges(len(queries), len(self.points)) and has_many_ties(queries):
             distinct, copies = distinct_rows(queries)
@@ -115,6 +119,8 @@ class KernelSum:
         return self._normalised(logs, log_total)
 
     def log_density_at_samples(self) -> np.ndarray:
+        if (logs := self._in_one_call(self.points)) is not None:
+            return logs
         logs = self._summer_for(len(self.points)).log_sums_at_samples(None)
         return self._normalised(logs, math.log(self._total))
 
@@ -129,6 +135,20 @@ class KernelSum:
         if not remaining.all():
             raise ValueError("Leaving one sample out needs at least two samples with weight.")
         return self._normalised(self._summer_for(n).log_sums_at_samples(kept), np.log(remaining))
+
+    def _in_one_call(self, queries: np.ndarray) -> np.ndarray | None:
+        """The log-density, if the sum is small and of a radial kernel in flat space."""
+        place, profile, small = (
+            self._place,
+            self._profile,
+            costs.is_small(len(self.points), *queries.shape),
+        )
+        if not (small and profile and self.algorithm == "auto" and isinstance(place, Whitening)):
+            return None
+        weights = _NO_WEIGHTS if self._weights is None else self._weights
+        logs, divisor = np.empty(len(queries)), math.log(self._total) + self._log_volume
+        done = sum_small(profile, self.points, weights, queries, *place.map, divisor, logs)
+        return logs if done else None
 
     def _merges(self, rows: int, others: int) -> bool:
         return self.algorithm != "direct" and costs.merging_pays(rows, others)

@@ -11,6 +11,7 @@ from fastkde._engine.inputs import read_lengths, real_array
 from fastkde._engine.slices import run, task_count
 
 _NO_MIXING = np.empty((0, 0))
+_NO_MAP = (np.empty(0), np.empty(0), _NO_MIXING)
 _PRODUCTS_PER_TASK = 1 << 16
 _MEDIAN_SAMPLE = 255  # rows
 _PLAIN_RADII = (2.0**-200, 2.0**200)  # their squares and those of distances stay in range
@@ -93,6 +94,7 @@ class Whitening:
             and _PLAIN_RADII[0] < min(scales) == max(scales) < _PLAIN_RADII[1]
         )
         self.radius = scales[0] if self.is_identity else 1.0
+        self.map = _NO_MAP  # the origin, the scales and the mixing
         if self.is_identity:
             return
         sample = np.sort(points[:: task_count(len(points), _MEDIAN_SAMPLE)], axis=0)
@@ -100,12 +102,12 @@ class Whitening:
         if bandwidth.factor is not None:
             mixing = np.linalg.inv(bandwidth.factor).T
             mixing = np.ascontiguousarray(mixing if radial else mixing @ bandwidth._rotation())
-        self._map = (sample[len(sample) // 2].copy(), bandwidth.scales, mixing)
+        self.map = (sample[len(sample) // 2].copy(), bandwidth.scales, mixing)
         self._refuse_overflow(points)
         self._rows_per_task = task_count(_PRODUCTS_PER_TASK, mixing.size or len(scales))
 
     def _refuse_overflow(self, points: np.ndarray) -> None:
-        origin, scales, _ = self._map
+        origin, scales, _ = self.map
         if max(float(points.max()), -float(points.min())) < 0.1 * FARTHEST * float(scales.min()):
             return
         with np.errstate(over="ignore"):
@@ -120,7 +122,13 @@ class Whitening:
         if self.is_identity:
             return points
         out, step = np.empty(points.shape), self._rows_per_task
-        arguments = (points.ravel(), *self._map, unrolled(points), step, out.ravel())
+        arguments = (
+            points.ravel(),
+            *self.map,
+            unrolled(points),
+            step * points.shape[1],
+            out.ravel(),
+        )
         run(whiten, task_count(len(points), step), *arguments)
         return out
 

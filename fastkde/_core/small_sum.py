@@ -1,0 +1,64 @@
+"""A whole small sum in one call: each return to Python would cost more than the sum itself."""
+
+import numpy as np
+
+from fastkde._core.jit import compiled
+from fastkde._core.kernels import LOG2_E, TOPHAT, Profile
+from fastkde._core.simd import max_lanes
+from fastkde._core.terms import SHIFT_SLACK, SMALLEST_SUM, measure, sum_terms
+from fastkde._core.tree import LEAF
+from fastkde._core.whiten import whiten_rows
+
+
+@compiled
+def sum_small(
+    profile: Profile,
+    points: np.ndarray,
+    weights: np.ndarray,
+    queries: np.ndarray,
+    origin: np.ndarray,
+    scales: np.ndarray,
+    mixing: np.ndarray,
+    log_divisor: float,
+    logs: np.ndarray,
+) -> bool:
+    """Set `logs` to the log sums less `log_divisor`. Give False if all of one's distances overflow.
+
+    Empty `weights` are all 1, and an empty `origin` stands for no whitening.
+    """
+    n, d = points.shape
+    size, compact = -(-n // LEAF) * LEAF, profile.shape >= TOPHAT
+    leaves, masses, distances = np.empty(size * d), np.empty(size), np.empty(2 * size)
+    block, spare = np.empty(d * LEAF), np.empty(max(points.size, queries.size))
+    samples, targets = points.ravel(), queries.ravel()
+    if len(origin):
+        samples, targets = np.empty(points.size), np.empty(queries.size)
+        whiten_rows(points.ravel(), origin, scales, mixing, (), spare, samples)
+        whiten_rows(queries.ravel(), origin, scales, mixing, (), spare, targets)
+    for i in range(size):
+        masses[i] = 1.0 if compact else 0.0
+        if i < len(weights):
+            masses[i] = weights[i] if compact else np.log(weights[i]) * LOG2_E
+        for axis in range(d):
+            leaves[(i // LEAF * d + axis) * LEAF + i % LEAF] = (
+                samples[i * d + axis] if i < n else np.inf
+            )
+
+    for query in range(len(logs)):
+        turn = query & 1
+        if turn == 0:
+            for axis in range(d):
+                block[axis * LEAF] = targets[query * d + axis]
+                block[axis * LEAF + 1] = targets[min(query + 1, len(logs) - 1) * d + axis]
+            measure(profile.metric, leaves, turn, size // LEAF, block, (turn, turn + 1), distances)
+        shift, total = 1.0 if compact else 0.0, 0.0
+        for _ in range(2):
+            row = distances[turn * size : (turn + 1) * size]
+            total, peak = sum_terms(profile, row, masses, shift, spare[:0])
+            if compact or (total > SMALLEST_SUM and max_lanes(peak) + shift < SHIFT_SLACK):
+                break
+            shift = -max_lanes(peak)
+        if shift == np.inf:
+            return False
+        logs[query] = np.log(total) - (0.0 if compact else shift / LOG2_E) - log_divisor
+    return True
