@@ -249,6 +249,12 @@ def test_integers_give_no_comb(name, d, stray):
     assert h(X, name).max() < 1
 
 
+def test_clumped_integers_give_no_comb():
+    x = (300 * normal(3000)).round()
+    clumped = x.repeat(np.random.default_rng(1).geometric(0.05, len(x)))
+    assert within(h(clumped), h(x), 1.5)
+
+
 @pytest.mark.parametrize("name", ["likelihood_cv", "least_squares_cv"])
 @pytest.mark.parametrize("kernel", ["hypercube", "tophat", "epanechnikov"])
 def test_an_empty_window_picks_no_arbitrary_winner(name, kernel):

@@ -20,6 +20,7 @@ _NARROWEST = 1e-9
 _WIDEST_SCALE = 3.0  # how far the standard deviation may exceed the robust scale and still count
 _OVERSMOOTHED = 1.144  # no density of deviation 1 wants more than this times n^(−1/5) (Terrell)
 _PILOT_STEPS = 1.5  # high derivatives of a narrower Gaussian would see the lattice of rounded data
+_CLUMPED = 2.0  # a dispersion that chance seldom gives
 _FAR_WALL = 1e3
 _ISJ_ORDER = 7
 
@@ -45,14 +46,25 @@ class _Problem:
             self.size = column.tally.size()
         self._column, step = column, column.step / column.scale
         self.reference = (4 / 3 / self.size) ** 0.2
+        self._pilots = max(_PILOT_STEPS * step, _NARROWEST), 100 * max(step, 1)
+        self._roughness = Roughness(_line(samples, column, values, weights), self.reference)
+        if step and (dispersion := self._dispersion()) > _CLUMPED:
+            self.size = max(self.size / dispersion, 2.0)
         self.lowest = max(SMOOTH_STEPS * step, _NARROWEST)
         spread = min(column.std / column.scale, _WIDEST_SCALE)
         self.highest = max(_OVERSMOOTHED * spread * self.size**-0.2, self.lowest)
-        self._pilots = max(_PILOT_STEPS * step, _NARROWEST), 100 * max(step, 1)
-        self._roughness = Roughness(_line(samples, column, values, weights), self.reference)
 
     def roughness(self, order: int, pilot: float) -> float:
         return self._roughness(order, min(max(pilot, self._pilots[0]), self._pilots[1]))
+
+    def _dispersion(self) -> float:
+        """How much more the counts vary from step to step than those of independent samples do.
+
+        Prices, for one, come in clumps, and each clump is worth one observation and not a mode.
+        """
+        pilot, power = self._pilots[0], 2 * _ISJ_ORDER + 1
+        own_pairs = math.prod(range(1, power, 2)) / math.sqrt(math.tau) / pilot**power / self.size
+        return self.roughness(_ISJ_ORDER, pilot) / own_pairs
 
     def best_for(self, roughness: float) -> float:
         return (2 * math.sqrt(math.pi) * self.size * roughness) ** -0.2
