@@ -117,3 +117,15 @@ def test_transform_bounds_its_error_for_a_lone_sample(d, reach, relative, monkey
         assert answered[distances < reach - 0.5].mean() > 0.999
         logs = -0.5 * ((Q - sample) ** 2).sum(axis=1)[answered]
         assert (np.abs(np.log(sums[answered]) - logs) <= 2 * relative - 1e-15 * logs).all()
+
+
+@pytest.mark.parametrize("heavy", [1e4, 1e20, 1e30])
+def test_a_heavy_sample_reaches_the_light_ones_around_it(heavy):
+    # A pair of samples is computed once for both, so it may be dropped only if neither needs it.
+    X, weights = np.linspace(0, 100, N), np.ones(N)
+    weights[N // 3] = heavy
+    found = KDE(H, algorithm="tree", rtol=1e-4).fit(X, sample_weight=weights).score_samples(X)
+    rows = slice(N // 3 - 150, N // 3 + 150)
+    oracle.assert_within_contract(
+        found[rows], oracle.log_density(X, X[rows], H, weights=weights), 1e-4
+    )

@@ -141,7 +141,11 @@ class PairSum:
         lowest = math.log2(weights.min()) + _LOWEST_FLOOR
         floors = np.full(len(tree.low), 0.0 if self._compact else lowest)
         targets = Targets(points, tree.order, _NO_POSITIONS, sums, shifts, floors)
-        sources = self._sources._replace(moments=_NO_MOMENTS)
+        # A dropped pair is lost to both its samples, and a node's own level says nothing of what a
+        # heavy query would have given it. So every node takes the root's: shares by weight alone.
+        levels = self._sources.levels
+        levels = np.full(len(levels), levels[1]) if self._prune else levels
+        sources = self._sources._replace(levels=levels, moments=_NO_MOMENTS)
         width = min(costs.leaves_per_root(tree.leaves.shape, self._prune), first_leaf)
         n_roots, n_tasks = first_leaf // width, task_count(len(tree.leaves), width)
         with Progress(n_roots) as progress:
