@@ -99,7 +99,8 @@ def _folded(
         density = np.zeros((source.shape[1], *unfolded.shape[1:]))
         for places in source:
             rows = np.flatnonzero(places >= 0)
-            density[rows] += unfolded[places[rows]]
+            with np.errstate(over="ignore"):  # as in `pdf`, too large a density is infinite
+                density[rows] += unfolded[places[rows]]
         density = np.moveaxis(density, 0, axis)
     return density
 

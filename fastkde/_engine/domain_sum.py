@@ -18,6 +18,7 @@ from fastkde._engine.images import Batch, Images, Reach, on_axes
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernel_sum import KernelSum, same_rows
 from fastkde._engine.kernels import KERNELS, Kernel
+from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._engine.whitening import Bandwidth
 
 _MOST_PAIRS_AT_ONCE = 1 << 14
@@ -70,6 +71,11 @@ class DomainSum:
         rtol: float,
         **options: Any,
     ) -> None:
+        if max(points.max(), -points.min(), bandwidth.scales.max()) > MAX_MAGNITUDE_ON_A_DOMAIN:
+            raise ValueError(
+                "With bounds or a period, X and the bandwidth must be within "
+                f"±{MAX_MAGNITUDE_ON_A_DOMAIN:.0e}, or their images would overflow. Rescale X."
+            )
         self.domain, self.points, self.weights = domain, points, weights
         self.kernel, self.bandwidth, self.rtol = kernel, bandwidth, rtol
         self._tolerance = min(rtol, 0.1) / 10 + 5e-14

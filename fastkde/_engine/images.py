@@ -172,8 +172,7 @@ def _support(kernel: Kernel, bandwidth: Bandwidth, endless: bool) -> tuple[float
     """The radius of a ball around the kernel, and the kernel's extent on each axis over that."""
     d = len(bandwidth.scales)
     if isinstance(kernel, Hypercube):
-        widths = np.abs(bandwidth.root(symmetric=True)).sum(axis=1) / math.sqrt(d)
-        return _MARGIN * math.sqrt(d) / 2, widths
+        return _MARGIN * math.sqrt(d) / 2, bandwidth.cube_extents() / math.sqrt(d)
     if isinstance(kernel, UserKernel):
         return _probed_support(kernel.function, d) if endless else np.inf, bandwidth.scales
     return np.inf if kernel.shape in (GAUSSIAN, EXPONENTIAL) else _MARGIN, bandwidth.scales

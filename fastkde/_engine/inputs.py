@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.scan import VALUES_PER_TASK, check_and_copy
 from fastkde._engine.arrays import for_loops
+from fastkde._engine.limits import check_size
 from fastkde._engine.slices import map_rows, run, task_count
 
 MAX_DIMENSION = 100_000
@@ -44,6 +45,7 @@ class Table(NamedTuple):
     ) -> np.ndarray:
         """Some rows as finite float64 for the loops. Only a `copy` may be kept or written to."""
         rows = self.values[start:stop]
+        check_size(len(rows), self.columns.width, self.argument)
         points = for_loops(rows)
         copy = copy and (points is rows or np.may_share_memory(points, rows))
         if points.size <= VALUES_PER_TASK or not check:
@@ -60,6 +62,7 @@ class Table(NamedTuple):
     def map(self, function: Callable[[np.ndarray], np.ndarray], width: int = 0) -> np.ndarray:
         """Apply `function`, which needs `width` more values a row, to the points in slices."""
         n_rows, d = self.values.shape
+        check_size(n_rows, 1, self.argument)
         return map_rows(lambda start, stop: function(self.points(start, stop)), n_rows, d + width)
 
     def non_finite_error(self, points: np.ndarray, first_row: int) -> ValueError:
@@ -118,6 +121,7 @@ def read_weights(
     """A private copy of n non-negative weights, which may all be zero only if `allow_zero`."""
     if weights is None:
         return None
+    check_size(n, 1, argument)
     values = real_array(weights, argument)
     if values.ndim == 0:
         values = np.full(n, values)

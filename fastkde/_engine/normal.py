@@ -8,6 +8,7 @@ import numpy as np
 
 from fastkde._core.moments import TILE, QuadraticForm, quadratic_forms
 from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.limits import check_matrix_width, check_size
 from fastkde._engine.moments import (
     Moments,
     as_matrix,
@@ -40,6 +41,7 @@ class Normal:
 
     def covariance(self) -> np.ndarray:
         std, correlation = self._shaped.std, self._shaped.correlation
+        check_matrix_width(len(std), "covariance_", "Densities and samples do not need it.")
         with np.errstate(over="ignore", under="ignore"):
             if correlation is None:
                 return np.diag(std * std)
@@ -57,11 +59,14 @@ class Normal:
     def sample(self, n: int, generator: np.random.Generator) -> np.ndarray:
         factor, shaped = self._factor, self._shaped
         d = len(shaped.mean)
+        check_size(n, d, "Drawing so many points")
 
         def draw(start: int, stop: int) -> np.ndarray:
             points = generator.standard_normal((stop - start, d))
-            points = points * shaped.std if factor is None else points @ (factor.T * shaped.std)
-            points += shaped.mean
+            points = points if factor is None else points @ factor.T
+            with np.errstate(over="ignore"):
+                points *= shaped.std
+                points += shaped.mean
             return points
 
         return map_rows(draw, n, d)
@@ -129,6 +134,7 @@ class Normal:
         self, queries: Table, slope: float, intercept: float, on_overflow: float
     ) -> np.ndarray:
         form, (m, d) = self._form, queries.values.shape
+        check_size(m, 1, queries.argument)
         out, step = np.empty(m), rows_per_task(d)
 
         def fill(start: int, stop: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from fastkde._core.kernels import TOPHAT
 from fastkde._engine.cumulative import Cumulative
 from fastkde._engine.inputs import real_array
+from fastkde._engine.limits import check_size
 
 _MOST_KNOTS = 1 << 14
 _CLOSE_ENOUGH = 2e-14  # of the mass in the tail
@@ -17,7 +18,9 @@ _SIGN_FREE = np.int64(2**63 - 1)
 
 def read_masses(masses: Any, argument: str) -> np.ndarray:
     """Probabilities in an array of any shape."""
-    values = np.array(real_array(masses, argument), dtype=np.float64)
+    values = real_array(masses, argument)
+    check_size(values.size, 1, argument)
+    values = np.array(values, dtype=np.float64)
     valid = (values >= 0) & (values <= 1)
     if not valid.all():
         raise ValueError(f"{argument} must be from 0 to 1, not {values[~valid][0]}.")

@@ -5,6 +5,7 @@ import numpy as np
 from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._engine.domain_sum import DomainSum, Model
 from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
+from fastkde._engine.limits import check_size
 from fastkde._engine.slices import for_slices
 
 _VALUES_PER_BLOCK = 1 << 14  # so that every step works in the cache
@@ -14,6 +15,7 @@ _WIDEST_FOLD = 1e8  # bandwidths per length: past it, folding loses digits and i
 def draw_samples(model: Model, n: int, generator: np.random.Generator) -> np.ndarray:
     """(n, d) independent points from the density."""
     n_rows, d = model.points.shape
+    check_size(n, d, "Drawing so many points")
     # A generator seeded from the caller's, whose normal draws are the cheapest that NumPy has.
     generator = np.random.Generator(np.random.SFC64(generator.integers(2**63, size=4)))
     root, step = kernel_root(model), 1 + _VALUES_PER_BLOCK // d

@@ -13,6 +13,7 @@ from fastkde._core.parallel import thread_count
 from fastkde._core.sketch import Sketch, sketch_leaves
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF, LEAVES_PER_TASK, MANHATTAN, Tree
 from fastkde._engine.arrays import aligned_empty
+from fastkde._engine.limits import check_size
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.trees import kd_tree, query_order, tree_in_order
 
@@ -71,6 +72,7 @@ class Search:
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and rows of the k nearest samples, each of shape (m, k)."""
+        check_size(len(queries), k, "Listing k neighbours of each query")
         answer = self._find(queries, self._order(queries), k, all_ranks=True)
         return answer.distances, answer.rows
 
@@ -119,6 +121,7 @@ class Search:
         """An object array that holds, for each query, those samples' rows in rising order."""
         search, counts = self._ball_search(queries), np.zeros(len(queries), np.int64)
         search(Balls(radii, counts, np.empty(0, np.int64)))
+        check_size(int(counts.sum()), 1, "Listing the samples within r")
         stops = counts.cumsum()
         starts, rows = stops - counts, np.empty(counts.sum(), np.int64)
         search(Balls(radii, starts.copy(), rows))

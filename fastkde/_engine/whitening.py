@@ -46,6 +46,10 @@ class Bandwidth(NamedTuple):
         root = self.scales[:, None] * self.factor
         return root @ self._rotation() if symmetric else root
 
+    def cube_extents(self) -> np.ndarray:
+        """The length on each axis of the unit hypercube under this bandwidth."""
+        return self.scales if self.factor is None else np.abs(self.root(symmetric=True)).sum(axis=1)
+
     def _rotation(self) -> np.ndarray:
         """The orthogonal matrix that turns the Cholesky root of H into the symmetric one."""
         assert self.factor is not None

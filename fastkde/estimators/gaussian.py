@@ -16,11 +16,10 @@ from fastkde._engine.inputs import (
     read_samples,
     read_weights,
 )
+from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.moments import Moments, merge, moments_of
 from fastkde._engine.normal import Normal, Settings
 from fastkde.estimators.base import Density
-
-MAX_FULL_DIMENSION = 10_000  # one matrix of this width takes 800 MB
 
 
 class GaussianDensity(Density):
@@ -177,11 +176,8 @@ class GaussianDensity(Density):
 
     def _needs_only_variances(self, columns: Columns) -> bool:
         diagonal = self._read_settings().covariance_type != "full"
-        if not diagonal and columns.width > MAX_FULL_DIMENSION:
-            raise ValueError(
-                f"X has {columns.width:,} columns, and the limit for a full covariance is "
-                f"{MAX_FULL_DIMENSION:,}; use covariance_type='diag'."
-            )
+        if not diagonal:
+            check_matrix_width(columns.width, "a full covariance", "Use covariance_type='diag'.")
         return diagonal
 
     def _add(self, moments: Moments, columns: Columns) -> Self:

@@ -19,6 +19,7 @@ from fastkde._engine.inputs import (
 )
 from fastkde._engine.kernel_sum import ALGORITHMS
 from fastkde._engine.kernels import Kernel, read_kernel
+from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.questions import Questions
 from fastkde._engine.samples import read_weighted
 from fastkde._engine.whitening import Bandwidth
@@ -137,6 +138,7 @@ class KDE(Density):
     @property
     def bandwidth_matrix_(self) -> np.ndarray:
         self._require_fitted()
+        check_matrix_width(self.n_features_in_, "bandwidth_matrix_", "Densities do not need it.")
         return self._engine.bandwidth.matrix()
 
     def score_samples(self, Q: ArrayLike) -> np.ndarray:
