@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks import report
@@ -124,8 +125,8 @@ def write_page(fresh: dict[str, dict[str, Any]]) -> None:
     SAVED.write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")
 
     def cell(title: str, size: str) -> str:
-        ratios = sorted(row["ratio"] for job, row in rows if job.name.startswith(f"{title}-{size}"))
-        return ", ".join(report.times(ratios[i]) for i in (0, len(ratios) // 2) if ratios)
+        ratios = [row["ratio"] for job, row in rows if job.name.startswith(f"{title}-{size}")]
+        return ", ".join(report.times(pick(ratios)) for pick in (min, median) if ratios)
 
     short = sorted((pair for pair in rows if falls_short(*pair)), key=lambda pair: pair[1]["ratio"])
     lines = [

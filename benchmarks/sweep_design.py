@@ -15,7 +15,16 @@ from scipy.spatial.distance import cdist
 import fastkde
 from benchmarks import datasets
 from benchmarks.case import Case, Data, Peer, absolute_error, error_over_peak, spot_check
-from benchmarks.topics import bayes, gaussian, grid, kernel_sums, neighbours, window
+from benchmarks.topics import (
+    bayes,
+    drop_ins,
+    gaussian,
+    grid,
+    kernel_sums,
+    neighbours,
+    questions,
+    window,
+)
 from tests.oracles import kernel_sum as sum_oracle
 from tests.oracles import neighbours as neighbour_oracle
 
@@ -24,6 +33,11 @@ WIDTHS = (1, 2, 3, 8, 32)
 KERNELS = tuple(grid.KDEPY_KERNELS)
 METRICS = tuple(neighbours.POWERS)
 KS = (1, 10, 100, 1000)
+UNNAMED = (
+    "",
+    "",
+    None,
+)  # the topics' cases take a name, a label and data, which the sweep sets later
 
 
 class Job(NamedTuple):
@@ -80,7 +94,7 @@ def search_peers(data: Data, metric: str) -> list[Any]:
 
 
 def query(data: Data, k: int, metric: str) -> Case:
-    return neighbours.query_case("", "", None, k, peers=search_peers(data, metric), metric=metric)
+    return neighbours.query_case(*UNNAMED, k, peers=search_peers(data, metric), metric=metric)
 
 
 def one_query(data: Data, k: int, metric: str) -> Case:
@@ -95,7 +109,7 @@ def one_query(data: Data, k: int, metric: str) -> Case:
 
 
 def knn_density(data: Data, k: int) -> Case:
-    case = neighbours.density_case("", "", None, k, 1)
+    case = neighbours.density_case(*UNNAMED, k, 1)
     brute = [neighbours.brute_force_peer(k, "euclidean", 1)] if data.X.shape[1] >= 8 else []
     return replace(
         case,
@@ -112,16 +126,16 @@ def without_slow_build(case: Case, data: Data) -> Case:
 
 
 def radius(data: Data, answer: str) -> Case:
-    case = neighbours.radius_case("", "", None, reach(data, "euclidean"), answer == "counts", 1)
+    case = neighbours.radius_case(*UNNAMED, reach(data, "euclidean"), answer == "counts", 1)
     return without_slow_build(case, data)
 
 
 def windows(data: Data) -> Case:
-    return without_slow_build(window.count_case("", "", None, data.extra, 1), data)
+    return without_slow_build(window.count_case(*UNNAMED, data.extra, 1), data)
 
 
 def knn_classifier(data: Data) -> Case:
-    return neighbours.classifier_case("", "", None, None, 1)
+    return neighbours.classifier_case(*UNNAMED, None, 1)
 
 
 def gaussian_fit(data: Data) -> Case:
@@ -145,11 +159,11 @@ def gaussian_score(data: Data) -> Case:
 
 
 def quadratic_rule(data: Data) -> Case:
-    return bayes.quadratic_case("", "", None)
+    return bayes.quadratic_case(*UNNAMED)
 
 
 def kernel_rule(data: Data) -> Case:
-    return bayes.kernel_case("", "", None)
+    return bayes.kernel_case(*UNNAMED)
 
 
 def kernel_sum(data: Data, kernel: str) -> Case:
@@ -186,10 +200,23 @@ def kernel_sum(data: Data, kernel: str) -> Case:
     return Case("", "", lambda: data, ours, peers, None, error, 1.001e-6)
 
 
-def density_grid(data: Data, kernel: str) -> Case:
+def density_grid(data: Data, kernel: str, smoothing: str) -> Case:
     size = {1: 1024, 2: 256, 3: 64}[data.X.shape[1]]
     least = 0.12 if kernel == "exponential" else 0  # KDEpy refuses a narrower one
-    return grid.grid_case("", "", None, max(deviation(data), least), size, kernel)
+    spread = 0.5 if smoothing == "wide" else max(deviation(data), least)
+    return grid.grid_case(*UNNAMED, spread, size, kernel)
+
+
+def drop_in(name: str, data: Data) -> Case:
+    return drop_ins.case(name, *UNNAMED, None)
+
+
+def cdf(data: Data) -> Case:
+    return questions.cdf_case(*UNNAMED, 1)
+
+
+def draws(data: Data) -> Case:
+    return replace(questions.sample_case(*UNNAMED), tolerance=0.1)  # a skewed variance is noisy
 
 
 def plain(data: Data, names: str = "XQ") -> Data:
@@ -263,7 +290,20 @@ CALLS = {
     "kde": Call(
         kernel_sum, (KERNELS,), weighted=True, rounds=2, queries=per_kernel, extra=bandwidth
     ),
-    "grid": Call(density_grid, (KERNELS,), weighted=True, rounds=3, widest=3, queries=lambda *_: 0),
+    **{
+        name: Call(functools.partial(drop_in, name), largest=3 * 10**6, queries=per_kernel)
+        for name in drop_ins.LIBRARIES
+    },
+    "cdf": Call(cdf, widest=1),
+    "sample": Call(draws, widest=2, queries=lambda *_: 0),
+    "grid": Call(
+        density_grid,
+        (KERNELS, ("scott", "scott", "wide")),
+        weighted=True,
+        rounds=3,
+        widest=3,
+        queries=lambda *_: 0,
+    ),
 }
 
 

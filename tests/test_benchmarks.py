@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks import report
+from benchmarks import report, sweep, sweep_design
 from benchmarks.case import Data, absolute_error, spot_check
 from benchmarks.measure import OURS
 from benchmarks.topics import select
@@ -35,3 +35,28 @@ def test_a_spot_check_compares_like_with_like():
     assert error(data, 2 * data.Q) == 0
     assert error(data, 2 * data.Q + 0.5) == 0.5
     assert np.isnan(error(data, np.full(1000, np.nan)))
+
+
+def test_the_sweep_gives_each_call_every_choice_and_kind_of_data():
+    names = [job.name for job in sweep_design.jobs()]
+    assert len(set(names)) == len(names)
+    wanted = {
+        "query": ["k1", "k1000", *sweep_design.METRICS, "32d", "1e6"],
+        "kde": [*sweep_design.KERNELS, "weighted"],
+        "grid": [*sweep_design.KERNELS, "weighted", "wide"],
+    }
+    for call, words in wanted.items():
+        found = {word for name in names if name.startswith(call) for word in name.split("-")}
+        assert found >= {*words, "skewed", "tied", "frame"}
+
+
+def test_the_sweep_page_lists_every_shortfall_worst_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "SAVED", tmp_path / "sweep.json")
+    monkeypatch.setattr(sweep, "PAGE", tmp_path / "sweep.md")
+    names = [job.name for job in sweep_design.jobs() if job.name.startswith("window")]
+    for name, ratio in [(names[-1], 1.5), (names[0], 0.5), (names[1], 1.5)]:
+        sweep.write_page({name: {"seconds": 1.0, "peer": "peer", "ratio": ratio}})
+    page = sweep.PAGE.read_text(encoding="utf-8")
+    assert "| `window` | 0.5x, 1x |  | 1.5x, 1.5x |" in page
+    assert f"| `{names[0]}` | 0.5x | 1 s | peer |\n| `{names[-1]}` | 1.5x |" in page
+    assert names[1] not in page
