@@ -250,8 +250,9 @@ def find_nearest(
         depth -= 2
         node, active = stack[at(depth)], stack[at(depth + 1)]
         first_row = signposts.first_row[at(node)]
-        if prune:
-            active = _reaching(metric, tree, node, first_row, packet, limits, active)
+        if prune:  # a tie can change which rows are nearest, but no distance
+            tie_breaker = first_row if answer.rows.shape[1] else _ANY_ROW
+            active = _reaching(metric, tree, node, tie_breaker, packet, limits, active)
         if active == 0 or first_row == NO_ROW:
             continue
         if node < first_leaf:
