@@ -144,9 +144,9 @@ def _stencil(
     if shape.coefficients is not None:
         (a, b), radii = shape.roughness, np.maximum(nearest[kept] / edge, 1e-30)
         sides_to_the_fourth = float((((matrix / edge) ** 2).sum(axis=0) ** 2).sum())
-        interpolation = (a + b / radii**3) * (_CUBIC_ERROR * sides_to_the_fourth)
-        interpolation *= _LEBESGUE ** (d - 1)
-        smooth &= interpolation < tol / 32
+        per_derivative = _CUBIC_ERROR * sides_to_the_fourth * _LEBESGUE ** (d - 1)
+        interpolation = (a + b / radii**3) * per_derivative
+        smooth &= a * per_derivative < tol / 32  # all cells share this part; few have much of b's
         errors[:, 0] = shape.error_beyond(tol / 4, blur)
         if smooth.any():
             rounding = shape.error_beyond(0.0, blur) + (4**d / 3 + 8) * SINGLE_ROUNDING
