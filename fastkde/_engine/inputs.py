@@ -116,9 +116,14 @@ def check_columns(found: Columns, columns: Columns, owner: str, argument: str) -
 
 
 def read_weights(
-    weights: ArrayLike | None, n: int, argument: str = "sample_weight", *, allow_zero: bool = False
+    weights: ArrayLike | None,
+    n: int,
+    argument: str = "sample_weight",
+    *,
+    allow_zero: bool = False,
+    copy: bool = True,
 ) -> np.ndarray | None:
-    """A private copy of n non-negative weights, which may all be zero only if `allow_zero`."""
+    """n non-negative weights, all zero only if `allow_zero`. Only a `copy` may be kept."""
     if weights is None:
         return None
     check_size(n, 1, argument)
@@ -127,7 +132,7 @@ def read_weights(
         values = np.full(n, values)
     if values.shape != (n,):
         raise ValueError(f"{argument} has shape {values.shape}, but needs one value a row: ({n},).")
-    values = np.array(values, dtype=np.float64)
+    values = np.array(values, dtype=np.float64) if copy else for_loops(values)
     low, high = values.min(initial=np.inf), values.max(initial=0.0)
     if not (low >= 0 and high < np.inf):
         row = np.argmin(np.isfinite(values) & (values >= 0))

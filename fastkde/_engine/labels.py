@@ -24,6 +24,8 @@ class Labels(NamedTuple):
 
     def members(self) -> list[np.ndarray]:
         """The row numbers of each class, in order."""
+        if len(self.classes) <= 4:  # a pass for each is quicker than a sort
+            return [np.flatnonzero(self.codes == code) for code in range(len(self.classes))]
         narrow = self.codes.astype(np.min_scalar_type(len(self.classes)))  # for a radix sort
         ends = np.bincount(self.codes, minlength=len(self.classes)).cumsum()
         return np.split(np.argsort(narrow, kind="stable"), ends)[:-1]

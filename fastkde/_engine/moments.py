@@ -44,8 +44,8 @@ def moments_of(
     if not isinstance(samples, Table):
         samples = Table(samples, Columns(samples.shape[1]), "X")
     weight_unit = 1.0
-    if weights is not None:
-        weight_unit = math.ldexp(0.5, math.frexp(weights.max(initial=0.0))[1])
+    if weights is not None and not 1e-6 < (heaviest := weights.max(initial=0.0)) < 1e6:
+        weight_unit = math.ldexp(0.5, math.frexp(heaviest)[1])
         weights = weights / weight_unit
     total: Moments | None = None
 
@@ -56,7 +56,7 @@ def moments_of(
 
     for_slices(add, *samples.values.shape)
     assert total is not None
-    return total if weights is None else total._replace(weight=total.weight * weight_unit)
+    return total if weight_unit == 1 else total._replace(weight=total.weight * weight_unit)
 
 
 def merge(a: Moments, b: Moments) -> Moments:
@@ -192,13 +192,17 @@ def _in_two_passes(points: np.ndarray, weights: np.ndarray | None, diagonal: boo
     if weights is not None:
         axes *= np.sqrt(weights * n / weight)
     products = np.einsum("ij,ij->i", axes, axes) if diagonal else axes @ axes.T
-    return _assemble(weight, origin, offset, products / n, unit)
+    products /= n
+    return _assemble(weight, origin, offset, products, unit)
 
 
 def _assemble(
     weight: float, origin: np.ndarray, offset: np.ndarray, covariance: np.ndarray, unit: np.ndarray
 ) -> Moments:
-    """From a mean of origin + offset and a covariance or its diagonal, all of data times `unit`."""
+    """From a mean of origin + offset and a covariance or its diagonal, all of data times `unit`.
+
+    The covariance is overwritten.
+    """
     mean = origin + offset
     remainder = (origin - mean) + offset
     if covariance.ndim == 1:
@@ -206,7 +210,7 @@ def _assemble(
     else:
         std = np.sqrt(covariance.diagonal())
         divisor = std + (std == 0)
-        correlation = covariance / (divisor[:, None] * divisor)
+        correlation = np.divide(covariance, divisor[:, None] * divisor, out=covariance)
         correlation.flat[:: len(std) + 1] = 1.0
     return Moments(weight, mean / unit, remainder / unit, std / unit, correlation)
 

@@ -46,7 +46,10 @@ class Normal:
             if correlation is None:
                 return np.diag(std * std)
             # In this order the product is symmetric, and 0 stays 0.
-            return np.maximum(std[:, None], std) * correlation * np.minimum(std[:, None], std)
+            product = np.maximum(std[:, None], std)
+            product *= correlation
+            product *= np.minimum(std[:, None], std)
+        return product
 
     def mahalanobis(self, queries: Table) -> np.ndarray:
         """Squared distances. One that a float cannot hold is infinite."""

@@ -79,7 +79,7 @@ class GaussianDensity(Density):
         self
         """
         table = read_samples(X)
-        weights = read_weights(sample_weight, len(table.values))
+        weights = read_weights(sample_weight, len(table.values), copy=False)
         diagonal = self._needs_only_variances(table.columns)
         return self._become(moments_of(table, weights, diagonal=diagonal), table.columns)
 
@@ -102,7 +102,7 @@ class GaussianDensity(Density):
         """
         fitted = self.__sklearn_is_fitted__()
         table = self._read_queries(X, "X") if fitted else read_samples(X, allow_empty=True)
-        weights = read_weights(sample_weight, len(table.values), allow_zero=True)
+        weights = read_weights(sample_weight, len(table.values), allow_zero=True, copy=False)
         diagonal = self._needs_only_variances(table.columns)
         return self._add(moments_of(table, weights, diagonal=diagonal), table.columns)
 
