@@ -57,6 +57,7 @@ class BayesClassifier(Classifier):
 
     Examples
     --------
+    >>> from fastkde import GaussianDensity
     >>> model = BayesClassifier(GaussianDensity()).fit([0, 1, 5, 7], ["a", "a", "b", "b"])
     >>> model.predict([0.5, 9]).tolist()
     ['a', 'b']
