@@ -1,6 +1,6 @@
 """Data larger than memory, on local worker processes: `python -m benchmarks.large_data`.
 
-Each worker has one thread and 1 GB. Times include making the rows, and every answer is checked.
+Each worker has one thread, and 1 GB or, for data that is to fit, 4 GB. Every answer is checked.
 """
 
 import argparse
@@ -51,9 +51,9 @@ def timed(job: str, fit: Fit, X: Any, repeats: int = 1) -> tuple[float, np.ndarr
 
 
 @contextmanager
-def workers(count: int, jobs: list[str]) -> Iterator[Client]:
+def workers(count: int, memory: str, jobs: list[str]) -> Iterator[Client]:
     """A cluster on loopback whose workers have imported and loaded all that these jobs need."""
-    options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "memory_limit": memory, "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     cluster = LocalCluster(n_workers=count, host="127.0.0.1", **options)
     with cluster, Client(cluster) as client:
@@ -90,7 +90,7 @@ def beside_memory(n: int) -> None:
             lazy = lazy.persist()
             wait(lazy)
         for job in JOBS:
-            repeats = 3 if job in LARGE_JOBS else 1
+            repeats = 1 if "NN" in job else 2
             given = array if start == "loaded already" else lazy
             alone, expected = timed(job, fit_in_memory, given, repeats)
             shared, found = timed(job, fastkde.dask.fit, lazy, repeats)
@@ -102,18 +102,19 @@ def beside_memory(n: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, default=3e8, help="that do not fit in the workers")
-    parser.add_argument("--fitting-rows", type=float, default=2e7, help="that do")
+    parser.add_argument("--fitting-rows", type=float, default=4e7, help="that do")
     arguments = parser.parse_args()
     n = int(arguments.rows)
-    with workers(1, LARGE_JOBS) as client:
+    with workers(1, "1GB", LARGE_JOBS) as client:
         one = larger_than_memory(client, n)
-    with workers(2, list(JOBS)) as client:
+    with workers(2, "1GB", LARGE_JOBS) as client:
         two = larger_than_memory(client, n)
         print(f"\n| {n:.0e} rows | 1 worker | 2 workers | Speed-up |\n|---|---|---|---|")
         for job in LARGE_JOBS:
             (slow, first), (fast, second) = one[job], two[job]
             assert np.array_equal(first, second), job
             print(f"| {job} | {slow:.2f} s | {fast:.2f} s | {slow / fast:.2f} |")
+    with workers(2, "4GB", list(JOBS)):
         beside_memory(int(arguments.fitting_rows))
 
 

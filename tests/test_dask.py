@@ -22,6 +22,7 @@ import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KNNClassifier, KNNDensity
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde.dask import fit, predict, predict_proba, score_samples, window_count
+from fastkde.dask.engines import Partition
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 2)) @ [[1, 0.6], [0, 2]]
@@ -151,14 +152,13 @@ def test_far_partitions_are_neither_summed_nor_read(monkeypatch):
 
 @pytest.mark.parametrize(("persist", "builds"), [(True, 3), (None, 3), (False, 6)])
 def test_a_partition_is_built_once_and_a_task_takes_one_thread(monkeypatch, persist, builds):
-    threads, build = [], KernelSum._make_summer
+    threads, build = [], Partition.__init__
 
-    def counting(self, points, weights):
-        if len(points) == 300:
-            threads.append(numba.get_num_threads())
-        return build(self, points, weights)
+    def counting(*arguments):
+        threads.append(numba.get_num_threads())
+        build(*arguments)
 
-    monkeypatch.setattr(KernelSum, "_make_summer", counting)
+    monkeypatch.setattr(Partition, "__init__", counting)
     model, before = fit(KDE(1.0), cut(X, (300,) * 3), persist=persist), numba.get_num_threads()
     score_samples(model, frame_of(Q)).compute()
     with dask.config.set(scheduler="synchronous"):
@@ -343,7 +343,7 @@ def test_what_cannot_be_done_says_so(call, error, message):
 def test_samples_that_change_are_noticed_and_the_callers_array_is_not_used():
     unseeded = cut(X).map_blocks(lambda x: np.random.default_rng().normal(size=x.shape))
     with pytest.raises(ValueError, match="not what it was"):
-        fit(KDE(1.0), unseeded).pdf(Q)
+        fit(KDE(1.0), unseeded, persist=False).pdf(Q)
     points, weights = X.copy(), W.copy()
     model = fit(KDE(1.0), cut(points), sample_weight=weights)
     points[:], weights[:] = 0, 1
@@ -363,10 +363,19 @@ def test_a_pickle_is_whole_or_refused():
     assert np.array_equal(pickle.loads(stored).predict_proba(Q), model.predict_proba(Q))
 
 
+def test_samples_that_stay_are_read_once():
+    read = []
+    samples = cut(X).map_blocks(lambda x: read.append(1) or x, meta=X)
+    fit(BayesClassifier(KDE(1.0)), samples, Y).predict(Q)
+    assert len(read) == len(LENGTHS)
+
+
 def test_only_what_fits_stays_on_the_workers(client, monkeypatch):
     assert fit(KDE(1.0), cut(X))._engine.kept
+    assert fit(KDE(1.0), frame_of(X))._engine.kept
     monkeypatch.setattr("fastkde.dask.fitting.BYTES_PER_VALUE", 1e6)  # as if X took 1.8 GB
     assert not fit(KDE(1.0), cut(X))._engine.kept
+    assert not fit(KDE(1.0), frame_of(X))._engine.kept
 
 
 class Counted(np.ndarray):
@@ -404,8 +413,10 @@ def test_losing_workers_changes_nothing(client, tmp_path):
     model = fit(KDE(0.5), cut(X, (100,) * 9).persist(), persist=True)
     queries = da.from_array(Q, 20)
     before = score_samples(model, queries).compute()
-    holders = {worker for worker, keys in client.has_what().items() if "partition" in str(keys)}
-    assert holders == set(client.nthreads())
+    workers = set(client.nthreads())
     after = score_samples(model, queries.map_blocks(fatal_once, meta=Q)).compute()
-    assert holders - set(client.nthreads())
+    assert workers - set(client.nthreads())
+    assert np.array_equal(after, before)
+    client.restart_workers(list(client.nthreads()))  # now no copy of any partition is left
+    after = score_samples(model, queries).compute()
     assert np.array_equal(after, before)

@@ -251,6 +251,7 @@ def _make_engine(
 
 def _read(model: Any, X: Any, *, fitting: bool) -> Table:
     """X by scikit-learn's rules. A plain array skips its checks, which outlast a small sum."""
+    X = np.asarray(X) if type(X) is np.memmap else X  # so that it is read in slices
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiu"
     plain = plain and not hasattr(model, "feature_names_in_")
     if plain and fitting:

@@ -72,15 +72,19 @@ def fit(
         graph.call(_read, *block, number=number, columns=columns)
         for number, block in enumerate(blocks)
     ]
-    summaries = [graph.call(_summarise, rows, plan=plan) for rows in keys]
+    if persist is None and plan.keeps_samples and source.lengths_are_known:
+        persist = _fits_on_workers(sum(source.lengths) * columns.width)
+    # Holding the rows from the start spares reading them again for the partitions' models.
+    rows = graph.persist(keys) if persist and plan.keeps_samples else graph.blocks(keys)
+    graph = Graph(rows)
+    summaries = [graph.call(_summarise, key, plan=plan) for key in keys]
     (summary,) = graph.compute(graph.reduce(plan.merge, summaries))
-    if plan.is_empty(summary):
+    if not (n := plan.size(summary)):
         lacking = "no rows" if sample_weight is None else "no rows, or sample_weight is zero in all"
         raise ValueError(f"X is empty: its partitions have {lacking}.")
     if persist is None:
-        size = plan.values_to_keep(summary) * BYTES_PER_VALUE
-        persist = size > 0 and size < _SHARE_OF_MEMORY * _workers_memory()
-    return plan.finish(summary, Data(graph.blocks(keys), sample_weight is not None, persist))
+        persist = plan.keeps_samples and _fits_on_workers(n * columns.width)
+    return plan.finish(summary, Data(rows, sample_weight is not None, persist))
 
 
 class _Classes(NamedTuple):
@@ -97,6 +101,7 @@ class _BayesPlan(Plan):
         self._inner = plan_for(
             KDE() if estimator.estimator is None else estimator.estimator, columns
         )
+        self.keeps_samples = self._inner.keeps_samples
 
     def summarise(self, rows: Rows) -> _Classes:
         labels = rows.labels
@@ -117,11 +122,8 @@ class _BayesPlan(Plan):
         merged = [self._inner.merge([flat[i] for i in own]) for own in everyone.members()]
         return _Classes(classes, counts, merged)
 
-    def is_empty(self, summary: _Classes) -> bool:
-        return not summary.counts.any()
-
-    def values_to_keep(self, summary: _Classes) -> int:
-        return sum(self._inner.values_to_keep(own) for own in summary.summaries if own is not None)
+    def size(self, summary: _Classes) -> float:
+        return sum(map(self._inner.size, summary.summaries))
 
     def finish(self, summary: _Classes, data: Data) -> BayesClassifier:
         model, classes = clone(self.estimator), summary.classes
@@ -181,6 +183,10 @@ def _rows_of_class(rows: Rows, label: np.ndarray, used: np.ndarray | None) -> Ro
     table = rows.table._replace(values=rows.table.values[members])
     weights = None if rows.weights is None else rows.weights[members]
     return Rows(rows.number, table if used is None else only_columns(table, used), weights)
+
+
+def _fits_on_workers(values: float) -> bool:
+    return values * BYTES_PER_VALUE < _SHARE_OF_MEMORY * _workers_memory()
 
 
 def _workers_memory() -> float:

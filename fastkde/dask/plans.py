@@ -52,6 +52,8 @@ class Data(NamedTuple):
 class Plan:
     """Workers run `summarise` and `merge`, whose summary of no weight is None."""
 
+    keeps_samples = True
+
     def __init__(self, estimator: Any, columns: Columns) -> None:
         self.estimator, self.columns = clone(estimator), columns
 
@@ -61,11 +63,9 @@ class Plan:
     def merge(self, summaries: list[Any]) -> Any:
         return merge_surveys(summaries)
 
-    def is_empty(self, summary: Any) -> bool:
-        return summary is None
-
-    def values_to_keep(self, summary: Any) -> int:
-        return summary.rows * self.columns.width
+    def size(self, summary: Any) -> float:
+        """The rows that have weight, or their weight if the samples are not kept."""
+        return 0 if summary is None else summary.rows
 
     def finish(self, summary: Any, data: Data) -> Any:
         """The fitted model."""
@@ -73,6 +73,8 @@ class Plan:
 
 
 class GaussianPlan(Plan):
+    keeps_samples = False
+
     def __init__(self, estimator: GaussianDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
         estimator._needs_only_variances(columns)
@@ -85,8 +87,8 @@ class GaussianPlan(Plan):
         models = [model for model in summaries if model is not None]
         return functools.reduce(GaussianDensity.merge, models, clone(models[0])) if models else None
 
-    def values_to_keep(self, summary: Any) -> int:
-        return 0
+    def size(self, summary: Any) -> float:
+        return 0 if summary is None else summary.n_samples_seen_
 
     def finish(self, summary: GaussianDensity, data: Data) -> GaussianDensity:
         return summary

@@ -1,10 +1,12 @@
 """The nearest samples of a union are among the nearest of its parts."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkde._engine.copies import has_many_copies
+from fastkde._engine.kdtree import total_weight
 from fastkde._engine.knn import Rule, distinct_search, neighbours_likely_needed
 from fastkde._engine.search import Search
 
@@ -25,40 +27,50 @@ class Nearest(NamedTuple):
         enough = (self.weights.cumsum(axis=1) >= k) & (self.distances > 0)
         return int(enough.argmax(axis=1).max(initial=0)) + 1 if enough[:, -1].all() else None
 
+    def first(self, count: int | None) -> "Nearest":
+        return Nearest(*(field[:, :count].copy() for field in self))
+
 
 class Neighbourhood:
     """One partition's samples, with `weights` that are None or positive frequencies."""
 
     def __init__(self, points: np.ndarray, weights: np.ndarray | None, rule: Rule) -> None:
         self._points, self._weights, self._rule = points, weights, rule
+        self._total = total_weight(weights, len(points))
+        # Merging copies costs more than the tree, so it waits until there prove to be some.
+        self._search = None if has_many_copies(points) else Search(points, rule.metric)
 
     def nearest(self, queries: np.ndarray) -> Nearest:
-        (search, weights), k = self._distinct, self._rule.k
         if not len(queries):
             return Nearest(np.empty((0, 1)), np.empty((0, 1)))
+        found = self._search and self._among(self._search, self._weights, queries, distinct=False)
+        return found or self._among(*self._distinct, queries, distinct=True)
+
+    def _among(
+        self, search: Search, weights: np.ndarray | None, queries: np.ndarray, *, distinct: bool
+    ) -> Any:
+        """A `Nearest`, or None if copies of a query crowd out its other neighbours."""
+        k = self._rule.k
         count = neighbours_likely_needed(min(k, self._total), self._total, search.n)
         while True:
             distances, rows = search.nearest(queries, count)
-            found = Nearest(distances, weights.take(rows))
+            found = Nearest(distances, np.ones(rows.shape) if weights is None else weights[rows])
             if (needed := found.needed(k)) or count == search.n:
-                return Nearest(*(field[:, :needed].copy() for field in found))
+                return found.first(needed)
+            if not (distinct or distances[:, -1].all()):
+                return None
             count = min(2 * count, search.n)
 
     @cached_property
     def _distinct(self) -> tuple[Search, np.ndarray]:
         return distinct_search(self._points, self._weights, self._rule.metric)
 
-    @cached_property
-    def _total(self) -> float:
-        return float(self._distinct[1].sum())
-
 
 def merge_nearest(parts: list[Nearest], k: int) -> Nearest:
     distances, weights = map(np.hstack, zip(*parts, strict=True))
     order = np.argsort(distances, axis=1, kind="stable")  # it merges the sorted runs
     merged = Nearest(*(np.take_along_axis(field, order, axis=1) for field in (distances, weights)))
-    needed = merged.needed(k)
-    return Nearest(*(field[:, :needed].copy() for field in merged))
+    return merged.first(merged.needed(k))
 
 
 def queries_per_block(rule: Rule, rows: int) -> int:
