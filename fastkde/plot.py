@@ -1,5 +1,6 @@
 """Plots of densities and classifiers. Needs Matplotlib, which the `plot` extra installs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ _MASS_MISSING_FROM_GRID = 0.002
 _MOST_SEPARATE_COLOURS = 20_000  # points
 _COLOUR_BANDS = 64
 _MOST_DECADES = 6
+_LARGEST_DRAWN = 1e305
 _MOST_POINTS_SHOWN = 5000
 _MOST_LEGEND_ENTRIES = 20
 # Names and labels come from users' data, so dollar signs in them are not mathematics.
@@ -75,6 +77,7 @@ def density(
     if not (len(masses) and masses[0] < 1 and masses[-1] > 0):
         raise ValueError(f"mass must hold numbers strictly between 0 and 1, not {mass!r}.")
     grid = _grid(model, size, limits)
+    _refuse_undrawable(grid.density.max(), [float(axis[-1]) - float(axis[0]) for axis in grid.axes])
     ax = _labelled(ax, columns)
     if columns.width == 1:
         ax.plot(grid.axes[0], grid.density, **style)[0].sticky_edges.y.append(0)
@@ -125,6 +128,7 @@ def scatter(
     values = kde(X, bandwidth=bandwidth, rtol=1e-3)
     order = np.argsort(values)
     points, values = points[order], values[order]
+    _refuse_undrawable(values[-1], [] if values[-1] else [math.inf])
     top = values[-1] * 1.01
     norm = style.pop("norm", LogNorm(max(values[0], top / 10**_MOST_DECADES), top))
     colours = plt.cm.ScalarMappable(norm, style.pop("cmap", "viridis"))
@@ -212,6 +216,12 @@ def _levels(model: Any, grid: Grid, masses: np.ndarray) -> np.ndarray:
     if exact and abs(mass_in_view - 1) > _MASS_MISSING_FROM_GRID:
         return model.levels(masses)
     return levels
+
+
+def _refuse_undrawable(peak: float, spans: list[float]) -> None:
+    """In units so extreme that densities overflow or underflow, there is nothing to draw."""
+    if max(peak, math.prod(spans)) > _LARGEST_DRAWN:
+        raise ValueError("In these units the density is beyond the range of float64. Rescale X.")
 
 
 def _mesh(axes: Sequence[np.ndarray]) -> np.ndarray:

@@ -88,3 +88,12 @@ def test_what_cannot_be_drawn_says_why():
         plot.density(X)
     with pytest.raises(ValueError, match="2 columns, not 1"):
         plot.scatter(X[:, 0])
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_densities_beyond_the_floats_are_refused(unit):
+    X = np.random.default_rng(0).normal(size=(30, 2)) * unit
+    with pytest.raises(ValueError, match="Rescale X"):
+        plot.scatter(X)
+    with pytest.raises(ValueError, match="Rescale X"):
+        plot.density(KDE().fit(X))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.images import MOST_IMAGES
-from fastkde._engine.inputs import Columns, check_columns, real_array
+from fastkde._engine.inputs import Columns, check_labels, real_array
 
 TOO_MANY_IMAGES = (
     f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
@@ -166,13 +166,6 @@ def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
     if np.isinf(low).all() and np.isinf(high).all():
         return None
     return Domain(low, high, periods)
-
-
-def check_labels(values: Any, columns: Columns, argument: str) -> None:
-    """A pandas Series with a value for each named column must have them in the columns' order."""
-    labels = tuple(values.keys()) if hasattr(values, "keys") else ()
-    if len(labels) == columns.width and all(isinstance(label, str) for label in labels):
-        check_columns(Columns(columns.width, labels), columns, "KDE", argument)
 
 
 def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndarray]:

@@ -115,6 +115,13 @@ def check_columns(found: Columns, columns: Columns, owner: str, argument: str) -
     )
 
 
+def check_labels(values: Any, columns: Columns, argument: str) -> None:
+    """A Series or frame with a value for each named column must have the columns' order."""
+    labels = tuple(values.keys()) if hasattr(values, "keys") else ()
+    if len(labels) == columns.width and all(isinstance(label, str) for label in labels):
+        check_columns(Columns(columns.width, labels), columns, "the model", argument)
+
+
 def read_weights(
     weights: ArrayLike | None,
     n: int,

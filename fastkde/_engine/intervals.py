@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
-from fastkde._engine.domain import Domain, check_labels, read_ends
+from fastkde._engine.domain import Domain, read_ends
 from fastkde._engine.domain_sum import DomainSum, Model
-from fastkde._engine.inputs import Columns, read_queries, real_array
+from fastkde._engine.inputs import Columns, check_labels, read_queries, real_array
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import Hypercube, UserKernel
 

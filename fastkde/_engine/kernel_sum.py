@@ -19,7 +19,7 @@ from fastkde._engine.pair_sum import make_profile
 from fastkde._engine.probes import has_many_ties
 from fastkde._engine.radial_sum import EarlyCalls, RadialSum, can_transform
 from fastkde._engine.user_kernel import UserSum, kernel_values
-from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere
+from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere, radius_on_sphere
 from fastkde._engine.window import Windows
 
 ALGORITHMS = ("auto", "direct", "tree", "transform")
@@ -76,7 +76,7 @@ class KernelSum:
         if isinstance(kernel, Hypercube) and bandwidth.factor is None:
             self._place, self._sides = np.asarray, bandwidth.scales
         elif metric == "haversine":
-            self._place, radius = on_unit_sphere, float(bandwidth.scales[0])
+            self._place, radius = on_unit_sphere, radius_on_sphere(bandwidth)
         else:
             self._place = Whitening(points, bandwidth, radial=isinstance(kernel, RadialKernel))
             radius = self._place.radius

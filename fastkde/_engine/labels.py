@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._engine.inputs import check_total_weight, real_array
+from fastkde._engine.limits import check_size
 
 
 class Labels(NamedTuple):
@@ -57,6 +58,7 @@ def read_labels(y: Any, n: int | None, argument: str = "y") -> Labels:
         )
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} must hold class labels.")
+    check_size(len(values), 1, argument)
     labels = _number(values)
     for code, label in enumerate(labels.classes if values.dtype.kind in "fmMOT" else ()):
         if label is None or type(label).__name__ == "NAType" or label != label:

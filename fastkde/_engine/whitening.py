@@ -137,6 +137,14 @@ class Whitening:
         return out
 
 
+def radius_on_sphere(bandwidth: Bandwidth) -> float:
+    """Angles cannot be rescaled, so the radius itself must have a square that is in range."""
+    radius, (least, most) = float(bandwidth.scales[0]), _PLAIN_RADII
+    if radius < least:
+        raise ValueError(f"With the haversine metric, bandwidth must be at least {least:.1e}.")
+    return min(radius, most)  # a kernel that wide is already flat on the whole sphere
+
+
 def on_unit_sphere(points: np.ndarray) -> np.ndarray:
     """Unit vectors for (latitude, longitude) rows in radians."""
     latitude, longitude = points.T

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.tree import LEAF
 from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_windows
-from fastkde._engine.inputs import read_lengths, read_queries, read_samples
+from fastkde._engine.inputs import check_labels, read_lengths, read_queries, read_samples
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.trees import kd_tree, query_order
 
@@ -42,6 +42,7 @@ def window_count(X: ArrayLike, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
     """
     samples = read_samples(X)
     queries = read_queries(Q, samples.columns, "window_count")
+    check_labels(side, samples.columns, "side")
     sides = read_lengths(side, samples.columns.width, "side")
     points = samples.points()
     windows = Windows(points, None, sides)

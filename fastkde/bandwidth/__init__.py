@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.inputs import read_choice
+from fastkde._engine.inputs import check_labels, read_choice
 from fastkde._engine.kernels import Kernel
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
@@ -33,9 +33,10 @@ def choose(bandwidth: Any, samples: Samples, kernel: Kernel) -> Bandwidth:
     A selector's choice is scaled so that the kernel has the covariance that a Gaussian would.
     """
     d = samples.columns.width
-    if not isinstance(bandwidth, str):
+    if bandwidth is not None and not isinstance(bandwidth, str):
+        check_labels(bandwidth, samples.columns, "bandwidth")
         return read_bandwidth(bandwidth, d)
-    selector = SELECTORS[read_choice(bandwidth, SELECTORS, "A bandwidth that is a name")]
+    selector = SELECTORS[read_choice(bandwidth, SELECTORS, "A bandwidth that is not numbers")]
     if len(samples.points) < 2:
         raise ValueError(f"bandwidth={bandwidth!r} cannot be chosen from 1 sample. {rules.WAY_OUT}")
     with np.errstate(over="ignore", under="ignore"):

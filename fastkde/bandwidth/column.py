@@ -11,6 +11,8 @@ from fastkde.bandwidth.tally import Tally, merge, weighted_median
 # A Gaussian of this many steps leaves a ripple of 2 exp(−2π² 0.7²) = 1e-4 on a lattice.
 SMOOTH_STEPS = 0.7
 _NORMAL_IQR = 1.349
+_WIDEST_STEP = 1e6  # scales
+_SMALLEST_SCALE = 1e-290
 _NOISE = 1e-10  # of the spread
 # Thresholds are off round numbers, which data would hit exactly and leave rounding to decide.
 _ALIKE = 0.9009  # the ratio of two gaps that count as equal; 5% of continuous data's gaps do
@@ -51,7 +53,9 @@ def describe(tally: Tally) -> Column:
     offsets -= (tally.weights * offsets).sum()
     variance = (tally.weights * offsets * offsets).sum() / (1 - 1 / tally.size())
     std = float(reach * math.sqrt(variance))
-    return Column(unit, centre, std, min(std, (high - low) / _NORMAL_IQR or std), step, tally)
+    # The selectors divide by the scale, and raise the step over it to high powers.
+    scale = max(min(std, (high - low) / _NORMAL_IQR or std), step / _WIDEST_STEP, _SMALLEST_SCALE)
+    return Column(unit, centre, std, scale, step, tally)
 
 
 def _without_float_noise(values: np.ndarray, tally: Tally) -> Tally:

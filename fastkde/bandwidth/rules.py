@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.moments import correlation_factor, moments_of
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth
@@ -21,6 +24,12 @@ def silverman(samples: Samples) -> Bandwidth:
 
 def covariance_of(samples: Samples) -> Bandwidth:
     """The unbiased covariance of the samples, in the form of a bandwidth."""
+    n, d = samples.points.shape
+    if n <= d and samples.population is None:  # said first, as a wide matrix is slow to refuse
+        raise np.linalg.LinAlgError(
+            f"The covariance of X is singular: its {n} rows cannot span {d} columns. {WAY_OUT}"
+        )
+    check_matrix_width(d, "a rule that needs their covariance", WAY_OUT)
     known = samples.population and samples.population.moments
     moments = known or moments_of(samples.points, samples.weights)
     factor = correlation_factor(moments, samples.columns, WAY_OUT)

@@ -16,6 +16,7 @@ from scipy.stats import gaussian_kde as Original
 
 from fastkde._engine.covariances import convolved, unbiased_covariance
 from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
+from fastkde._engine.limits import check_size
 from fastkde._engine.pickles import stamp
 from fastkde._engine.sampling import draw_samples
 from fastkde.compat.instances import UnchangedOnError, read_state
@@ -182,12 +183,13 @@ class gaussian_kde(Original):
 
     def resample(self, size: int | None = None, seed: Any = None) -> np.ndarray:
         """Draw `size` points, by default `neff`, as shape (d, size). A seed gives SciPy's draws."""
-        if not fits_in_floats(np.atleast_2d(self.covariance)):
-            count = read_count(int(self.neff) if size is None else size, "size", 0)
+        count = read_count(int(self.neff) if size is None else size, "size", 0)
+        check_size(count, self.d, "Drawing so many points")
+        fits = fits_in_floats(np.atleast_2d(self.covariance))
+        if not (fits and _survives_svd(covariance := _rounded_as_in_scipy(self))):
             return draw_samples(mixture_of(self).for_densities(self), count, read_generator(seed)).T
         shared = {name: getattr(self, name) for name in ("d", "n", "neff", "dataset", "weights")}
-        stand_in = SimpleNamespace(covariance=_rounded_as_in_scipy(self), **shared)
-        return _original_resample(stand_in, size, seed)
+        return _original_resample(SimpleNamespace(covariance=covariance, **shared), count, seed)
 
     def marginal(self, dimensions: ArrayLike) -> "gaussian_kde":
         """The density of the variables with these indices, with the same bandwidth factor."""
@@ -284,7 +286,18 @@ def _rounded_as_in_scipy(model: Any) -> np.ndarray:
     with np.errstate(all="ignore"):
         if mixture.numpy_covariance is None:
             mixture.numpy_covariance = np.cov(model.dataset, aweights=model.weights)
-        theirs = mixture.numpy_covariance * model.factor**2
+        theirs = mixture.numpy_covariance * np.float64(model.factor) ** 2
         scales = np.sqrt(theirs.diagonal())
         gaps = np.abs(theirs - model.covariance) / scales / scales[:, None]
     return theirs if gaps.max() < 1e-12 else model.covariance
+
+
+def _survives_svd(covariance: np.ndarray) -> bool:
+    """Whether NumPy can draw from it. Its factorisation may lose a column of a small scale."""
+    if np.size(covariance) == 1:
+        return True
+    _, values, vectors = np.linalg.svd(covariance)
+    with np.errstate(all="ignore"):
+        scales = np.sqrt(np.diagonal(covariance))
+        gaps = np.abs((vectors.T * values) @ vectors - covariance) / scales / scales[:, None]
+    return bool(gaps.max() < 1e-8)

@@ -16,6 +16,7 @@ from fastkde._engine.cumulative import Cumulative
 from fastkde._engine.inputs import Columns, Table, read_weights, real_array
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS
+from fastkde._engine.limits import check_size
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
 from fastkde.compat.instances import SideTable
 
@@ -51,7 +52,9 @@ def two_dimensional(data: Any, argument: str) -> np.ndarray:
     array = real_array(data, argument)
     if array.ndim > 2:
         raise ValueError(f"`{argument}` must have shape (d, n) or (n,), not {array.shape}.")
-    return array if array.ndim == 2 else array.reshape(1, -1)
+    array = array if array.ndim == 2 else array.reshape(1, -1)
+    check_size(array.shape[1], len(array), argument)
+    return array
 
 
 def unequal_weights(weights: np.ndarray, n: int) -> np.ndarray | None:

@@ -27,6 +27,7 @@ from fastkde._engine.inputs import (
 )
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS, RadialKernel
+from fastkde._engine.limits import check_size
 from fastkde._engine.pickles import stamp
 from fastkde._engine.whitening import Bandwidth
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
@@ -144,6 +145,7 @@ class KernelDensity(Original):
         if "tree_" in vars(self) or "_fitted" not in vars(self):
             return _original_sample(self, n_samples, random_state)
         stand_in, fitted = Original(kernel=self.kernel), self._fitted
+        check_size(n_samples, self.n_features_in_, "Drawing so many points")
         stand_in.bandwidth_ = self.bandwidth_
         stand_in.tree_ = SimpleNamespace(data=fitted["points"], sample_weight=fitted["weights"])
         return _original_sample(stand_in, n_samples, random_state)

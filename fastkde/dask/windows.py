@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine import window
-from fastkde._engine.inputs import read_lengths, read_queries
+from fastkde._engine.inputs import check_labels, read_lengths, read_queries
 from fastkde.dask.graphs import Graph, naming_partition
 from fastkde.dask.sources import read_source
 
@@ -28,6 +28,7 @@ def window_count(X: Any, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
     source = read_source(X, "X")
     columns, graph = source.columns("X"), Graph(source.blocks)
     queries = graph.share(read_queries(Q, columns, "window_count").points())
+    check_labels(side, columns, "side")
     sides = read_lengths(side, columns.width, "side")
     counts = [
         graph.call(_count, block, queries, sides=sides, number=number)
