@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -343,7 +343,6 @@ COLUMNS = [
 ]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(
     st.integers(2, 70),
     st.lists(st.sampled_from(COLUMNS), min_size=1, max_size=4),

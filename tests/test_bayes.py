@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, logsumexp
@@ -139,7 +139,6 @@ def test_with_nothing_to_go_on_the_default_gives_the_priors():
     assert_allclose(model.predict_proba([[1, 1], [9, 9]]), [[0.25, 0.75]] * 2)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
 @given(st.integers(1, 70), st.integers(1, 4), st.integers(1, 5), st.integers(0, 10**6))
 def test_the_default_always_gives_posteriors(n, d, n_classes, seed):
     rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -110,7 +110,6 @@ def test_sorted_samples_keep_the_contract(options):
         assert np.abs(density.ravel() - truth).max() <= 1e-4 * truth.max()
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=25)
 @given(
     st.lists(st.integers(0, 12), min_size=1, max_size=10).filter(sum),
     st.sampled_from([1e-300, 1.0, 1e300]),

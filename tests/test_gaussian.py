@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.covariance import EmpiricalCovariance
@@ -113,7 +113,6 @@ def test_a_bad_guess_at_the_centre_costs_no_digits():
     assert_same_model(model, GaussianDensity().fit(X[weights > 0]))
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=60)
 @given(st.data(), st.integers(1, 20), st.integers(1, 3), st.sampled_from([1, 1000]))
 def test_any_split_matches_exact_arithmetic(data, n, d, copies):
     def array(elements, size):

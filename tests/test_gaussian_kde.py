@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -41,7 +41,6 @@ def assert_same_answers(ours, theirs):
         assert_allclose(ours.integrate_box_1d(2, 4), theirs.integrate_box_1d(2, 4), 1e-11)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(
     st.integers(1, 4),
     st.integers(8, 70),

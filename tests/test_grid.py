@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -69,7 +69,6 @@ def test_fast_routes_keep_their_own_bounds(kernel, d, shape, form, weighted, mon
     assert np.mean(estimate.errors > task.tol * expected.max()) < 0.01
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(
     kernel=st.sampled_from(KERNELS),
     d=st.integers(1, 4),

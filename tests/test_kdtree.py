@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -31,7 +31,6 @@ def check(X, Q, k, metric="euclidean"):
     assert_array_equal(tree.kth_distance(Q, k), distances[:, -1])
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(
     n=st.integers(1, 70) | st.integers(1, 700),
     m=st.integers(0, 70),

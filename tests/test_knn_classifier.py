@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -19,7 +19,6 @@ from fastkde._engine import search
 from tests.oracles import neighbours as naive
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(
     n=st.integers(3, 70),
     d=st.integers(1, 4),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -75,7 +75,6 @@ def test_ppf_of_one_normal_and_the_ends_of_supports():
     assert_array_equal(KDE(1, period=24).fit([3]).ppf([0, 1]), [0, 24])
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(
     st.integers(1, 70),
     st.sampled_from(KERNELS),

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -40,7 +40,6 @@ def test_matches_the_naive_predicate(shape, d):
     check_against_oracle(X, Q, sides, 10 ** rng.uniform(-30, 30, len(X)))
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(
     st.integers(1, 70),
     st.integers(0, 70),
