@@ -6,12 +6,12 @@ import re
 import runpy
 from pathlib import Path
 
-import fastkde.dask
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
 import fastkde
+import fastkde.dask
 import fastkde.plot
 
 matplotlib.use("Agg")
