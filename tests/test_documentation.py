@@ -59,5 +59,7 @@ def test_a_public_name_is_documented(name):
     assert f"`{name}" in (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert inspect.getdoc(PUBLIC[name])
     runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(PUBLIC[name], name):
+    names = {path.rpartition(".")[2]: value for path, value in PUBLIC.items()}
+    # Classes give the package as their module, and their methods' examples must run all the same.
+    for test in doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs=names):
         assert runner.run(test).failed == 0

@@ -77,6 +77,8 @@ class gaussian_kde(Original):
     array([  -1.2232, -182.5176])
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     def __init__(
         self, dataset: ArrayLike, bw_method: Any = None, weights: ArrayLike | None = None
     ) -> None:
@@ -299,5 +301,6 @@ def _survives_svd(covariance: np.ndarray) -> bool:
     _, values, vectors = np.linalg.svd(covariance)
     with np.errstate(all="ignore"):
         scales = np.sqrt(np.diagonal(covariance))
-        gaps = np.abs((vectors.T * values) @ vectors - covariance) / scales / scales[:, None]
-    return bool(gaps.max() < 1e-8)
+        gaps = np.abs((vectors.T * values) @ vectors - covariance)
+        allowed = np.minimum(scales * scales[:, None], 1 + np.abs(covariance))  # ours, and NumPy's
+    return bool((gaps < 1e-8 * allowed).all())

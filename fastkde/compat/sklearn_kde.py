@@ -93,6 +93,8 @@ class KernelDensity(Original):
     array([  -1.2232, -182.5176])
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the samples X, of shape (n, d), and of their weights."""
         if not get_config()["skip_parameter_validation"]:

@@ -63,6 +63,8 @@ class BayesClassifier(Classifier):
     ['a', 'b']
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     def __init__(self, estimator: Any = None, *, priors: Any = None) -> None:
         self.estimator = estimator
         self.priors = priors

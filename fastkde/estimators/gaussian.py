@@ -55,6 +55,8 @@ class GaussianDensity(Density):
     array([3.])
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     _engine: Normal
 
     def __init__(

@@ -69,6 +69,8 @@ class KDE(Density):
     array([  -1.2232, -182.5176])
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     _engine: Model
 
     def __init__(

@@ -47,6 +47,8 @@ class KNNClassifier(Classifier):
     array(['b'], dtype='<U1')
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     def __init__(
         self,
         n_neighbors: int = 5,

@@ -42,6 +42,8 @@ class KNNDensity(Density):
     array([0.5 , 0.25])
     """
 
+    __module__ = "fastkde"  # the name in pickles
+
     def __init__(self, n_neighbors: int | str = "auto", *, metric: str = "euclidean") -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
