@@ -288,7 +288,11 @@ def test_the_scikit_learn_drop_in(problem, kernel, metric, rtol):
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize(
     "values",
-    [[-1e154, 1e-320, 2e-320, 2e-320, 2e-320, 3e-320], [-1e160, 1e160, *[-1, 0, 0, 1] * 5] * 2],
+    [
+        [-1e154, 1e-320, 2e-320, 2e-320, 2e-320, 3e-320],
+        [-1e160, 1e160, *[-1, 0, 0, 1] * 5] * 2,
+        [-1e160, -1e-160, 0, 1e-160, 1e160] * 4 + [0, -1e160, 1e160],
+    ],
 )
 def test_a_tiny_core_among_huge_values(values, d):
     X = np.column_stack([values, np.arange(len(values))])[:, :d]

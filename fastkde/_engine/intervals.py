@@ -11,6 +11,7 @@ from fastkde._engine.domain_sum import DomainSum, Model
 from fastkde._engine.inputs import Columns, check_labels, read_queries, real_array
 from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import Hypercube, UserKernel
+from fastkde._engine.limits import BANDWIDTHS_FOR_MASSES
 
 SMALLEST_MASS = 1e-305  # relative accuracy ends here, just above the subnormal numbers
 
@@ -41,6 +42,11 @@ def unfold(model: Model) -> Unfolded:
         free, domain = model.free, model.folding
     else:
         free, domain = model, Domain.free(model.points.shape[1])
+    (least, most), scales = BANDWIDTHS_FOR_MASSES, free.bandwidth.scales.tolist()
+    if min(scales) < least or max(scales) > most:
+        raise ValueError(
+            f"probability, cdf and ppf need a bandwidth from {least} to {most}. Rescale X."
+        )
     if isinstance(kernel, Hypercube):
         return Unfolded(free, domain, TOPHAT, free.bandwidth.scales / 2)
     return Unfolded(free, domain, kernel.shape, free.bandwidth.scales)

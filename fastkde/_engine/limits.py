@@ -5,6 +5,8 @@ MAX_VALUES = 1 << 33  # 64 GiB of float64
 MAX_MATRIX_WIDTH = 10_000  # one square matrix of this width takes 800 MB
 # Images of a point lie up to 1e5 copies of the domain away, and their differences must be finite.
 MAX_MAGNITUDE_ON_A_DOMAIN = 1e302
+# Masses divide by the bandwidth, and subtract points that are many bandwidths apart.
+BANDWIDTHS_FOR_MASSES = (1e-305, 1e305)
 
 
 def check_size(rows: int, width: int, subject: str) -> None:

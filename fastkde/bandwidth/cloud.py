@@ -30,6 +30,7 @@ _FARTHEST = 1e4  # robust scales from the median
 _WIDEST_CORRELATED = 96  # columns
 _COLLINEAR = 1e-12  # the variance of a combination of standardised columns
 _COLLINEAR_WIDTH = 0.25  # of the width that independent columns would get
+_NO_FLOOR = 1e-12  # robust scales; no search comes near, and dividing by less could overflow
 _HEAPED = 0.005  # the chance of a tie, beyond which a column's ties sway the likelihood
 _ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
 _MOST_EDGES = 4  # bounded or periodic axes; with more, the search ignores them
@@ -80,7 +81,7 @@ class Cloud:
         if self.correlated:
             covariance, null_space = self._covariance(rows.points)
             self.reference = from_matrix(covariance).times(multiple)
-            floored = self._floors > 0
+            floored = self._floors > _NO_FLOOR
             self._limits = [
                 (np.eye(d)[:, floored], self._floors[floored]),
                 (null_space, np.full(null_space.shape[1], _COLLINEAR_WIDTH * multiple)),
