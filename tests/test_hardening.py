@@ -81,7 +81,8 @@ def test_kernel_sums(problem, kernel, form, rtol, weight_type, algorithm):
         assert_close_logs(left_out[[0, -1]], expected - problem.log_unit_volume, rtol)
 
 
-@given(problems(few_columns), forms, rtols)
+# Each tolerance compiles loops of its own, so these are ones that other tests use.
+@given(problems(few_columns), forms, st.sampled_from([1e-6, 0, 1e-9, 1e-2]))
 def test_the_gauss_transform(problem, form, rtol):
     X, Q, weights = problem[:3]
     bandwidth, _ = bandwidth_for(problem, form)
