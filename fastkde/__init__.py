@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from fastkde._engine.grid import Grid as Grid
-    from fastkde._engine.kdtree import KDTree as KDTree
-    from fastkde._engine.knn import knn_density as knn_density
-    from fastkde._engine.window import window_count as window_count
+    from fastkde._engine.grids.grid import Grid as Grid
+    from fastkde._engine.neighbours.kdtree import KDTree as KDTree
+    from fastkde._engine.neighbours.knn import knn_density as knn_density
+    from fastkde._engine.sums.window import window_count as window_count
     from fastkde.compat.patching import accelerate as accelerate
     from fastkde.compat.scipy_kde import gaussian_kde as gaussian_kde
     from fastkde.compat.sklearn_kde import KernelDensity as KernelDensity
@@ -27,13 +27,13 @@ _HOMES: dict[str, str] = {
     "accelerate": "compat.patching",
     "gaussian_kde": "compat.scipy_kde",
     "KernelDensity": "compat.sklearn_kde",
-    "Grid": "_engine.grid",
+    "Grid": "_engine.grids.grid",
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",
     "kde": "one_call",
-    "window_count": "_engine.window",
-    "KDTree": "_engine.kdtree",
-    "knn_density": "_engine.knn",
+    "window_count": "_engine.sums.window",
+    "KDTree": "_engine.neighbours.kdtree",
+    "knn_density": "_engine.neighbours.knn",
     "KNNDensity": "estimators.knn_density",
     "KNNClassifier": "estimators.knn_classifier",
     "bayes_error_bounds": "estimators.knn_classifier",

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine.inputs import read_fraction, read_queries, read_samples
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import read_kernel
 from fastkde._engine.samples import read_weighted
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde.bandwidth import choose
 
 

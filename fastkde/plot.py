@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.grid import Grid
 from fastkde._engine.grids.axes import read_axes_within
+from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import Columns, read_count, read_fraction, read_samples
 from fastkde._engine.labels import read_labels
-from fastkde._engine.levels import levels_on_grid
+from fastkde._engine.questions.levels import levels_on_grid
 from fastkde.estimators.base import Density
 from fastkde.estimators.gaussian import GaussianDensity
 from fastkde.estimators.kde import KDE
@@ -201,8 +201,10 @@ def _grid(model: Any, size: Any, limits: Any) -> Grid:
     if isinstance(model, GaussianDensity):
         reach = _GAUSSIAN_REACH * np.sqrt(model.covariance_.diagonal())
         extent = np.column_stack([model.mean_ - reach, model.mean_ + reach])
-    else:
+    elif hasattr(model, "samples_"):
         extent = _around(model.samples_)
+    else:
+        raise ValueError("A KNNDensity fitted on Dask cannot be drawn; evaluate its pdf on a mesh.")
     axes = read_axes_within(extent, size, limits)
     return Grid(axes, model.pdf(_mesh(axes)).reshape([len(axis) for axis in axes]))
 

@@ -18,7 +18,7 @@ from sklearn.base import clone
 from sklearn.neighbors import KernelDensity
 
 import fastkde
-from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.sums.kernel_sum import KernelSum
 from tests.oracles.kernel_sum import assert_within_contract, log_density
 
 ROOT = Path(__file__).parent.parent

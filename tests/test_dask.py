@@ -20,7 +20,7 @@ from sklearn.exceptions import NotFittedError
 
 import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KNNClassifier, KNNDensity
-from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde.dask import fit, predict, predict_proba, score_samples, window_count
 from fastkde.dask.engines import Partition
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from fastkde import KDE, Grid
-from fastkde._engine import grid as engine
+from fastkde._engine.grids import grid as engine
 from fastkde._engine.grids import lattice
 from fastkde._engine.grids.axes import read_axes
 from fastkde._engine.grids.task import GridTask

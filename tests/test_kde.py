@@ -12,8 +12,8 @@ from scipy import stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import KDE, kde
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth
 from tests.oracles import kernel_sum as oracle
 
@@ -254,7 +254,7 @@ def test_a_loop_of_single_queries_moves_to_the_grid_and_keeps_its_bits(monkeypat
     copy = pickle.loads(pickle.dumps(model))
     assert_array_equal([copy.score_samples(q) for q in Q[::-1]], first[::-1])
     oracle.assert_within_contract(np.ravel(first[::80]), oracle.log_density(X, Q[::80], 0.1), 1e-6)
-    monkeypatch.delattr("fastkde._engine.pair_sum.PairSum.log_sums")
+    monkeypatch.delattr("fastkde._engine.sums.pair_sum.PairSum.log_sums")
     oracle.assert_within_contract(
         model.score_samples([[0, 0]]), oracle.log_density(X, [0, 0], 0.1), 1e-6
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkde import KDTree
-from fastkde._engine import search
+from fastkde._engine.neighbours import search
 from tests.oracles import neighbours as naive
 
 METRICS = list(naive.ORDERS)

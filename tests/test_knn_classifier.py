@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import KNNClassifier, bayes_error_bounds
-from fastkde._engine import search
+from fastkde._engine.neighbours import search
 from tests.oracles import neighbours as naive
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fastkde import KDE
-from fastkde._engine import costs
-from fastkde._engine.transform import GaussTransform
-from fastkde._engine.transform_plan import make_plan
+from fastkde._engine.sums import costs
+from fastkde._engine.sums.transform import GaussTransform
+from fastkde._engine.sums.transform_plan import make_plan
 from tests.oracles import kernel_sum as oracle
 
 N, H = 2500, 0.3

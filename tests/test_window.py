@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkde import window_count
-from fastkde._engine.window import Windows
+from fastkde._engine.sums.window import Windows
 from tests.oracles.window import membership, total_weights
 
 SHAPES = {

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastkde._core.bins import at
 from fastkde._core.jit import inline
-from fastkde._core.masks import bit_count, lanes_of
 from fastkde._core.packets import (
     DEEPEST,
     GROUP,
@@ -22,7 +21,7 @@ from fastkde._core.packets import (
     measure_leaf,
 )
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import bits, load, lowest_bit, store, where
+from fastkde._core.simd import bit_count, bits, lanes_of, load, lowest_bit, store, where
 from fastkde._core.tree import LEAF, Tree
 
 

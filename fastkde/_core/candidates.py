@@ -12,8 +12,7 @@ from numba.extending import intrinsic
 
 from fastkde._core.bins import at, bin_of, equal_bins
 from fastkde._core.jit import helper, inline
-from fastkde._core.masks import bit_count
-from fastkde._core.simd import bits, load, max_lanes, maximum, splat, store, where
+from fastkde._core.simd import bit_count, bits, load, max_lanes, maximum, splat, store, where
 
 CHUNK = 8
 MOST_SORTED = 40  # the largest k that is kept in a sorted list

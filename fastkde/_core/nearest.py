@@ -23,7 +23,6 @@ from fastkde._core.candidates import (
     thin,
 )
 from fastkde._core.jit import compiled, helper, inline
-from fastkde._core.masks import bit_count
 from fastkde._core.packets import (
     DEEPEST,
     GROUP,
@@ -40,7 +39,7 @@ from fastkde._core.packets import (
     repeated_lanes,
 )
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import bits, load, lowest_bit, min_lanes, splat, store, where
+from fastkde._core.simd import bit_count, bits, load, lowest_bit, min_lanes, splat, store, where
 from fastkde._core.sketch import Sketch, may_reach, set_thresholds, sketch_packet
 from fastkde._core.tree import LEAF, Tree
 

@@ -26,6 +26,7 @@ from fastkde._core.simd import (
     bits,
     fma,
     lane_numbers,
+    lanes_of,
     load,
     lowest_bit,
     max_lanes,
@@ -153,7 +154,7 @@ def _add_whole_node(
         farthest = extend_distance(profile.metric, farthest, gap)
         gap = above - moments[node, 2 + axis]
         to_centre = fma(gap, gap, to_centre)
-    wanted = (splat(lanes, LEAF) >> lane_numbers(LEAF)) & 1 == 1
+    wanted = lanes_of(lanes, LEAF)
     inside = wanted & (squared_distance(profile, farthest) < profile.edge)
     total = splat(moments[node, 0], LEAF)
     if profile.shape == EPANECHNIKOV:

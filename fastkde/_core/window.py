@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.jit import compiled, helper, inline
-from fastkde._core.masks import bit_count, lanes_of
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import (
+    bit_count,
     bits,
+    lanes_of,
     load,
     lowest_bit,
     maximum,

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+_JITTER_UNIT, _GOLDEN_STEP = 1 << 16, 40503
 _CACHE_LINE = 64
 _SMALLEST_ALIGNED = 1024  # below this many elements, aligning costs more than it saves
 
@@ -36,3 +37,13 @@ def for_loops(array: np.ndarray) -> np.ndarray:
 def unrolled(rows: np.ndarray) -> tuple[int, ...]:
     """A tuple whose length tells the compiler the number of columns, if they are few."""
     return (0,) * rows.shape[1] if rows.shape[1] <= 3 else ()
+
+
+def scattered(rows: np.ndarray, size: int) -> np.ndarray:
+    """Some rows, evenly spread but jittered, so that no period in the data lines up with them."""
+    n = len(rows)
+    if n <= size:
+        return rows
+    steps = np.arange(size)
+    places = steps * n + (steps * _GOLDEN_STEP & _JITTER_UNIT - 1) * (n - size) // _JITTER_UNIT
+    return rows.take(places // size, axis=0)

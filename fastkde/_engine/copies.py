@@ -4,19 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastkde._engine.groups import RowIndex, distinct_rows
+from fastkde._engine.arrays import scattered
+from fastkde._engine.groups import distinct_rows
 
 _SAMPLE = 2048
 
 
-def has_many_copies(points: np.ndarray) -> bool:
-    """Whether there are many rows, and a sample suggests that a typical one has a few copies."""
-    stride = len(points) // _SAMPLE
-    if stride < 2:
+def has_many_copies(points: np.ndarray, copies: int = 5, fewest_rows: int = 2 * _SAMPLE) -> bool:
+    """Whether there are many rows, and a sample suggests that a typical one has so many copies."""
+    n, d = points.shape
+    if n < fewest_rows:
         return False
-    # A row with c copies meets c / stride of them in the sample.
-    repeats = _SAMPLE - len(RowIndex(points[::stride][:_SAMPLE].copy()).keys)
-    return repeats > 2 + 2 * _SAMPLE / (stride + 3)
+    words = scattered(points, min(_SAMPLE, n // 2)).view(np.uint64)
+    mixers = np.arange(1, 2 * d, 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    hashes = np.sort((words ^ words >> np.uint64(32)) @ mixers)
+    repeats = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+    # A row with c copies meets about (c − 1) s / n of them in a sample of s rows.
+    return repeats > 2 + (copies - 1) / 2 * len(words) / (n / len(words) + copies - 2)
 
 
 def once_each(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def read_labels(y: Any, n: int | None, argument: str = "y") -> Labels:
     if values.ndim != 1 or n not in (None, len(values)):
         raise ValueError(
             f"{argument} should be a 1d array with one label for each row of X, "
-            f"not of shape {values.shape}."
+            f"not of shape {values.shape}." + ("" if n is None else f" X has {n} rows.")
         )
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} must hold class labels.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.domain import Domain
+from fastkde._engine.domains.domain import Domain
 from fastkde._engine.inputs import Columns, read_samples, read_weights
 from fastkde._engine.moments import Moments
 

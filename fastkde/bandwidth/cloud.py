@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from fastkde._engine.domain import Domain
-from fastkde._engine.domain_sum import DomainSum, kernel_sum_on
-from fastkde._engine.kernel_sum import KernelSum
+from fastkde._engine.domains.domain import Domain
+from fastkde._engine.domains.domain_sum import DomainSum, kernel_sum_on
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import Samples
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.column import SMOOTH_STEPS, Column, describe
 from fastkde.bandwidth.neighbourhoods import Neighbourhoods

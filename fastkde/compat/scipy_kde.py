@@ -18,7 +18,7 @@ from fastkde._engine.covariances import convolved, unbiased_covariance
 from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
 from fastkde._engine.limits import check_size
 from fastkde._engine.pickles import stamp
-from fastkde._engine.sampling import draw_samples
+from fastkde._engine.questions.sampling import draw_samples
 from fastkde.compat.instances import UnchangedOnError, read_state
 from fastkde.compat.scipy_state import (
     MIXTURES,

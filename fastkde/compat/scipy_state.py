@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastkde._engine.boxes import box_probabilities
 from fastkde._engine.covariances import convolved, from_root
-from fastkde._engine.cumulative import Cumulative
 from fastkde._engine.inputs import Columns, Table, read_weights, real_array
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.limits import check_size
+from fastkde._engine.questions.boxes import box_probabilities
+from fastkde._engine.questions.cumulative import Cumulative
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
 from fastkde.compat.instances import SideTable
 

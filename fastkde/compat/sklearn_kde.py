@@ -25,10 +25,10 @@ from fastkde._engine.inputs import (
     read_weights,
     real_array,
 )
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.limits import check_size
 from fastkde._engine.pickles import stamp
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
 

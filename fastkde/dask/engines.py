@@ -9,18 +9,18 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.domain_grid import grid_axes
-from fastkde._engine.domain_sum import Model
-from fastkde._engine.grid import Grid
+from fastkde._engine.domains.domain_grid import grid_axes
+from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.grids.axes import column_ranges
+from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import Columns, Table
-from fastkde._engine.knn import Rule
-from fastkde._engine.levels import levels_for
+from fastkde._engine.neighbours.knn import Rule
 from fastkde._engine.partitions.mixture import Mixture, add_grids, add_terms, grid_is_within
 from fastkde._engine.partitions.neighbours import Nearest, merge_nearest, queries_per_block
-from fastkde._engine.quantiles import read_masses
-from fastkde._engine.questions import Questions
-from fastkde._engine.sampling import draw_samples
+from fastkde._engine.questions.asking import Questions
+from fastkde._engine.questions.levels import levels_for
+from fastkde._engine.questions.quantiles import read_masses
+from fastkde._engine.questions.sampling import draw_samples
 from fastkde.dask.graphs import Blocks, Graph, Key
 
 BYTES_PER_VALUE = 32  # a sample's coordinate, with its share of the trees that queries build

@@ -171,6 +171,8 @@ class BayesClassifier(Classifier):
         self, method: str, samples: Mapping[int, ClassSamples], before: Mapping[int, Any]
     ) -> dict[int, Any]:
         """Call `method` on a copy of each class's density, so that a failure changes nothing."""
+        if isinstance(self.estimator, type):
+            raise TypeError(f"estimator must be an instance, such as {self.estimator.__name__}().")
         if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "score_samples")):
             raise TypeError(f"estimator must have fit and score_samples; got {self.estimator!r}.")
         densities = {}

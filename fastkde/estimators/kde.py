@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.domain import Domain, read_domain
-from fastkde._engine.domain_sum import Model, kernel_sum_on
-from fastkde._engine.grid import Grid
+from fastkde._engine.domains.domain import Domain, read_domain
+from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
+from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import (
     read_choice,
     read_count,
@@ -17,11 +17,11 @@ from fastkde._engine.inputs import (
     read_generator,
     read_samples,
 )
-from fastkde._engine.kernel_sum import ALGORITHMS
 from fastkde._engine.kernels import Kernel, read_kernel
 from fastkde._engine.limits import check_matrix_width
-from fastkde._engine.questions import Questions
+from fastkde._engine.questions.asking import Questions
 from fastkde._engine.samples import read_weighted
+from fastkde._engine.sums.kernel_sum import ALGORITHMS
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth import choose
 from fastkde.estimators.base import Density

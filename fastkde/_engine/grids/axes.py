@@ -8,12 +8,13 @@ import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._core.ranges import ROWS_PER_STEP, measure_columns
+from fastkde._engine.arrays import scattered
+from fastkde._engine.domains.domain import read_pairs
 from fastkde._engine.grids.task import Axes
 from fastkde._engine.inputs import read_count, real_array
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import Hypercube, RadialKernel
-from fastkde._engine.probes import scattered
 from fastkde._engine.slices import run, task_count
+from fastkde._engine.sums.kernel_sum import KernelSum
 
 MAX_GRID_POINTS = 1 << 28  # 2 GB
 MAX_GRID_AXES = 32
@@ -82,17 +83,7 @@ def _read_sizes(size: Any, d: int) -> list[int]:
 
 def _read_limits(limits: Any, d: int) -> list[tuple[Any, Any]]:
     """A (low, high) of floats for each axis, with None for an end that is left open."""
-    if limits is None:
-        return [(None, None)] * d
-    pairs: list[Any] = list(limits) if np.iterable(limits) else []
-    if d == 1 and len(pairs) == 2:
-        pairs = [pairs]
-    pairs = [(None, None) if pair is None else pair for pair in pairs]
-    if len(pairs) != d or not all(np.iterable(pair) and len(list(pair)) == 2 for pair in pairs):
-        raise ValueError(
-            f"limits must be a (low, high) for each of the {d} columns, not {limits!r}."
-        )
-    return [(_read_end(low), _read_end(high)) for low, high in pairs]
+    return [(_read_end(low), _read_end(high)) for low, high in read_pairs(limits, d, "limits")]
 
 
 def _read_end(end: Any) -> float | None:

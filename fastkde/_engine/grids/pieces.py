@@ -13,8 +13,8 @@ from fastkde._core.pieces import Cells, find_edges, index_breaks, merge_samples,
 from fastkde._core.tree import EUCLIDEAN, LEAF
 from fastkde._engine.grids.task import Estimate, GridTask, tally
 from fastkde._engine.kernels import RadialKernel
-from fastkde._engine.pair_sum import make_profile
 from fastkde._engine.slices import run, task_count
+from fastkde._engine.sums.pair_sum import make_profile
 
 # max|k″|. The exponential has k″ = k, so its error is relative to the sum instead of the weight.
 _CURVATURES = {GAUSSIAN: 1, EXPONENTIAL: 1, TOPHAT: 0, LINEAR: 0, EPANECHNIKOV: 2, COSINE: 2.47}

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.parallel import parallel, thread_count
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.slices import run
+from fastkde._engine.sums.kernel_sum import KernelSum
 
 Axes = tuple[np.ndarray, ...]
 

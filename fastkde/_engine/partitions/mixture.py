@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
-from fastkde._engine.domain import Domain
-from fastkde._engine.domain_grid import density_on
-from fastkde._engine.domain_sum import Model, kernel_sum_on, log_sum
+from fastkde._engine.domains.domain import Domain
+from fastkde._engine.domains.domain_grid import density_on
+from fastkde._engine.domains.domain_sum import Model, kernel_sum_on, log_sum
 from fastkde._engine.grids.task import Axes
 from fastkde._engine.kernels import Hypercube, UserKernel, read_kernel
 from fastkde._engine.partitions.survey import Survey

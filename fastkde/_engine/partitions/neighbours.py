@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._engine.copies import has_many_copies
-from fastkde._engine.kdtree import total_weight
-from fastkde._engine.knn import Rule, distinct_search, neighbours_likely_needed
-from fastkde._engine.search import Search
+from fastkde._engine.neighbours.kdtree import total_weight
+from fastkde._engine.neighbours.knn import Rule, distinct_search, neighbours_likely_needed
+from fastkde._engine.neighbours.search import Search
 
 _NEIGHBOURS_PER_BLOCK = 1 << 20
 

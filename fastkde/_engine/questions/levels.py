@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from fastkde._engine.domain_sum import Model
-from fastkde._engine.grid import Grid
+from fastkde._engine.domains.domain_sum import Model
+from fastkde._engine.grids.grid import Grid
 from fastkde._engine.kernels import KERNELS
-from fastkde._engine.lattices import lattice_points
-from fastkde._engine.sampling import displace, draw_offsets, kernel_root, rows_at
+from fastkde._engine.questions.even_points import lattice_points
+from fastkde._engine.questions.sampling import displace, draw_offsets, kernel_root, rows_at
 from fastkde._engine.slices import map_rows
 from fastkde._engine.trees import kd_order
 

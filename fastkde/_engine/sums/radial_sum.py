@@ -8,11 +8,12 @@ import numpy as np
 
 from fastkde._core.kernels import GAUSSIAN, Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF
-from fastkde._engine import costs, probes
-from fastkde._engine.costs import Job
-from fastkde._engine.pair_sum import PairSum, adds_whole_nodes, tolerance_for
-from fastkde._engine.transform import GaussTransform
-from fastkde._engine.transform_plan import Plan, make_plan
+from fastkde._engine.arrays import scattered
+from fastkde._engine.sums import costs, probes
+from fastkde._engine.sums.costs import Job
+from fastkde._engine.sums.pair_sum import PairSum, adds_whole_nodes, tolerance_for
+from fastkde._engine.sums.transform import GaussTransform
+from fastkde._engine.sums.transform_plan import Plan, make_plan
 from fastkde._engine.trees import kd_order, kd_tree, tree_in_order
 
 EarlyCalls = dict[int, float]  # see `RadialSum._calls_to_come`
@@ -163,7 +164,7 @@ class RadialSum:
         most = job.direct().call
         if most < costs.least_setup(job):
             return 0.0
-        return most * self._share(job, queries[probes.scattered(rows, LEAF)])
+        return most * self._share(job, queries[scattered(rows, LEAF)])
 
     def _job(self, queries: np.ndarray) -> Job:
         return Job(self._profile, self._n, len(queries), self._d, queries is self._points)

@@ -5,8 +5,8 @@ import numpy as np
 from fastkde._core.tallies import QUERIES_PER_TASK, Voters, count_votes
 from fastkde._engine.copies import once_each
 from fastkde._engine.groups import distinct_rows
-from fastkde._engine.knn import neighbours_likely_needed
-from fastkde._engine.search import Search
+from fastkde._engine.neighbours.knn import neighbours_likely_needed
+from fastkde._engine.neighbours.search import Search
 from fastkde._engine.slices import run, task_count
 
 

@@ -16,8 +16,8 @@ from fastkde._core.tallies import ROUNDING, weigh_neighbours
 from fastkde._engine.copies import has_many_copies, once_each
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import read_choice, read_queries, read_samples
-from fastkde._engine.kdtree import read_neighbour_count
-from fastkde._engine.search import METRICS, Search
+from fastkde._engine.neighbours.kdtree import read_neighbour_count
+from fastkde._engine.neighbours.search import METRICS, Search
 
 
 def knn_density(

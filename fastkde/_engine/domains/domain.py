@@ -168,8 +168,8 @@ def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
     return Domain(low, high, periods)
 
 
-def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of one `(low, high)` or None for each axis. An end that is None is infinite."""
+def read_pairs(ranges: Any, d: int, argument: str) -> list[list[Any]]:
+    """One unchecked `[low, high]` for each axis. None stands for a pair of them, or for all."""
     pairs: list[Any] = [None] * d if ranges is None else _as_list(ranges)
     if d == 1 and len(pairs) == 2:
         pairs = [pairs]
@@ -178,7 +178,12 @@ def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndar
         raise ValueError(
             f"{argument} must hold one (low, high) for each of the {d} column(s), not {ranges!r}."
         )
-    lows, highs = zip(*pairs, strict=True)
+    return pairs
+
+
+def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of one `(low, high)` or None for each axis. An end that is None is infinite."""
+    lows, highs = zip(*read_pairs(ranges, d, argument), strict=True)
     return read_ends(lows, -np.inf, argument), read_ends(highs, np.inf, argument)
 
 

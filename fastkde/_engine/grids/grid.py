@@ -12,9 +12,9 @@ from fastkde._engine.grids.lattice import sum_gaussians
 from fastkde._engine.grids.patches import sum_by_patches
 from fastkde._engine.grids.pieces import sum_by_pieces
 from fastkde._engine.grids.task import Axes, Estimate, GridTask
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import Hypercube, UserKernel
 from fastkde._engine.slices import map_rows
+from fastkde._engine.sums.kernel_sum import KernelSum
 
 _MOST_POINTS_AT_ONCE = 1 << 24  # a fast route holds several arrays of the grid's size
 _FEWEST_POINTS = 16  # a direct sum at fewer is as fast as any pass over the samples
@@ -36,6 +36,9 @@ class Grid(NamedTuple):
 
     axes: tuple[np.ndarray, ...]
     density: np.ndarray
+
+
+Grid.__module__ = "fastkde"  # the name in pickles
 
 
 def grid_density(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:

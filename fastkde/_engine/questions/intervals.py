@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
-from fastkde._engine.domain import Domain, read_ends
-from fastkde._engine.domain_sum import DomainSum, Model
+from fastkde._engine.domains.domain import Domain, read_ends
+from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.inputs import Columns, check_labels, read_queries, real_array
-from fastkde._engine.kernel_sum import KernelSum
 from fastkde._engine.kernels import Hypercube, UserKernel
 from fastkde._engine.limits import BANDWIDTHS_FOR_MASSES
+from fastkde._engine.sums.kernel_sum import KernelSum
 
 SMALLEST_MASS = 1e-305  # relative accuracy ends here, just above the subnormal numbers
 

@@ -10,12 +10,18 @@ from fastkde._core.kernels import GAUSSIAN
 from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
 from fastkde._core.normal_box import Accuracy
 from fastkde._core.normal_products import sum_normal_products
-from fastkde._engine.domain import TOO_MANY_IMAGES
-from fastkde._engine.domain_sum import Model
-from fastkde._engine.images import on_axes
-from fastkde._engine.intervals import SMALLEST_MASS, Unfolded, confine, interval_images, unfold
+from fastkde._engine.domains.domain import TOO_MANY_IMAGES
+from fastkde._engine.domains.domain_sum import Model
+from fastkde._engine.domains.images import on_axes
 from fastkde._engine.kernels import Hypercube
-from fastkde._engine.normal_box import check_sampled_error, normal_box_mass
+from fastkde._engine.questions.intervals import (
+    SMALLEST_MASS,
+    Unfolded,
+    confine,
+    interval_images,
+    unfold,
+)
+from fastkde._engine.questions.normal_box import check_sampled_error, normal_box_mass
 from fastkde._engine.slices import Progress, run, task_count
 
 _FIRST_GUESS = 0.02

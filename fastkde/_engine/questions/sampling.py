@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
-from fastkde._engine.domain_sum import DomainSum, Model
+from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import for_slices

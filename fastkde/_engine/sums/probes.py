@@ -6,34 +6,11 @@ import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, Profile
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF
+from fastkde._engine.arrays import scattered
 
-_TIE_SAMPLE = 2048
-_JITTER_UNIT = 1 << 16
-_GOLDEN_STEP = 40503
 _QUERIES = 12
 _COLUMNS = 32
 _NEAR, _FAR = 2, 16  # the neighbours whose distances give the data's own dimension
-
-
-def scattered(rows: np.ndarray, size: int) -> np.ndarray:
-    """Some rows, evenly spread but jittered, so that no period in the data lines up with them."""
-    n = len(rows)
-    if n <= size:
-        return rows
-    steps = np.arange(size)
-    places = steps * n + (steps * _GOLDEN_STEP & _JITTER_UNIT - 1) * (n - size) // _JITTER_UNIT
-    return rows.take(places // size, axis=0)
-
-
-def has_many_ties(rows: np.ndarray) -> bool:
-    """Whether a typical row has a copy or more."""
-    n = len(rows)
-    sample = scattered(rows, min(_TIE_SAMPLE, n // 4)).view(np.uint64)
-    mixers = np.arange(1, 2 * rows.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    hashes = np.sort((sample ^ sample >> np.uint64(32)) @ mixers)
-    ties = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
-    # With c copies of each row, a sample of s rows has about s² (c − 1) / 2n ties.
-    return ties >= max(3.0, len(sample) ** 2 / n / 2)
 
 
 def tiles_in_use(points: np.ndarray, tile_size: float, size: int) -> float:

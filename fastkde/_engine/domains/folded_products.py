@@ -4,7 +4,7 @@ import numpy as np
 
 from fastkde._core.folded_products import LANES, NO_POWER, sum_folded
 from fastkde._core.kernels import LOG2_E
-from fastkde._engine.images import Images
+from fastkde._engine.domains.images import Images
 from fastkde._engine.slices import run, task_count
 
 _VALUES_PER_TASK = 1 << 18

@@ -19,6 +19,7 @@ TRANSFORM_REACHES = {1: (10.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
 TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
 # A few missed queries first try the tiles that could matter to a sum of this many mean weights.
 SMALLEST_USUAL_SUM = 1e-11
+TIES_WORTH_MERGING = {"copies": 2, "fewest_rows": 512}
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
 CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
 
@@ -183,7 +184,7 @@ def is_small(n: int, m: int, d: int) -> bool:
 
 def merging_pays(rows: int, others: int) -> bool:
     """Whether to look for ties among some rows, each of which is paired with so many others."""
-    return rows >= 512 and others >= 400 and rows * others > 1e6
+    return others >= 400 and rows * others > 1e6
 
 
 def probe_size(job: Job) -> int:

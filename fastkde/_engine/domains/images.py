@@ -8,10 +8,10 @@ import numpy as np
 
 from fastkde._core.images import MOST_IMAGES, Search, add_runs, find_images
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
-from fastkde._engine.domain import TOO_MANY_IMAGES, Domain
+from fastkde._engine.arrays import scattered
+from fastkde._engine.domains.domain import TOO_MANY_IMAGES, Domain
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
-from fastkde._engine.probes import scattered
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.user_kernel import kernel_values
 from fastkde._engine.whitening import Bandwidth

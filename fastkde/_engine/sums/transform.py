@@ -16,11 +16,11 @@ from fastkde._core.transform import (
     spread,
     spread_line,
 )
-from fastkde._engine import costs
 from fastkde._engine.arrays import aligned_empty, unrolled
 from fastkde._engine.groups import Groups, RowIndex, sort_by_cell
 from fastkde._engine.slices import run, task_count
-from fastkde._engine.transform_plan import Plan, tile_offsets
+from fastkde._engine.sums import costs
+from fastkde._engine.sums.transform_plan import Plan, tile_offsets
 
 _NOTHING = np.empty(0)
 _EVERY_ROW = np.empty(0, np.int64)

@@ -17,8 +17,8 @@ from fastkde._core.cumulative import (
     sum_parts_below,
 )
 from fastkde._core.kernels import EPANECHNIKOV, LINEAR, TOPHAT
-from fastkde._engine.domain_sum import DomainSum, Model
-from fastkde._engine.intervals import confine, interval_images, unfold
+from fastkde._engine.domains.domain_sum import DomainSum, Model
+from fastkde._engine.questions.intervals import confine, interval_images, unfold
 from fastkde._engine.slices import map_rows, run, task_count
 
 _POLYNOMIAL_TERMS = {TOPHAT: 2, LINEAR: 3, EPANECHNIKOV: 4}

@@ -11,16 +11,16 @@ import numpy as np
 from fastkde._core.kernels import TOPHAT
 from fastkde._core.small_sum import sum_small
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
-from fastkde._engine import costs
+from fastkde._engine.copies import has_many_copies
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
-from fastkde._engine.pair_sum import make_profile
-from fastkde._engine.probes import has_many_ties
-from fastkde._engine.radial_sum import EarlyCalls, RadialSum, can_transform
+from fastkde._engine.sums import costs
+from fastkde._engine.sums.pair_sum import make_profile
+from fastkde._engine.sums.radial_sum import EarlyCalls, RadialSum, can_transform
+from fastkde._engine.sums.window import Windows
 from fastkde._engine.user_kernel import UserSum, kernel_values
 from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere, radius_on_sphere
-from fastkde._engine.window import Windows
 
 ALGORITHMS = ("auto", "direct", "tree", "transform")
 METRICS = {
@@ -106,7 +106,9 @@ class KernelSum:
         if (logs := self._in_one_call(queries)) is not None:
             return logs
         summer, log_total = self._summer_for(len(queries)), math.log(self._total)
-        if self._merges(len(queries), len(self.points)) and has_many_ties(queries):
+        if self._merges(len(queries), len(self.points)) and has_many_copies(
+            queries, **costs.TIES_WORTH_MERGING
+        ):
             distinct, copies = distinct_rows(queries)
             logs = summer.log_sums(self._place(distinct), None)[copies]
         elif log_floors is None or self._profile is None or self._profile.shape >= TOPHAT:
@@ -162,7 +164,7 @@ class KernelSum:
 
     @cached_property
     def _merged(self) -> _Summer:
-        if not has_many_ties(self.points):
+        if not has_many_copies(self.points, **costs.TIES_WORTH_MERGING):
             return self._plain
         return _MergedSum(self.points, self._weights, self._peak, self._make_summer)
 

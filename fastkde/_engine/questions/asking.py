@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.boxes import box_probabilities
-from fastkde._engine.cumulative import Cumulative
-from fastkde._engine.domain_grid import density_on, grid_axes
-from fastkde._engine.domain_sum import DomainSum, Model
-from fastkde._engine.grid import Grid
+from fastkde._engine.domains.domain_grid import density_on, grid_axes
+from fastkde._engine.domains.domain_sum import DomainSum, Model
+from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import Columns
-from fastkde._engine.intervals import read_boxes, read_positions
-from fastkde._engine.levels import levels_for, log_densities_of_draws
-from fastkde._engine.quantiles import quantiles, read_masses
-from fastkde._engine.sampling import draw_samples
+from fastkde._engine.questions.boxes import box_probabilities
+from fastkde._engine.questions.cumulative import Cumulative
+from fastkde._engine.questions.intervals import read_boxes, read_positions
+from fastkde._engine.questions.levels import levels_for, log_densities_of_draws
+from fastkde._engine.questions.quantiles import quantiles, read_masses
+from fastkde._engine.questions.sampling import draw_samples
 
 
 class Questions:

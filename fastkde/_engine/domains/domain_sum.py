@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._engine.costs import HIGHEST_TRANSFORM_DIMENSION
-from fastkde._engine.domain import Domain
-from fastkde._engine.folded_products import FoldedProducts
-from fastkde._engine.images import Batch, Images, Reach, on_axes
+from fastkde._engine.domains.domain import Domain
+from fastkde._engine.domains.folded_products import FoldedProducts
+from fastkde._engine.domains.images import Batch, Images, Reach, on_axes
 from fastkde._engine.inputs import Table
-from fastkde._engine.kernel_sum import KernelSum, same_rows
 from fastkde._engine.kernels import KERNELS, Kernel
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
+from fastkde._engine.sums.costs import HIGHEST_TRANSFORM_DIMENSION
+from fastkde._engine.sums.kernel_sum import KernelSum, same_rows
 from fastkde._engine.whitening import Bandwidth
 
 _MOST_PAIRS_AT_ONCE = 1 << 14

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from fastkde._core.normal_box import SAMPLES_PER_TASK, TOO_MANY_AXES, Accuracy, box_masses
-from fastkde._engine.images import on_axes
-from fastkde._engine.lattices import lattice_points
+from fastkde._engine.domains.images import on_axes
+from fastkde._engine.questions.even_points import lattice_points
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.whitening import Bandwidth
 

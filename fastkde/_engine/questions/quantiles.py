@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastkde._core.kernels import TOPHAT
-from fastkde._engine.cumulative import Cumulative
 from fastkde._engine.inputs import real_array
 from fastkde._engine.limits import check_size
+from fastkde._engine.questions.cumulative import Cumulative
 
 _MOST_KNOTS = 1 << 14
 _CLOSE_ENOUGH = 2e-14  # of the mass in the tail

@@ -9,9 +9,9 @@ from fastkde._core.elementary import ROUGH_EXP2_ERROR
 from fastkde._core.kernels import EPANECHNIKOV, GAUSSIAN, TOPHAT, Profile
 from fastkde._core.pair_sum import ONE_SIDED, Sources, Targets, measure_moments, sum_pairs
 from fastkde._core.tree import EUCLIDEAN, LEAF, MANHATTAN, Tree
-from fastkde._engine import costs
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import Progress, run, task_count
+from fastkde._engine.sums import costs
 
 ROUNDING_ALLOWANCE = 4e-13  # the part of the contract's 1e-12 that approximations may use
 _NO_POSITIONS = np.empty(0, np.int64)

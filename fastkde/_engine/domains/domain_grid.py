@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.domain import read_ranges
-from fastkde._engine.domain_sum import DomainSum, Model
-from fastkde._engine.grid import grid_density
+from fastkde._engine.domains.domain import read_ranges
+from fastkde._engine.domains.domain_sum import DomainSum, Model
+from fastkde._engine.domains.images import Reach
 from fastkde._engine.grids.axes import column_ranges, read_axes
+from fastkde._engine.grids.grid import grid_density
 from fastkde._engine.grids.task import Axes
-from fastkde._engine.images import Reach
 from fastkde._engine.slices import map_rows
 
 _MOST_EXTENDED_POINTS = 1 << 25

@@ -1,0 +1,1 @@
+"""Nearest-neighbour searches, and the densities and votes made from them."""

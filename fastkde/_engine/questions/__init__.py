@@ -1,0 +1,1 @@
+"""What else a kernel density can tell: masses, quantiles, levels and draws."""

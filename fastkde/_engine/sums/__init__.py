@@ -1,0 +1,1 @@
+"""Kernel sums at arbitrary queries. `kernel_sum.KernelSum` is the way in."""
