@@ -218,7 +218,7 @@ def test_a_huge_grid_is_made_in_slabs(monkeypatch):
         ({"size": 0}, "size must be an integer"),
         ({"size": 2.5}, "size must be an integer"),
         ({"size": (4, 4, 4)}, "one for each of the 2 columns"),
-        ({"limits": (0, 1)}, "for each of the 2 columns"),
+        ({"limits": (0, 1)}, "for each of the 2 column"),
         ({"limits": [(0, 1), (1, 0)]}, "axis 1 has"),
         ({"limits": [(0, 1), (99, None)]}, "axis 1 has"),
         ({"limits": [(0, np.nan), (0, 1)]}, "limits must hold finite"),

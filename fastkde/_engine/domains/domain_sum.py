@@ -71,11 +71,7 @@ class DomainSum:
         rtol: float,
         **options: Any,
     ) -> None:
-        if max(points.max(), -points.min(), bandwidth.scales.max()) > MAX_MAGNITUDE_ON_A_DOMAIN:
-            raise ValueError(
-                "With bounds or a period, X and the bandwidth must be within "
-                f"±{MAX_MAGNITUDE_ON_A_DOMAIN:.0e}, or their images would overflow. Rescale X."
-            )
+        _refuse_huge(max(points.max(), -points.min()))
         self.domain, self.points, self.weights = domain, points, weights
         self.kernel, self.bandwidth, self.rtol = kernel, bandwidth, rtol
         self._tolerance = min(rtol, 0.1) / 10 + 5e-14
@@ -83,6 +79,7 @@ class DomainSum:
         self.folding = domain.centred(points, weights).without(self.flat)
         if self.flat.any():
             bandwidth = _flattened(bandwidth, self.flat, domain.lengths)
+        _refuse_huge(bandwidth.scales.max())  # only now, since a flat Gaussian has no images
         self.free = KernelSum(self.place(points), weights, kernel, bandwidth, rtol / 2, **options)
 
     def score(self, queries: Table) -> np.ndarray:
@@ -246,6 +243,14 @@ def log_sum(logs: np.ndarray) -> np.ndarray:
     top = np.maximum(logs.max(axis=0), np.finfo(float).min)
     with np.errstate(divide="ignore", under="ignore"):
         return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+def _refuse_huge(length: float) -> None:
+    if length > MAX_MAGNITUDE_ON_A_DOMAIN:
+        raise ValueError(
+            "With bounds or a period, X and the bandwidth must be within "
+            f"±{MAX_MAGNITUDE_ON_A_DOMAIN:.0e}, or their images would overflow. Rescale X."
+        )
 
 
 def _flattened(bandwidth: Bandwidth, flat: np.ndarray, lengths: np.ndarray) -> Bandwidth:

@@ -65,9 +65,7 @@ class KernelSum:
         self.points, self.weights, self.kernel, self.bandwidth = points, weights, kernel, bandwidth
         self.rtol, self.algorithm = rtol, algorithm
         self._early_calls = {} if early_calls is None else early_calls
-        n, d = points.shape
-        self._weights = _scaled(weights)
-        self._total = n if self._weights is None else float(self._weights.sum())
+        d = points.shape[1]
         self._log_volume = bandwidth.log_volume() + kernel.log_volume(d)
 
         # A window along the axes is compared in the data's own units: whitening could move an edge.
@@ -105,26 +103,25 @@ class KernelSum:
             return np.empty(0)
         if (logs := self._in_one_call(queries)) is not None:
             return logs
-        summer, log_total = self._summer_for(len(queries)), math.log(self._total)
-        if self._merges(len(queries), len(self.points)) and has_many_copies(
-            queries, **costs.TIES_WORTH_MERGING
-        ):
+        summer = self._summer_for(len(queries))
+        may_merge = self._merges(len(queries), len(self.points))
+        if may_merge and has_many_copies(queries, **costs.TIES_WORTH_MERGING):
             distinct, copies = distinct_rows(queries)
             logs = summer.log_sums(self._place(distinct), None)[copies]
         elif log_floors is None or self._profile is None or self._profile.shape >= TOPHAT:
             logs = summer.log_sums(self._place(queries), None)
         else:
             with np.errstate(under="ignore", divide="ignore"):
-                extra = np.exp(np.minimum(log_floors + self._log_volume, 0) + log_total)
+                extra = np.exp(np.minimum(log_floors + self._log_volume, 0) + self._log_total)
                 logs = summer.log_sums(self._place(queries), extra)
                 logs += np.log(-np.expm1(np.minimum(np.log(extra) - logs, 0)))
-        return self._normalised(logs, log_total)
+        return self._normalised(logs, self._log_total)
 
     def log_density_at_samples(self) -> np.ndarray:
         if (logs := self._in_one_call(self.points)) is not None:
             return logs
         logs = self._summer_for(len(self.points)).log_sums_at_samples(None)
-        return self._normalised(logs, math.log(self._total))
+        return self._normalised(logs, self._log_total)
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """At each sample, the density without it, or without one copy if `frequencies`."""
@@ -138,6 +135,14 @@ class KernelSum:
             raise ValueError("Leaving one sample out needs at least two samples with weight.")
         return self._normalised(self._summer_for(n).log_sums_at_samples(kept), np.log(remaining))
 
+    @cached_property
+    def _weights(self) -> np.ndarray | None:
+        return _scaled(self.weights)
+
+    @cached_property
+    def _log_total(self) -> float:
+        return math.log(len(self.points) if self._weights is None else self._weights.sum())
+
     def _in_one_call(self, queries: np.ndarray) -> np.ndarray | None:
         """The log-density, if the sum is small and of a radial kernel in flat space."""
         place, profile, small = (
@@ -148,7 +153,7 @@ class KernelSum:
         if not (small and profile and self.algorithm == "auto" and isinstance(place, Whitening)):
             return None
         weights = _NO_WEIGHTS if self._weights is None else self._weights
-        logs, divisor = np.empty(len(queries)), math.log(self._total) + self._log_volume
+        logs, divisor = np.empty(len(queries)), self._log_total + self._log_volume
         done = sum_small(profile, self.points, weights, queries, *place.map, divisor, logs)
         return logs if done else None
 
