@@ -1,6 +1,6 @@
 """How close `algorithm="auto"` comes to the best forced method, over a random sweep of problems.
 
-python -m benchmarks.cost_model [--count 120] [--seed 0]
+python -m benchmarks.cost_model [--count 150] [--seed 1]
 """
 
 import argparse
@@ -36,7 +36,7 @@ def draw(random):
 def seconds(X, Q, bandwidth, algorithm):
     """The best of a few runs of fit and scoring. The first, which may compile, is dropped."""
     times = []
-    while len(times) < 2 or (sum(times[1:]) < 0.02 and len(times) < 20):
+    while len(times) < 4 or (sum(times[1:]) < 0.02 and len(times) < 20):
         started = time.perf_counter()
         fastkde.KDE(bandwidth, algorithm=algorithm).fit(X).score_samples(Q)
         times.append(time.perf_counter() - started)
@@ -45,8 +45,8 @@ def seconds(X, Q, bandwidth, algorithm):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=120)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=150)
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     random, ratios = np.random.default_rng(options.seed), []
     for _ in range(options.count):
