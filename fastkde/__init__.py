@@ -39,7 +39,7 @@ _HOMES: dict[str, str] = {
     "bayes_error_bounds": "estimators.knn_classifier",
 }
 __all__ = list(_HOMES)
-_OPTIONAL_MODULES = ("dask",)  # each needs the extra of its name
+_OPTIONAL_MODULES = ("dask", "plot")  # each needs the extra of its name
 
 
 def __getattr__(name: str) -> Any:

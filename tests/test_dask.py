@@ -395,11 +395,11 @@ def counted_block(number):
 
 
 def test_streamed_partitions_do_not_pile_up(client):
-    blocks = [da.from_delayed(dask.delayed(counted_block)(i), (500, 2), float) for i in range(32)]
+    blocks = [da.from_delayed(dask.delayed(counted_block)(i), (500, 2), float) for i in range(96)]
     model = fit(KDE(0.3), da.concatenate(blocks), persist=False)
     model.grid(16)
     score_samples(model, frame_of(Q, 3)).compute()
-    assert 0 < max(client.run(lambda: Counted.most).values()) <= 8
+    assert 0 < max(client.run(lambda: Counted.most).values()) <= 24  # each worker reads about 48
 
 
 def test_losing_workers_changes_nothing(client, tmp_path):

@@ -11,8 +11,6 @@ import matplotlib.pyplot as plt
 import pytest
 
 import fastkde
-import fastkde.dask
-import fastkde.plot
 
 matplotlib.use("Agg")
 ROOT = Path(__file__).parents[1]
