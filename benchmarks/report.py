@@ -43,7 +43,7 @@ _METHOD = f"""\
 ## Method
 
 - Both sides get the same float64 input and every core, unless the row says otherwise. Fitting and
-  input checks are timed. Imports and compilation are not, except in rows about starting up.
+  input checks are timed. Imports and compilation are not; see [costs](costs.md#starting).
 - A side is repeated until it has used {REPEAT_SECONDS} s, and its best time counts. So a slow peer
   runs once. Timing starts when the threads of the previous side have stopped spinning.
 - A peer marked "on 1%" answered that share of the queries, evenly spread. Its query time is scaled
