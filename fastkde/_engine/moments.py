@@ -45,7 +45,7 @@ def moments_of(
         samples = Table(samples, Columns(samples.shape[1]), "X")
     weight_unit = 1.0
     if weights is not None and not 1e-6 < (heaviest := weights.max(initial=0.0)) < 1e6:
-        weight_unit = math.ldexp(0.5, math.frexp(heaviest)[1])
+        weight_unit = unit_of_weights(heaviest)
         weights = weights / weight_unit
     total: Moments | None = None
 
@@ -106,6 +106,11 @@ def correlation_factor(moments: Moments, columns: Columns, way_out: str) -> np.n
 def refuse_constant(std: np.ndarray, columns: Columns, way_out: str) -> None:
     if not std.all():
         raise _singular(std == 0, "constant", columns, way_out)
+
+
+def unit_of_weights(heaviest: float) -> float:
+    """The power of two at or just under it. Dividing weights by that keeps their sums finite."""
+    return math.ldexp(0.5, math.frexp(heaviest)[1])
 
 
 def unit_for(size: np.ndarray) -> np.ndarray:

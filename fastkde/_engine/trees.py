@@ -3,9 +3,20 @@
 import numpy as np
 
 from fastkde._core.splits import split_nodes
-from fastkde._core.tree import LEAF, LEAVES_PER_TASK, Tree, enclose_leaves, fill_leaves
+from fastkde._core.tree import (
+    CHEBYSHEV,
+    EUCLIDEAN,
+    LEAF,
+    LEAVES_PER_TASK,
+    MANHATTAN,
+    Tree,
+    enclose_leaves,
+    fill_leaves,
+)
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run, task_count
+
+METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
 
 
 def kd_tree(points: np.ndarray) -> Tree:

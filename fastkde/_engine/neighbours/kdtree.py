@@ -17,8 +17,9 @@ from fastkde._engine.inputs import (
     read_samples,
     real_array,
 )
-from fastkde._engine.neighbours.search import METRICS, Search
+from fastkde._engine.neighbours.search import Search
 from fastkde._engine.pickles import stamp, unstamp
+from fastkde._engine.trees import METRICS
 
 
 class KDTree:

@@ -17,7 +17,8 @@ from fastkde._engine.copies import has_many_copies, once_each
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import read_choice, read_queries, read_samples
 from fastkde._engine.neighbours.kdtree import read_neighbour_count
-from fastkde._engine.neighbours.search import METRICS, Search
+from fastkde._engine.neighbours.search import Search
+from fastkde._engine.trees import METRICS
 
 
 def knn_density(

@@ -11,13 +11,11 @@ from fastkde._core.nearest import Answer, Signposts, find_nearest, place_signpos
 from fastkde._core.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
 from fastkde._core.parallel import thread_count
 from fastkde._core.sketch import Sketch, sketch_leaves
-from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF, LEAVES_PER_TASK, MANHATTAN, Tree
+from fastkde._core.tree import EUCLIDEAN, LEAF, LEAVES_PER_TASK, Tree
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import Progress, run, task_count
-from fastkde._engine.trees import kd_tree, query_order, tree_in_order
-
-METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
+from fastkde._engine.trees import METRICS, kd_tree, query_order, tree_in_order
 
 _CANDIDATES_PER_PACKET = 1 << 14  # so that they stay in the second-level cache
 _GAPS_PER_PACKET = 1 << 32  # if nothing is pruned; keeps Ctrl-C prompt

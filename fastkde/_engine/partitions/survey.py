@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._engine.grids.axes import column_ranges
-from fastkde._engine.moments import Moments, merge, moments_of
+from fastkde._engine.moments import Moments, merge, moments_of, unit_of_weights
 from fastkde._engine.samples import Population, Samples
 
 _ROWS_IN_CHECKSUM = 256
@@ -107,7 +107,7 @@ def survey_of(samples: Samples, number: int, most_drawn: int, *, moments: bool) 
         return None
     unit, total, squares, scaled = 1.0, float(n), float(n), None
     if weights is not None:
-        unit = math.ldexp(0.5, math.frexp(weights.max())[1])
+        unit = unit_of_weights(weights.max())
         with np.errstate(under="ignore"):
             scaled = weights / unit
             total, squares = float(scaled.sum()), float(np.einsum("i,i", scaled, scaled))

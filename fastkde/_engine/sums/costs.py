@@ -20,6 +20,7 @@ TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
 # A few missed queries first try the tiles that could matter to a sum of this many mean weights.
 SMALLEST_USUAL_SUM = 1e-11
 TIES_WORTH_MERGING = {"copies": 2, "fewest_rows": 512}
+TOO_FEW_FOR_SYMMETRY = 96  # samples in a direct sum
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
 CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
 

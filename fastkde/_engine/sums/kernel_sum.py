@@ -10,7 +10,7 @@ import numpy as np
 
 from fastkde._core.kernels import TOPHAT
 from fastkde._core.small_sum import sum_small
-from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, MANHATTAN
+from fastkde._core.tree import EUCLIDEAN
 from fastkde._engine.copies import has_many_copies
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import Table
@@ -19,16 +19,11 @@ from fastkde._engine.sums import costs
 from fastkde._engine.sums.pair_sum import make_profile
 from fastkde._engine.sums.radial_sum import EarlyCalls, RadialSum, can_transform
 from fastkde._engine.sums.window import Windows
+from fastkde._engine.trees import METRICS
 from fastkde._engine.user_kernel import UserSum, kernel_values
 from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere, radius_on_sphere
 
 ALGORITHMS = ("auto", "direct", "tree", "transform")
-METRICS = {
-    "euclidean": EUCLIDEAN,
-    "manhattan": MANHATTAN,
-    "chebyshev": CHEBYSHEV,
-    "haversine": EUCLIDEAN,  # between unit vectors
-}
 _NO_WEIGHTS = np.empty(0)
 _HEAVIEST = 900  # log₂ of the largest scaled weight, which leaves room for sums
 
@@ -81,7 +76,8 @@ class KernelSum:
         self._profile = None
         if isinstance(kernel, RadialKernel):
             on_sphere = metric == "haversine"
-            self._profile = make_profile(kernel.shape, METRICS[metric], on_sphere, radius, rtol)
+            code = EUCLIDEAN if on_sphere else METRICS[metric]  # chords between unit vectors
+            self._profile = make_profile(kernel.shape, code, on_sphere, radius, rtol)
         self._refuse_unfit_algorithm()
         self._peak = 1.0
         if isinstance(kernel, UserKernel):  # this compiles it, so a faulty one fails in `fit`
@@ -145,11 +141,8 @@ class KernelSum:
 
     def _in_one_call(self, queries: np.ndarray) -> np.ndarray | None:
         """The log-density, if the sum is small and of a radial kernel in flat space."""
-        place, profile, small = (
-            self._place,
-            self._profile,
-            costs.is_small(len(self.points), *queries.shape),
-        )
+        place, profile = self._place, self._profile
+        small = costs.is_small(len(self.points), *queries.shape)
         if not (small and profile and self.algorithm == "auto" and isinstance(place, Whitening)):
             return None
         weights = _NO_WEIGHTS if self._weights is None else self._weights

@@ -58,7 +58,8 @@ class RadialSum:
         if method == "transform":
             return self._by_transform(self._points, kept, skip_own=kept is not None)
         if method == "direct":
-            return self._direct.log_sums_at_samples(self._points, kept, symmetric=self._n > 96)
+            symmetric = self._n > costs.TOO_FEW_FOR_SYMMETRY
+            return self._direct.log_sums_at_samples(self._points, kept, symmetric=symmetric)
         whole_nodes = adds_whole_nodes(self._profile)
         symmetric = not whole_nodes or costs.symmetry_pays(self._job(self._points), self._own_share)
         return self._tree.log_sums_at_samples(self._points, kept, symmetric=symmetric)
