@@ -10,7 +10,7 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,14 +18,15 @@ from typing import Any
 from benchmarks import report
 from benchmarks.case import Case, Data, Peer
 from benchmarks.measure import OURS, wait_for_idle_threads
-from benchmarks.sweep_design import CALLS, SIZES, Job, jobs, plain
+from benchmarks.sweep_calls import CALLS
+from benchmarks.sweep_design import SIZES, Job, jobs, plain
 
 SAVED = Path(__file__).with_name("sweep.json")
 PAGE = report.PAGE.with_name("sweep.md")
 LARGE, LARGE_TARGET = 10**6, 2
 _REPEAT_SECONDS = 0.03
 _ONCE_SECONDS = 0.15  # a peer that takes this long is not run again
-_FIRST_PAIRS, _LEAST_QUERIES = 10**7, 16
+_FIRST_PAIRS, _LEAST_QUERIES = 10**6, 16
 _CHECKED_VALUES = 3 * 10**6  # the references are naive, so large samples get few queries
 
 _INTRODUCTION = """\
@@ -34,8 +35,13 @@ _INTRODUCTION = """\
 This page is generated. The sweep times each public call at n = 100, 10,000 and 1,000,000 samples
 in 1, 2, 3, 8 and 32 dimensions, on skewed, tied and weighted data, from arrays and frames, with
 each kernel and metric and k from 1 to 1,000. Those choices are taken in turn, not in every
-combination. Fitting is timed, and each answer of ours is checked. Timings are short, so they are
-rougher than the [benchmarks](benchmarks.md).
+combination. Each answer of ours is checked. Timings are short, so they are rougher than the
+[benchmarks](benchmarks.md).
+
+Fitting is timed, except in `one-query` and the drop-ins' methods other than scoring. Where no
+library has a call, the peer is a few lines on NumPy, SciPy or a tree. On all but the smallest
+cross-validations statsmodels only starts its search, on no more rows than we use, so those ratios
+are lower bounds.
 
 ```sh
 python -m benchmarks.sweep                     # every row, worst first
@@ -78,7 +84,7 @@ def peer_seconds(peer: Peer, data: Data, to_beat: float) -> float:
 
 def error_of(case: Case, data: Data, answer: Any) -> float:
     data = plain(data)
-    if data.Q is None:
+    if data.Q is None or not isinstance(answer, Sized) or len(answer) != len(data.Q):
         return case.error(data, answer)
     step = max(1, len(data.Q) // max(2, _CHECKED_VALUES // data.X.size))
     return case.error(data.thinned(queries=step), answer[::step])

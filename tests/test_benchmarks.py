@@ -5,6 +5,8 @@ import numpy as np
 from benchmarks import report, sweep, sweep_design
 from benchmarks.case import Data, absolute_error, spot_check
 from benchmarks.measure import OURS
+from benchmarks.sweep_calls.call import KERNELS
+from benchmarks.sweep_calls.neighbours import METRICS
 from benchmarks.topics import select
 
 
@@ -41,9 +43,9 @@ def test_the_sweep_gives_each_call_every_choice_and_kind_of_data():
     names = [job.name for job in sweep_design.jobs()]
     assert len(set(names)) == len(names)
     wanted = {
-        "query": ["k1", "k1000", *sweep_design.METRICS, "32d", "1e6"],
-        "kde": [*sweep_design.KERNELS, "weighted"],
-        "grid": [*sweep_design.KERNELS, "weighted", "wide"],
+        "query": ["k1", "k1000", *METRICS, "32d", "1e6"],
+        "kde": [*KERNELS, "weighted"],
+        "grid": [*KERNELS, "weighted", "wide"],
     }
     for call, words in wanted.items():
         found = {word for name in names if name.startswith(call) for word in name.split("-")}
