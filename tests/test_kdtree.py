@@ -10,16 +10,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastkde import KDTree
 from fastkde._engine.neighbours import search
 from tests.oracles import neighbours as naive
+from tests.routes import ROUTES, forced
 
 METRICS = list(naive.ORDERS)
-ROUTES = {"tree": (2, 2), "sketched tree": (-1, 2), "brute force": (-1, -1)}
 
 
 @pytest.fixture(params=ROUTES)
-def route(request, monkeypatch):
-    sketch, no_pruning = ROUTES[request.param]
-    monkeypatch.setattr(search, "_SHARE_WORTH_SKETCH", sketch)
-    monkeypatch.setattr(search, "_SHARE_NOT_WORTH_PRUNING", no_pruning)
+def route(request):
+    with forced(request.param):
+        yield
 
 
 def check(X, Q, k, metric="euclidean"):
@@ -44,6 +43,9 @@ def test_every_search_matches_the_oracle(n, m, d, share, metric, levels):
     X, Q = rng.integers(levels, size=(n, d)) * 1.0, rng.integers(2 * levels, size=(m, d)) / 2
     k = max(1, round(share**2 * n))
     check(X, Q, k, metric)
+    for name in ("scan", "descents", "packets"):
+        with forced(name):
+            check(X, Q, k, metric)
 
     tree = KDTree(X, metric=metric)
     radii = tree.kth_distance(Q, k)
@@ -63,6 +65,35 @@ def test_every_route_is_exact_on_hard_data(route, k):
         check(X[200:], X[100:230], k)
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("k", [1, 9, 60])
+def test_routes_give_the_same_bits(metric, k):
+    rng = np.random.default_rng(k)
+    for X in [rng.normal(size=(700, 5)), rng.integers(-2, 3, size=(700, 3)) * -0.1]:
+        answers = []
+        for name in ROUTES:
+            with forced(name):
+                answers.append(KDTree(X[50:], metric=metric).query(X[:100], k))
+        assert all(np.array_equal(answer, answers[0]) for answer in answers)
+
+
+@pytest.mark.parametrize("n", [20, 2000])
+def test_a_loop_over_queries_answers_and_refuses_as_one_call_does(n):
+    rng = np.random.default_rng(n)
+    X, Q = rng.normal(size=(n, 3)), rng.normal(size=(90, 3))
+    Q[::9] *= 1e200
+    tree, expected = KDTree(X), KDTree(X).query(Q, 4)
+    for row, query in enumerate(Q[:, None]):
+        for form in (query, query.repeat(2, axis=1)[:, ::2], query.astype(">f8"), query.tolist()):
+            assert_array_equal(tree.query(form, 4), [part[row : row + 1] for part in expected])
+        with pytest.raises(ValueError, match="Q contains NaN at row 1, column 2"):
+            tree.query(np.vstack([query, [0, 0, np.nan]]))
+        with pytest.raises(ValueError, match="wrong width"):
+            tree.query(query[:, :2].copy())
+        with pytest.raises(ValueError, match="k must be an integer"):
+            tree.query(query, True)
+
+
 @pytest.mark.parametrize("metric", METRICS[1:])
 def test_brute_force_in_other_metrics(metric):
     X = np.random.default_rng(0).normal(size=(1200, 32))
@@ -70,7 +101,7 @@ def test_brute_force_in_other_metrics(metric):
 
 
 @pytest.mark.parametrize("k", [7, 100])
-def test_order_follows_the_returned_distances(k):
+def test_order_follows_the_returned_distances(route, k):
     """On a decimal grid, squares that differ in the last bit often share a square root."""
     rng = np.random.default_rng(0)
     X, Q = rng.integers(12, size=(2000, 3)) * 0.1, rng.integers(12, size=(100, 3)) * 0.1

@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import KNNDensity, knn_density
 from tests.oracles import neighbours as naive
+from tests.routes import ROUTES, forced
 
 
 @given(
@@ -38,6 +39,21 @@ def test_weights_and_leave_one_out_match_repeated_rows(n, d, share, metric, leve
         expected[row] = naive.log_density(others, X[[row]], k, metric).item()
     assert_allclose(weighted.loo_score_samples(), expected[:n], atol=1e-12)
     assert_allclose(plain.loo_score_samples(), expected[owners], atol=1e-12)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("k", [1, 7, 41, 300, 599])
+def test_copies_of_a_query_are_counted_on_every_route(route, k):
+    rng = np.random.default_rng(k)
+    for d, share_at_zero in [(1, 0.1), (1, 1), (2, 0), (2, 0.6), (2, 0.995), (2, 1), (9, 0.1)]:
+        X = rng.integers(-3, 4, size=(600, d)) * (rng.random((600, 1)) >= share_at_zero) * 0.5
+        Q = np.vstack([X[:40], X[:9] + 0.1])
+        with forced(route):
+            model = KNNDensity(k).fit(X)
+            found, left_out = model.score_samples(Q), model.loo_score_samples()
+        assert_allclose(found, naive.log_density(X, Q, k), atol=1e-12)
+        expected = [naive.log_density(np.delete(X, i, 0), X[[i]], k)[0] for i in range(12)]
+        assert_allclose(left_out[:12], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("d", [1, 2])

@@ -28,11 +28,13 @@ from fastkde._core.packets import (
     GROUP,
     GROUP_BITS,
     PACKET,
+    SLACK,
     Metric,
     Queries,
     distances_of,
     filled_lanes,
     is_squared,
+    largest_measure,
     load_packet,
     measure_box,
     measure_leaf,
@@ -43,8 +45,6 @@ from fastkde._core.simd import bit_count, bits, load, lowest_bit, min_lanes, spl
 from fastkde._core.sketch import Sketch, may_reach, set_thresholds, sketch_packet
 from fastkde._core.tree import LEAF, Tree
 
-# Several squares round to the same distance. All of them lie within this factor of its square.
-_SLACK = 1 + 2.0**-50
 _ALL_POINTS = (1 << LEAF) - 1
 _ANY_ROW = NO_ROW - 1  # as a limit: there is a radius, and every point at that radius is welcome
 _TRIALS = LEAF // 2
@@ -59,11 +59,16 @@ class Signposts(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Where the neighbours go. Each array takes as many of the last ranks as it has columns."""
+    """Where the neighbours go. Each array takes as many of the last ranks as it has columns.
+
+    If `coincident` is not empty, a k-th distance of 0 gives way to the least positive one, or to
+    infinity if there is none.
+    """
 
     k: int
     distances: np.ndarray  # (m, k) or (m, 1)
     rows: np.ndarray  # (m, k) or (m, 0)
+    coincident: np.ndarray  # (m,) or (0,): how many points lie at the query, if that is k or more
     scans: np.ndarray  # per task: how many times a query met a leaf
 
 
@@ -72,7 +77,7 @@ class _Limits(NamedTuple):
 
     radius: np.ndarray
     row: np.ndarray
-    measure: np.ndarray  # no point with a larger measure is within `radius`
+    measure: np.ndarray  # the `largest_measure` for `radius`
 
 
 @compiled
@@ -99,7 +104,7 @@ def place_signposts(tree: Tree, signposts: Signposts) -> None:
 @inline
 def _tighten(metric: Metric, limits: _Limits, lane: int, radius: float, row: int) -> None:
     limits.radius[at(lane)], limits.row[at(lane)] = radius, row
-    limits.measure[at(lane)] = radius * radius * _SLACK if is_squared(metric) else radius
+    limits.measure[at(lane)] = largest_measure(metric, radius)
 
 
 @inline
@@ -128,7 +133,7 @@ def _reaching(
         measures = measure_box(metric, tree, node, packet, first)
         limit = load(limits.measure, first, GROUP)
         inside = bits(measures <= limit)
-        if inside & bits(measures * _SLACK**2 >= limit):  # a tie, or within rounding of one
+        if inside & bits(measures * SLACK**2 >= limit):  # a tie, or within rounding of one
             distances, radius = distances_of(metric, measures), load(limits.radius, first, GROUP)
             earlier = load(limits.row, first, GROUP) > first_row
             inside = bits((distances < radius) | ((distances == radius) & earlier))
@@ -165,7 +170,7 @@ def _bound_on_kth(measures: np.ndarray, start: int, k: int) -> float:
     trials, counts = load(measures, start, _TRIALS), splat(0, _TRIALS)
     for point in range(LEAF):
         counts = where(trials >= measures[at(start + point)], counts + 1, counts)
-    return min_lanes(where(counts >= k, trials, np.inf)) * _SLACK
+    return min_lanes(where(counts >= k, trials, np.inf)) * SLACK
 
 
 @helper
@@ -236,9 +241,10 @@ def find_nearest(
         candidates.distances[i], candidates.rows[i] = np.inf, NO_ROW
     limits = _Limits(np.empty(PACKET), np.empty(PACKET, np.int64), np.empty(PACKET))
     sizes, queue = np.empty(PACKET, np.int64), np.empty(PACKET, np.int64)
+    copies = np.empty(PACKET, np.int64)  # points at the query, if those are counted and not listed
     for lane in range(PACKET):
         limits.radius[lane] = limits.measure[lane] = np.inf
-        limits.row[lane], sizes[lane] = NO_ROW, 0
+        limits.row[lane], sizes[lane], copies[lane] = NO_ROW, 0, 0
     measures = np.empty(PACKET * LEAF)
     scratch = np.empty(0 if in_lists else MOST_BINS + 2 * room, np.int64)
 
@@ -270,7 +276,7 @@ def find_nearest(
         leaf = node - first_leaf
         scans += bit_count(active)
         if sketch is not None:
-            active = may_reach(metric, sketch, leaf, rough, active)
+            active = may_reach(metric, sketch, tree.leaves, leaf, rough, active)
         filled, waiting, served = filled_lanes(tree, leaf), 0, 0
         if k < LEAF and _is_a_point(tree, node):
             filled &= (1 << k) - 1  # copies are stored in row order
@@ -278,8 +284,12 @@ def find_nearest(
             lane = lowest_bit(active)
             active &= active - 1
             found = measure_leaf(metric, tree, leaf, packet, lane)
-            store(measures, lane * LEAF, found)
             hits = bits(found <= limits.measure[at(lane)]) & filled
+            if len(answer.coincident):
+                same = bits(found == 0.0)
+                copies[at(lane)] += bit_count(same)
+                found, hits = where(found == 0.0, np.inf, found), hits & ~same
+            store(measures, lane * LEAF, found)
             if bit_count(hits) > k + 3:
                 hits &= bits(found <= _bound_on_kth(measures, lane * LEAF, k))
             served |= (hits != 0) << lane
@@ -293,7 +303,7 @@ def find_nearest(
             while served:
                 lane = lowest_bit(served)
                 served &= served - 1
-                kth = at(lane * room + k - 1)
+                kth = at(lane * room + max(k - copies[at(lane)], 1) - 1)
                 _tighten(metric, limits, lane, candidates.distances[kth], candidates.rows[kth])
         else:
             entries = queue[:waiting]
@@ -302,19 +312,21 @@ def find_nearest(
             set_thresholds(metric, sketch, limits.radius, rough)
 
     answer.scans[task] = scans
-    start = 0
+    source = 0  # the lane that was asked for this query
     for lane in range(len(members)):
-        row, asked = at(members[lane]), asking >> lane & 1
-        start = lane * room if asked else start
-        first = start + k - answer.distances.shape[1]
-        if asked and not in_lists:
-            only_last = first > start
+        row, source = at(members[lane]), lane if asking >> lane & 1 else source
+        start, wanted = source * room, max(k - copies[source], 1)
+        first = start + wanted - answer.distances.shape[1]
+        if source == lane and not in_lists:
+            only_last = answer.rows.shape[1] == 0
             surplus = 0 if only_last else k >> 3
-            stop, radius = thin(candidates, start, start + sizes[lane], k, surplus)
-            if only_last and stop == start + k:
-                candidates.distances[first] = radius
+            stop, radius = thin(candidates, start, start + sizes[lane], wanted, surplus)
+            if only_last and stop <= start + wanted:
+                candidates.distances[first] = radius if stop > start else np.inf
             else:
                 sort_pile(candidates, start, stop, scratch)
+        if len(answer.coincident):
+            answer.coincident[row] = copies[source]
         for rank in range(answer.distances.shape[1]):
             answer.distances[row, rank] = candidates.distances[at(first + rank)]
         for rank in range(answer.rows.shape[1]):

@@ -20,6 +20,8 @@ GROUP = 16  # queries tested against a box at once
 GROUP_BITS = (1 << GROUP) - 1
 DEEPEST = 64
 _PAIRS = PACKET - 1
+# Several squares round to the same distance. All of them lie within this factor of its square.
+SLACK = 1 + 2.0**-50
 
 # Euclidean, for data whose squares would leave the range of float64. Its measures are distances.
 WIDE_EUCLIDEAN = 3
@@ -36,13 +38,18 @@ class Queries(NamedTuple):
     per_packet: int  # at most PACKET
 
 
-@compiled
-def squares_are_safe(values: np.ndarray) -> bool:
+@inline
+def is_ordinary(value: float) -> bool:
     """Whether differences between such values can be squared and summed with no loss."""
+    size = abs(value)
+    return (size < 1e140) & ((size > 1e-115) | (size == 0.0))
+
+
+@compiled
+def squares_are_safe(points: np.ndarray) -> bool:
     safe = True
-    for i in range(len(values)):
-        size = abs(values[i])
-        safe &= (size < 1e140) & ((size > 1e-115) | (size == 0.0))
+    for value in points.flat:
+        safe &= is_ordinary(value)
     return safe
 
 
@@ -74,6 +81,12 @@ def is_squared(metric: Metric) -> bool:
 @inline
 def distances_of(metric: Metric, measures: Vector) -> Vector:
     return sqrt(measures) if is_squared(metric) else measures
+
+
+@inline
+def largest_measure(metric: Metric, radius: float) -> float:
+    """No point with a larger measure is within `radius`."""
+    return radius * radius * SLACK if is_squared(metric) else radius
 
 
 @inline

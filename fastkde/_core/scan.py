@@ -1,10 +1,19 @@
-"""One pass over a large input that checks it and, if asked, copies it."""
+"""One pass over an input that checks it and, if it is large, may copy it too."""
 
 import numpy as np
 
+from fastkde._core.jit import compiled
 from fastkde._core.parallel import parallel
 
 VALUES_PER_TASK = 1 << 18  # 2 MB, so that each huge page of a copy is first touched by one thread
+
+
+@compiled
+def all_finite(points: np.ndarray) -> bool:
+    finite = True
+    for value in points.flat:
+        finite &= abs(value) < np.inf
+    return finite
 
 
 @parallel
@@ -13,9 +22,9 @@ def check_and_copy(task: int, values: np.ndarray, copy: np.ndarray, finite: np.n
     start = task * VALUES_PER_TASK
     source = values[start : start + VALUES_PER_TASK]
     target = copy[start : start + VALUES_PER_TASK]
-    all_finite = True
+    so_far = True
     for i in range(len(source)):
-        all_finite &= abs(source[i]) < np.inf
+        so_far &= abs(source[i]) < np.inf
         if len(target):
             target[i] = source[i]
-    finite[task] = all_finite
+    finite[task] = so_far

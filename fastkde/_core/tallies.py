@@ -23,23 +23,59 @@ class Voters(NamedTuple):
 
 @compiled
 def weigh_neighbours(
-    distances: np.ndarray, weights: np.ndarray, needed: np.ndarray, found: np.ndarray
+    distances: np.ndarray,
+    weights: np.ndarray,
+    k: float,
+    left_out: np.ndarray,
+    complete: bool,
+    radii: np.ndarray,
+    coincident: np.ndarray,
 ) -> None:
-    """Find the first positive distance by which the weights add up to what is `needed`.
+    """Find the first positive distance by which the weights add up to k + `left_out`, or NaN.
 
-    `found` takes two rows: that distance or NaN, and the weight at distance 0.
+    Among the `complete` set of samples there is no NaN: if rounding falls short of the total, the
+    last distance with weight serves, and 1 if all the weight is `coincident` with the query.
     """
     for query in range(len(distances)):
-        goal = needed[query] * (1 - ROUNDING)
-        total, radius, coincident = 0.0, np.nan, 0.0
+        goal = (k + left_out[min(query, len(left_out) - 1)]) * (1 - ROUNDING)
+        total, radius, at_query, reached = 0.0, 1.0, 0.0, complete
         for rank in range(distances.shape[1]):
             total += weights[query, rank]
             if distances[query, rank] == 0:
-                coincident = total
-            elif total >= goal:
+                at_query = total
+            elif weights[query, rank] > 0:
                 radius = distances[query, rank]
-                break
-        found[0, query], found[1, query] = radius, coincident
+                if total >= goal:
+                    reached = True
+                    break
+        radii[query], coincident[query] = radius if reached else np.nan, at_query
+
+
+@compiled
+def finish_densities(
+    logs: np.ndarray,
+    coincident: np.ndarray,
+    left_out: np.ndarray,
+    k: float,
+    total: float,
+    d: int,
+    log_ball: float,
+) -> None:
+    """Turn log radii into log-densities: k / (n V), or c / (n sᵈ) where c ≥ k samples coincide.
+
+    `left_out`, one value or one for each query, is taken from both c and n.
+    """
+    log_share = np.log(k) - log_ball
+    left = log_rest = 0.0
+    for query in range(len(logs)):
+        if query < len(left_out):
+            left, log_rest = left_out[query], np.log(total - left_out[query])
+        if coincident[query] >= (k + left) * (1 - ROUNDING):
+            alone = logs[query] == np.inf and coincident[query] == total  # s is then 1
+            log_cube = 0.0 if alone else d * logs[query]
+            logs[query] = np.log(coincident[query] - left) - log_rest - log_cube
+        else:
+            logs[query] = log_share - log_rest - d * logs[query]
 
 
 @parallel

@@ -2,11 +2,13 @@
 
 import math
 from types import SimpleNamespace
+from typing import TypeGuard
 
 import numpy as np
 
 _JITTER_UNIT, _GOLDEN_STEP = 1 << 16, 40503
 _CACHE_LINE = 64
+_FLOAT = np.dtype(np.float64)
 _SMALLEST_ALIGNED = 1024  # below this many elements, aligning costs more than it saves
 
 
@@ -20,16 +22,23 @@ def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
     return memory[start : start + size].reshape(shape)
 
 
+def is_plain(data: object) -> TypeGuard[np.ndarray]:
+    """Whether it is a matrix that loops can read as it is, though its values are not checked."""
+    return (
+        type(data) is np.ndarray and data.dtype == _FLOAT and data.ndim == 2 and data.flags.carray
+    )
+
+
 def for_loops(array: np.ndarray) -> np.ndarray:
     """`array` as C-contiguous float64, copied only if it is not that already. Never write to it.
 
     Numba compiles every loop again for a read-only array, so that flag is dropped from the view.
     """
-    array = np.ascontiguousarray(array, dtype=np.float64)
+    array = np.ascontiguousarray(array, _FLOAT)
+    if array.flags.carray:
+        return array
     if not array.flags.aligned:
         return array.copy()
-    if array.flags.writeable:
-        return array
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 

@@ -1,6 +1,8 @@
 """Turning what users hold into float64 arrays, or into an error that names the cause."""
 
 import decimal
+import functools
+import itertools
 import math
 import numbers
 from collections.abc import Callable, Collection
@@ -9,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._core.scan import VALUES_PER_TASK, check_and_copy
+from fastkde._core.scan import VALUES_PER_TASK, all_finite, check_and_copy
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import map_rows, run, task_count
@@ -18,7 +20,7 @@ MAX_DIMENSION = 100_000
 _NOT_REAL = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans", "V": "records"}
 _REAL_OBJECTS = (numbers.Real, decimal.Decimal, np.bool_)
 # The built-in types come first, because asking an abstract one is slow.
-_INTEGERS, _REALS = (int, numbers.Integral), (float, numbers.Real)
+_REALS = (float, int, numbers.Real)
 _ROWS_CHEAP_TO_BOX = 1000
 
 
@@ -33,6 +35,9 @@ class Columns(NamedTuple):
         return f"column {axis if self.names is None else repr(self.names[axis])}"
 
 
+_unnamed = functools.lru_cache(Columns)  # looking one up is quicker than making it
+
+
 class Table(NamedTuple):
     """A user's 2-D array of real numbers, not yet converted, so that it can be read in slices."""
 
@@ -44,12 +49,13 @@ class Table(NamedTuple):
         self, start: int = 0, stop: int | None = None, *, copy: bool = False, check: bool = True
     ) -> np.ndarray:
         """Some rows as finite float64 for the loops. Only a `copy` may be kept or written to."""
-        rows = self.values[start:stop]
-        check_size(len(rows), self.columns.width, self.argument)
+        rows = self.values[start:stop] if start or stop is not None else self.values
+        if large := rows.size > VALUES_PER_TASK:
+            check_size(len(rows), self.columns.width, self.argument)
         points = for_loops(rows)
         copy = copy and (points is rows or np.may_share_memory(points, rows))
-        if points.size <= VALUES_PER_TASK or not check:
-            if check and np.count_nonzero(np.isfinite(points)) < points.size:  # quicker than all()
+        if not (large and check):
+            if check and not all_finite(points):
                 raise self.non_finite_error(points, start)
             return points.copy() if copy else points
         target = np.empty(points.size if copy else 0)
@@ -62,6 +68,8 @@ class Table(NamedTuple):
     def map(self, function: Callable[[np.ndarray], np.ndarray], width: int = 0) -> np.ndarray:
         """Apply `function`, which needs `width` more values a row, to the points in slices."""
         n_rows, d = self.values.shape
+        if n_rows * (d + width) <= VALUES_PER_TASK:
+            return function(self.points())
         check_size(n_rows, 1, self.argument)
         return map_rows(lambda start, stop: function(self.points(start, stop)), n_rows, d + width)
 
@@ -95,6 +103,8 @@ def read_queries(
 ) -> Table:
     """Check queries against the columns of the samples."""
     table = _read_table(Q, argument)
+    if table.columns == columns:
+        return table
     if len(table.values) == 0 and table.columns[:2] in ((0, None), (1, None)):  # [] has no width
         return Table(np.empty((0, columns.width)), columns, argument)
     check_columns(table.columns, columns, owner, argument)
@@ -169,7 +179,9 @@ def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
 
 
 def read_count(value: Any, argument: str, minimum: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, _INTEGERS) or int(value) < minimum:
+    if type(value) is int and value >= minimum:
+        return value
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"{argument} must be an integer of at least {minimum}, not {value!r}.")
     return int(value)
 
@@ -203,18 +215,8 @@ def real_array(data: Any, argument: str) -> np.ndarray:
     """`data` as an array of real numbers of any shape. A numeric array is not copied."""
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return data
-    if hasattr(type(data), "tocsr"):
-        raise TypeError(f"{argument} is sparse, which is not supported; pass {argument}.toarray().")
-    if isinstance(data, list | tuple) and data and isinstance(data[0], np.ma.MaskedArray):
-        data = np.ma.array(data)  # np.asarray would drop the rows' masks
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        place = _place(np.argwhere(np.ma.getmaskarray(data))[0], None)
-        raise ValueError(f"{argument} has a masked entry{place}; drop or fill that row.")
-    _refuse_dates(data, argument)
-    try:
-        array = _pandas_values(data) if _is_frame(data, "pandas") else np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{argument} must have rows of equal length: {error}") from error
+    held_as: type = type(data)
+    array = _converter(held_as)(data, argument)
     kind = array.dtype.kind
     if kind in "fiub":
         return array
@@ -226,6 +228,8 @@ def real_array(data: Any, argument: str) -> np.ndarray:
 
 
 def _read_table(data: Any, argument: str) -> Table:
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f":  # the usual case
+        return Table(data, _unnamed(data.shape[1]), argument)
     if isinstance(data, Table):  # one estimator handing rows to another, column names included
         return data
     values = real_array(data, argument)
@@ -234,22 +238,23 @@ def _read_table(data: Any, argument: str) -> Table:
     if values.ndim == 2:
         return Table(values, Columns(values.shape[1], _column_names(data)), argument)
     name = getattr(data, "name", None)
-    columns = Columns(1, None, name if isinstance(name, str) else None)
+    columns = Columns(1, None, name) if isinstance(name, str) else _unnamed(1)
     return Table(values.reshape(-1, 1), columns, argument)
 
 
 def _column_names(data: Any) -> tuple[str, ...] | None:
-    if not hasattr(data, "columns"):
+    labels = getattr(
+        data, "column_names" if hasattr(type(data), "column_names") else "columns", None
+    )
+    if labels is None:
         return None
-    names = tuple(data.column_names if hasattr(type(data), "column_names") else data.columns)
-    return names if all(isinstance(name, str) for name in names) else None
+    if getattr(getattr(labels, "dtype", None), "storage", None) == "pyarrow":
+        labels = labels.array.__arrow_array__().to_pylist()  # several times quicker than pandas
+    names = tuple(labels)
+    return names if all(map(isinstance, names, itertools.repeat(str))) else None
 
 
-def _is_frame(data: Any, library: str) -> bool:
-    return type(data).__module__.startswith(library) and hasattr(type(data), "columns")
-
-
-def _pandas_values(frame: Any) -> np.ndarray:
+def _pandas_frame(frame: Any, argument: str) -> np.ndarray:
     """A frame's array, without a box around each number if it has nullable or bool columns."""
     # Listing the columns' types takes longer than converting a small frame.
     if len(frame) <= _ROWS_CHEAP_TO_BOX and (values := frame.to_numpy()).dtype.kind == "f":
@@ -261,14 +266,36 @@ def _pandas_values(frame: Any) -> np.ndarray:
     return frame.to_numpy()
 
 
-def _refuse_dates(data: Any, argument: str) -> None:
+def _polars_frame(frame: Any, argument: str) -> np.ndarray:
     """Polars turns a date column into plain numbers when it stands beside numeric ones."""
-    if _is_frame(data, "polars"):
-        for name, dtype in data.schema.items():
-            if dtype.is_temporal():
-                raise ValueError(
-                    f"{argument} holds dates in column {name!r}; it must hold numbers."
-                )
+    for axis, dtype in enumerate(frame.dtypes):
+        if dtype.is_temporal():
+            name = frame.columns[axis]
+            raise ValueError(f"{argument} holds dates in column {name!r}; it must hold numbers.")
+    return frame.to_numpy()
+
+
+def _array_like(data: Any, argument: str) -> np.ndarray:
+    if hasattr(type(data), "tocsr"):
+        raise TypeError(f"{argument} is sparse, which is not supported; pass {argument}.toarray().")
+    if isinstance(data, list | tuple) and data and isinstance(data[0], np.ma.MaskedArray):
+        data = np.ma.array(data)  # np.asarray would drop the rows' masks
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        place = _place(np.argwhere(np.ma.getmaskarray(data))[0], None)
+        raise ValueError(f"{argument} has a masked entry{place}; drop or fill that row.")
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{argument} must have rows of equal length: {error}") from error
+
+
+@functools.lru_cache
+def _converter(kind: type) -> Callable[[Any, str], np.ndarray]:
+    """How to get the array of an object of this class, which may be a user's subclass."""
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
+    if ("pandas", "DataFrame") in bases:
+        return _pandas_frame
+    return _polars_frame if ("polars", "DataFrame") in bases else _array_like
 
 
 def _from_objects(array: np.ndarray, argument: str, names: tuple[str, ...] | None) -> np.ndarray:

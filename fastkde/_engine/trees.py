@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastkde._core.splits import split_nodes
+from fastkde._core.splits import POINTS_PER_TASK, split_nodes
 from fastkde._core.tree import (
     CHEBYSHEV,
     EUCLIDEAN,
@@ -32,6 +32,8 @@ def kd_order(points: np.ndarray) -> np.ndarray:
     while nodes:
         parts = np.array(nodes)
         run(split_nodes, len(nodes), points, order, parts)
+        if n <= POINTS_PER_TASK:
+            break
         nodes = [
             (first, part)
             for (start, span), part in zip(nodes, parts[:, 1].tolist(), strict=True)

@@ -12,13 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._core.tallies import ROUNDING, weigh_neighbours
+from fastkde._core.tallies import ROUNDING, finish_densities, weigh_neighbours
 from fastkde._engine.copies import has_many_copies, once_each
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import read_choice, read_queries, read_samples
 from fastkde._engine.neighbours.kdtree import read_neighbour_count
 from fastkde._engine.neighbours.search import Search
 from fastkde._engine.trees import METRICS
+
+_NONE_LEFT_OUT, _ONE_LEFT_OUT = np.zeros(1), np.ones(1)
+_FEW_ROWS = 512  # among so few, copies and rows without weight cost less than removing them
 
 
 def knn_density(
@@ -73,42 +76,36 @@ class Rule(NamedTuple):
     d: int
     metric: str
 
-    def from_radii(self, radii: np.ndarray, left_out: np.ndarray | float = 0.0) -> np.ndarray:
-        """Use each query's k-th distance. A distance of 0 gives +inf; see `from_neighbours`."""
-        if self.metric == "euclidean":
-            log_ball = self.d / 2 * math.log(math.pi) - math.lgamma(self.d / 2 + 1)
+    def from_radii(
+        self, radii: np.ndarray, coincident: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
+    ) -> np.ndarray:
+        """Use, and overwrite, what `Search.positive_reach` gives.
+
+        `left_out` is a weight at the query itself that does not count: one, or one for each.
+        """
+        k, total, d, metric = self
+        if metric == "euclidean":
+            log_ball = d / 2 * math.log(math.pi) - math.lgamma(d / 2 + 1)
         else:
-            log_ball = self.d * math.log(2) - math.lgamma(self.d + 1) * (self.metric == "manhattan")
-        with np.errstate(divide="ignore"):
-            values = np.log(radii)
-        values *= -self.d
-        values += math.log(self.k) - log_ball - np.log(self.total - left_out)
-        return values
+            log_ball = d * math.log(2) - math.lgamma(d + 1) * (metric == "manhattan")
+        logs = np.log(radii, radii)
+        finish_densities(logs, coincident, left_out, float(k), float(total), d, log_ball)
+        return logs
 
     def from_neighbours(
         self,
         distances: np.ndarray,
         weights: np.ndarray,
         complete: bool,
-        left_out: np.ndarray | float = 0.0,
+        left_out: np.ndarray = _NONE_LEFT_OUT,
     ) -> np.ndarray:
         """Use each query's nearest samples: rising distances and their weights, both (m, any).
 
-        A query that needs more of them gets NaN, unless they are the `complete` set. `left_out` is
-        a weight at the query itself that does not count.
+        A query that needs more of them gets NaN, unless they are the `complete` set.
         """
-        left_out = np.full(len(distances), left_out, np.float64)
-        needed = self.k + left_out
-        radii, coincident = found = np.empty((2, len(distances)))
-        weigh_neighbours(distances, weights, needed, found)
-        if complete:  # rounding fell short of the total, or all the samples coincide
-            farthest = distances[:, -1]
-            radii = np.where(np.isnan(radii), np.where(farthest > 0, farthest, 1.0), radii)
-        values = self.from_radii(radii, left_out)
-        tied = np.flatnonzero(coincident >= needed * (1 - ROUNDING))
-        log_share = np.log(coincident[tied] - left_out[tied]) - np.log(self.total - left_out[tied])
-        values[tied] = log_share - self.d * np.log(radii[tied])
-        return values
+        found = np.empty(len(distances)), np.empty(len(distances))
+        weigh_neighbours(distances, weights, float(self.k), left_out, complete, *found)
+        return self.from_radii(*found, left_out)
 
 
 def neighbours_likely_needed(k: float, total: float, n: int) -> int:
@@ -127,7 +124,7 @@ class NeighbourDensity:
         self._search = Search(points, rule.metric) if counts_rows else None
 
     def log_density(self, queries: np.ndarray) -> np.ndarray:
-        return once_each(lambda once: self._log_density(once, 0), queries)
+        return once_each(self._log_density, queries)
 
     def leave_one_out(self) -> np.ndarray:
         """The log-density at each sample without one repeat of it, or all of a weight below 1."""
@@ -137,38 +134,30 @@ class NeighbourDensity:
                 f"n_neighbors is {self._rule.k}, but leaving one out keeps only {others:g} samples."
             )
         if self._weights is None:
-            return once_each(lambda once: self._log_density(once, 1), self._points)
-        return self._by_weight(self._points, np.minimum(self._weights, 1.0))
+            return once_each(lambda once: self._log_density(once, _ONE_LEFT_OUT), self._points)
+        return self._log_density(self._points, np.minimum(self._weights, 1.0))
 
-    def _log_density(self, queries: np.ndarray, left_out: int) -> np.ndarray:
-        if self._search is None:
-            return self._by_weight(queries, np.full(len(queries), left_out))
-        radii = self._search.kth_distance(queries, self._rule.k + left_out)
-        values = self._rule.from_radii(radii, left_out)
-        if not radii.all():
-            tied = radii == 0
-            at_samples = queries[tied]
-            values[tied] = self._by_weight(at_samples, np.full(len(at_samples), left_out), first=2)
-        return values
-
-    def _by_weight(self, queries: np.ndarray, left_out: np.ndarray, first: int = 0) -> np.ndarray:
-        """Add up weights among the distinct points, trying the `first` few if that is given."""
-        search, weights = self._distinct
+    def _log_density(
+        self, queries: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
+    ) -> np.ndarray:
         rule = self._rule
+        if self._search is not None:
+            k = rule.k + int(left_out[0])
+            return rule.from_radii(*self._search.positive_reach(queries, k), left_out)
+        search, weights = self._weighted
 
         def densities(batch: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            complete = rows.shape[1] == search.n
-            return rule.from_neighbours(distances, weights.take(rows), complete, left_out[batch])
+            own = left_out[batch] if len(left_out) > 1 else left_out
+            return rule.from_neighbours(distances, weights[rows], rows.shape[1] == search.n, own)
 
-        k = min(first or neighbours_likely_needed(rule.k, rule.total, search.n), search.n)
+        k = neighbours_likely_needed(rule.k, rule.total, search.n)
         return search.map_nearest(queries, k, densities, np.empty(len(queries)))
 
     @cached_property
-    def _distinct(self) -> tuple[Search, np.ndarray]:
-        search, weights = distinct_search(self._points, self._weights, self._rule.metric)
-        if self._search is not None and search.n == len(self._points):
-            return self._search, weights
-        return search, weights
+    def _weighted(self) -> tuple[Search, np.ndarray]:
+        if self._weights is not None and len(self._points) <= _FEW_ROWS:
+            return Search(self._points, self._rule.metric), self._weights
+        return distinct_search(self._points, self._weights, self._rule.metric)
 
 
 def distinct_search(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+import numba
 import numpy as np
 
 from fastkde._core import line
@@ -11,7 +12,8 @@ from fastkde._core.nearest import Answer, Signposts, find_nearest, place_signpos
 from fastkde._core.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
 from fastkde._core.parallel import thread_count
 from fastkde._core.sketch import Sketch, sketch_leaves
-from fastkde._core.tree import EUCLIDEAN, LEAF, LEAVES_PER_TASK, Tree
+from fastkde._core.small_search import LANES, descend_each, scan_all
+from fastkde._core.tree import LEAF, LEAVES_PER_TASK, Tree
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import Progress, run, task_count
@@ -27,6 +29,13 @@ _SHARE_WORTH_SKETCH, _SHARE_NOT_WORTH_PRUNING = 0.15, 0.4  # of the leaves, met 
 # From this width up, sorting the samples costs as much as scanning them all for so many queries.
 _WIDE, _QUERIES_WORTH_SORTING = 16, 512
 _QUERIES_WORTH_SKETCH = 16
+# Small searches, with times in nanoseconds.
+_MOST_SCANNED, _TIME_OF_A_TREE, _TIME_OF_PACKETS = 512, 25_000, 8000
+_NOT_COUNTED, _ROW = np.empty(0), np.dtype(np.int64)
+_METRIC_TYPES = {name: (0,) * (code + 1) for name, code in METRICS.items()}
+_descents: dict[Metric, Callable[..., bool]] = {}
+
+Neighbours = tuple[np.ndarray, np.ndarray]
 
 
 class _Index:
@@ -61,26 +70,49 @@ class Search:
     def __init__(self, points: np.ndarray, metric: str) -> None:
         self.points, self.metric = points, metric
         self.n, self.d = points.shape
-        self._squares_are_safe = squares_are_safe(points.reshape(-1))
-        self._queries_before_sorting = _QUERIES_WORTH_SORTING if self.d >= _WIDE else 0
+        self._metric = _METRIC_TYPES[metric]
+        self._queries_before_sorting = _QUERIES_WORTH_SORTING * (
+            self.d >= _WIDE and self.n > _MOST_SCANNED
+        )
+        self._time_before_tree = _TIME_OF_A_TREE if self.n <= _MOST_SCANNED else 0
+        # Lone queries share no loads, and Ctrl-C cannot stop them, so wide or vast data gets few.
+        self._most_descents = _TIME_OF_PACKETS / max(1 + self.d**2 / 64, points.size / 2**24)
 
     def prepare(self) -> None:
         """Build what the first query needs."""
-        _ = self._unsorted if self._queries_before_sorting else self._sorted
+        if not self._time_before_tree:
+            _ = self._unsorted if self._queries_before_sorting else self._sorted
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, queries: np.ndarray, k: int) -> Neighbours:
         """The distances and rows of the k nearest samples, each of shape (m, k)."""
+        if found := self.nearest_at_once(queries, k):
+            return found
         check_size(len(queries), k, "Listing k neighbours of each query")
-        answer = self._find(queries, self._order(queries), k, all_ranks=True)
-        return answer.distances, answer.rows
+        return self._find(queries, self._order(queries), k, all_ranks=True)[1:3]
+
+    def nearest_at_once(self, queries: np.ndarray, k: int) -> Neighbours | None:
+        """`nearest`, if the search is small and its queries, which may be unchecked, ordinary."""
+        m = len(queries)
+        if self._time_before_tree and self._scanning_pays(m, k):
+            found = distances, rows = np.empty((m, k)), np.empty((m, k), _ROW)
+            done = scan_all(self._metric, self.points, queries, k, distances, rows, _NOT_COUNTED)
+        elif m * (30 + k * (18 + k)) < self._most_descents and (descend := self._descend):
+            found = distances, rows = np.empty((m, k)), np.empty((m, k), _ROW)
+            done = descend(queries, distances, rows)
+        else:
+            return None
+        return found if done else None
 
     def kth_distance(self, queries: np.ndarray, k: int) -> np.ndarray:
-        if self.d > 1:
-            return self._find(queries, self._order(queries), k, all_ranks=False).distances[:, 0]
-        distances = np.empty(len(queries))
-        n_tasks = task_count(len(queries), line.QUERIES_PER_TASK)
-        run(line.kth_on_line, n_tasks, self._sorted_values, queries.reshape(-1), k, distances)
-        return distances
+        return self._kth_distance(queries, k, _NOT_COUNTED)
+
+    def positive_reach(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The k-th distances, and a count that is below k unless k samples lie at the query.
+
+        There it is their number, and the distance is to the nearest other sample, or infinite.
+        """
+        coincident = np.zeros(len(queries))
+        return self._kth_distance(queries, k, coincident), coincident
 
     def map_nearest(
         self,
@@ -101,8 +133,9 @@ class Search:
                     progress.reach(start // size)
                     batch = pending[start : start + size]
                     part = queries.take(batch, axis=0)
-                    answer = self._find(part, np.arange(len(batch)), k, all_ranks=True)
-                    result[batch] = function(batch, answer.distances, answer.rows)
+                    found = self.nearest_at_once(part, k)
+                    found = found or self._find(part, np.arange(len(part)), k, all_ranks=True)[1:3]
+                    result[batch] = function(batch, *found)
             if k == self.n:
                 break
             pending = pending[np.isnan(result.reshape(len(result), -1)[:, 0])[pending]]
@@ -128,17 +161,53 @@ class Search:
             part.sort()
         return np.fromiter(parts, object, len(parts))
 
+    def _kth_distance(self, queries: np.ndarray, k: int, coincident: np.ndarray) -> np.ndarray:
+        m = len(queries)
+        distances = np.empty((m, 1))
+        if self._time_before_tree and self._scanning_pays(m, k):
+            no_rows = np.empty((m, 0), np.int64)
+            if scan_all(self._metric, self.points, queries, k, distances, no_rows, coincident):
+                return distances[:, 0]
+        if self.d == 1:
+            arguments = self._sorted_values, queries[:, 0], k, distances[:, 0], coincident
+            run(line.kth_on_line, task_count(m, line.QUERIES_PER_TASK), *arguments)
+            return distances[:, 0]
+        if (found := self.nearest_at_once(queries, k)) and (last := found[0][:, -1]).all():
+            return last.copy()
+        return self._find(queries, self._order(queries), k, False, coincident).distances[:, 0]
+
+    def _scanning_pays(self, m: int, k: int) -> bool:
+        """It does until scans have cost more than packets would by as much as a tree costs."""
+        time = self.n * -(-m // LANES) * (7 + self.d + 2 * k)
+        excess = max(time - min(m, 4 * PACKET) * (30 + 4 * k), _TIME_OF_A_TREE // 30)
+        self._time_before_tree = max(self._time_before_tree - excess, 0)
+        return self._time_before_tree > 0
+
+    @cached_property
+    def _descend(self) -> Callable[..., bool] | None:
+        """`descend_each` on this tree, called directly: a dispatcher would find the types again."""
+        if self._queries_before_sorting or not self._squares_are_safe:
+            return None
+        fixed = self._metric, self._sorted.tree, self._sorted.signposts
+        if self._metric not in _descents:
+            example = *fixed, self.points, self.points, np.empty((0, 0), np.int64)
+            _descents[self._metric] = descend_each.compile(tuple(map(numba.typeof, example)))
+        return partial(_descents[self._metric], *fixed)
+
     def _order(self, queries: np.ndarray) -> np.ndarray:
         return self._sorted.tree.order if queries is self.points else query_order(queries, self.n)
 
+    @cached_property
+    def _squares_are_safe(self) -> bool:
+        return squares_are_safe(self.points)
+
     def _is_ordinary(self, queries: np.ndarray) -> bool:
-        return self._squares_are_safe and squares_are_safe(queries.reshape(-1))
+        return self._squares_are_safe and squares_are_safe(queries)
 
     def _metric_for(self, queries: np.ndarray) -> Metric:
-        code = METRICS[self.metric]
-        if code == EUCLIDEAN and not self._is_ordinary(queries):
-            code = WIDE_EUCLIDEAN
-        return (0,) * (code + 1)
+        if self.metric == "euclidean" and not self._is_ordinary(queries):
+            return (0,) * (WIDE_EUCLIDEAN + 1)
+        return self._metric
 
     def _packets(
         self, queries: np.ndarray, order: np.ndarray, k: int, prune: bool = True
@@ -150,7 +219,14 @@ class Search:
             size = task_count(m, task_count(m, size * thread_count()) * thread_count())
         return task_count(m, size), Queries(queries, order, size)
 
-    def _find(self, queries: np.ndarray, order: np.ndarray, k: int, *, all_ranks: bool) -> Answer:
+    def _find(
+        self,
+        queries: np.ndarray,
+        order: np.ndarray,
+        k: int,
+        all_ranks: bool,
+        coincident: np.ndarray = _NOT_COUNTED,
+    ) -> Answer:
         m = len(queries)
         # A scan for a few queries reads as much memory as one for a whole packet.
         if self._queries_before_sorting > (cost := max(m, PACKET)):
@@ -161,7 +237,7 @@ class Search:
         sketched = share > _SHARE_WORTH_SKETCH and m >= _QUERIES_WORTH_SKETCH
         sketched = sketched and self.n >= _PROBE_SAMPLES and self._is_ordinary(queries)
         prune = share < _SHARE_NOT_WORTH_PRUNING
-        return self._walk(index, queries, order, k, all_ranks, sketched, prune)
+        return self._walk(index, queries, order, k, all_ranks, sketched, prune, coincident)
 
     def _walk(
         self,
@@ -172,12 +248,13 @@ class Search:
         all_ranks: bool,
         sketched: bool,
         prune: bool,
+        coincident: np.ndarray = _NOT_COUNTED,
     ) -> Answer:
         m = len(queries)
         n_tasks, packets = self._packets(queries, order, k, prune)
         distances = np.empty((m, k if all_ranks else 1))
         rows = np.empty((m, k if all_ranks else 0), np.int64)
-        answer = Answer(k, distances, rows, np.empty(n_tasks, np.int64))
+        answer = Answer(k, distances, rows, coincident, np.empty(n_tasks, np.int64))
         samples = index.tree, index.signposts, index.sketch if sketched else None
         run(find_nearest, n_tasks, self._metric_for(queries), *samples, packets, answer, prune)
         return answer
@@ -197,8 +274,9 @@ class Search:
 
     @cached_property
     def _sorted(self) -> _Index:
-        self._queries_before_sorting = 0
-        vars(self).pop("_unsorted", None)
+        self._queries_before_sorting = self._time_before_tree = 0
+        for outdated in ("_unsorted", "_descend"):
+            vars(self).pop(outdated, None)
         return _Index(self.points, kd_tree(self.points))
 
     @cached_property
