@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -14,7 +15,7 @@ from fastkde import GaussianDensity
 from tests.oracles import gaussian as oracle
 
 TYPES = ["full", "diag", "spherical"]
-SIZES = [40, 9000]  # two passes in NumPy, and one compiled pass
+SIZES = [40, 40_000]  # one task, and several
 
 
 def correlated(n, d, seed=0):
@@ -232,6 +233,22 @@ def test_samples_follow_the_model(covariance_type):
     assert_allclose(np.cov(drawn.T), model.covariance_, rtol=0.02, atol=0.08)
     assert_array_equal(model.sample(5, random_state=1), model.sample(5, np.random.default_rng(1)))
     assert model.sample(0).shape == (0, 3)
+
+
+def test_draws_are_the_box_muller_transform_of_the_generators_numbers():
+    drawn = GaussianDensity().fit([-1, 1]).sample(64_000, random_state=0).reshape(-1, 2, 16)
+    u, v = np.random.default_rng(0).random((2000, 2, 16)).transpose(1, 0, 2)
+    expected = np.sqrt(-2 * np.log1p(-u)) * np.exp(1j * np.pi * (2 * v - 1))
+    assert_allclose(drawn[:, 0] + 1j * drawn[:, 1], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("d", [1, 2, 7])
+def test_draws_are_normal_and_independent_from_row_to_row(d):
+    model = GaussianDensity().fit(correlated(50, d))
+    distances = model.mahalanobis(model.sample(100_001, random_state=d))
+    assert stats.kstest(distances, stats.chi2(d).cdf).pvalue > 1e-3
+    for lag in (1, 16, 32):
+        assert abs(np.corrcoef(distances[lag:], distances[:-lag])[0, 1]) < 0.015
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ SCORERS = {
 
 @pytest.mark.parametrize("name", SCORERS)
 def test_queries_are_walked_in_slices(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastkde._engine.slices._VALUES_PER_SLICE", 1 << 14)
+    monkeypatch.setattr("fastkde._engine.slices.VALUES_PER_SLICE", 1 << 14)
     np.save(tmp_path / "Q.npy", np.random.default_rng(1).standard_normal((60_000, 12), np.float32))
     Q, score = np.load(tmp_path / "Q.npy", mmap_mode="r"), SCORERS[name]()
     expected = score(Q[-3000:])  # this also compiles

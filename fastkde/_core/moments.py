@@ -4,15 +4,24 @@ Both read a matrix where it lies, in float32 or float64 and by rows or by column
 is laid out axis by axis in a scratch array, so that the lanes of a vector hold different rows.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numba import config, uint64
 from numba.core.codegen import get_host_cpu_features
 
-from fastkde._core.jit import helper
+from fastkde._core.jit import compiled, helper
+from fastkde._core.moment_algebra import Arrays, settle
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import fma, load, max_lanes, maximum, splat, sqrt, store, sum_lanes
+from fastkde._core.simd import (
+    fma,
+    load,
+    max_lanes,
+    maximum,
+    splat,
+    sqrt,
+    store,
+    sum_lanes,
+    to_cache_line,
+)
 
 # Each tile keeps eight accumulators, which fit in registers only at the hardware's own width.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -23,16 +32,14 @@ BLOCK = 256  # rows
 _CACHED_AXES = 128  # a block of this many stays in the cache, so independent axes go in such strips
 _PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
 SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
+_CENTRE_SAMPLE = 15  # rows
+ATTEMPTS = 2
+SETTLED, OFF_CENTRE, OUT_OF_RANGE = range(3)
 
 
-class Matrix(NamedTuple):
-    """Entry (i, j) is `values[i * row_step + j * column_step]`."""
-
-    values: np.ndarray
-    rows: int
-    columns: int
-    row_step: int
-    column_step: int
+# (values, n, d, row_step, column_step): entry (i, j) is values[i·row_step + j·column_step].
+# Numba takes several times longer to find the type of a named tuple.
+Matrix = tuple[np.ndarray, int, int, int, int]
 
 
 @helper
@@ -45,20 +52,16 @@ def _lay_out(
     block: np.ndarray,
 ) -> None:
     """Put x·unit − shift for two ranges in `block`, with rows of zeros up to a whole vector."""
-    values, step, count = matrix.values, uint64(matrix.row_step), rows[1] - rows[0]
+    values, _, _, row_step, column_step = matrix
+    step, count = uint64(row_step), rows[1] - rows[0]
     padded = (count + _WIDE - 1) // _WIDE * _WIDE
     for axis in range(axes[0], axes[1]):
-        source = uint64(rows[0] * matrix.row_step + axis * matrix.column_step)
+        source = uint64(rows[0] * row_step + axis * column_step)
         target, factor, offset = uint64((axis - axes[0]) * _PITCH), unit[axis], shift[axis]
         if padded > count:
             store(block, np.int64(target) + padded - _WIDE, splat(0.0, _WIDE))
         for i in range(uint64(count)):
             block[target + i] = values[source + i * step] * factor - offset
-
-
-@helper
-def _aligned_start(memory: np.ndarray) -> int:
-    return int(64 - memory.ctypes.data % uint64(64)) // 8
 
 
 @helper
@@ -87,35 +90,33 @@ def _add_products(block: np.ndarray, count: int, sums: np.ndarray) -> None:
                 row += 1
 
 
-@parallel
-def sum_products(
-    task: int,
-    rows_per_task: int,
+@compiled
+def _sum_rows(
     matrix: Matrix,
+    rows: tuple[int, int],
     unit: np.ndarray,
     shift: np.ndarray,
     weights: np.ndarray,
-    all_sums: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """With y = x·unit − shift, find Σ w y, Σ w y², max √w |y| and, if there is room, Σ w y yᵀ.
+    """With y = x·unit − shift, add up Σ w y, Σ w y², max √w |y| and, if there is room, Σ w y yᵀ.
 
-    They are added to `all_sums[task]`. Empty `weights` mean 1.
+    Empty `weights` mean 1.
     """
-    sums = all_sums[task]
-    width = sums.shape[1] if len(sums) > PRODUCTS else min(matrix.columns, _CACHED_AXES)
+    d = len(shift)
+    width = sums.shape[1] if len(sums) > PRODUCTS else min(d, _CACHED_AXES)
     roots = width * _PITCH  # √w follows the axes in the block
     memory = np.zeros(roots + _PITCH + 8)
-    block = memory[_aligned_start(memory) :]
-    stop = min(matrix.rows, (task + 1) * rows_per_task)
-    for start in range(task * rows_per_task, stop, BLOCK):
-        count = min(BLOCK, stop - start)
+    block = memory[to_cache_line(memory) :]
+    for start in range(rows[0], rows[1], BLOCK):
+        count = min(BLOCK, rows[1] - start)
         if len(weights):
             for row in range(uint64(count)):
                 block[uint64(roots) + row] = weights[uint64(start) + row]
             for i in range(0, count, _WIDE):
                 store(block, roots + i, sqrt(load(block, roots + i, _WIDE)))
-        for first in range(0, matrix.columns, width):
-            last = min(matrix.columns, first + width)
+        for first in range(0, d, width):
+            last = min(d, first + width)
             _lay_out(matrix, (start, start + count), (first, last), unit, shift, block)
             for axis in range(first, last):
                 own = (axis - first) * _PITCH
@@ -136,24 +137,90 @@ def sum_products(
         _add_products(block, count, sums)
 
 
-class QuadraticForm(NamedTuple):
-    """|A (x·unit − shift) + b|², with A lower triangular and padded to whole tiles."""
+@parallel
+def sum_products(
+    task: int,
+    rows_per_task: int,
+    matrix: Matrix,
+    unit: np.ndarray,
+    shift: np.ndarray,
+    weights: np.ndarray,
+    all_sums: np.ndarray,
+) -> None:
+    rows = task * rows_per_task, min(matrix[1], (task + 1) * rows_per_task)
+    _sum_rows(matrix, rows, unit, shift, weights, all_sums[task])
 
-    unit: np.ndarray
-    shift: np.ndarray
-    A: np.ndarray  # a single row stands for a diagonal matrix
-    b: np.ndarray
+
+@compiled
+def guess_centre(matrix: Matrix, shift: np.ndarray) -> None:
+    """The mean of a few rows, taken about the first, so that a constant column sums to just 0."""
+    values, n, d, row_step, column_step = matrix
+    count = min(n, _CENTRE_SAMPLE)
+    step = n // count * row_step
+    for axis in range(d):
+        first, total = np.float64(values[uint64(axis * column_step)]), 0.0
+        for i in range(1, count):
+            total += values[uint64(axis * column_step + i * step)] - first
+        shift[axis] = first + total / count
+
+
+@compiled
+def from_sums(sums: np.ndarray, weight: float, unit: np.ndarray, moments: Arrays) -> int:
+    """Make `moments`, whose mean holds the shift, from their sums, unless that would lose digits.
+
+    If they are `OFF_CENTRE`, the shift moves to the centre for another attempt.
+    """
+    shift, offset, variances, covariance = moments
+    verdict = SETTLED
+    for j in range(len(shift)):
+        offset[j], squares = sums[SUM, j] / weight, sums[SQUARES, j] / weight
+        constant = squares == 0 and sums[LARGEST, j] == 0
+        if not (constant or (squares < 1e280 and squares * min(weight, 1.0) > 1e-280)):
+            return OUT_OF_RANGE
+        if offset[j] * offset[j] > 0.9 * squares:  # more than one digit would cancel
+            verdict = OFF_CENTRE
+        variances[j] = squares - offset[j] * offset[j]
+    if verdict == OFF_CENTRE:
+        for j in range(len(shift)):
+            shift[j] += offset[j]
+        return verdict
+    for j in range(len(covariance)):
+        for k in range(j):
+            covariance[j, k] = sums[PRODUCTS + j, k] / weight - offset[j] * offset[k]
+    settle(moments, unit)
+    return verdict
+
+
+@compiled
+def moments_at_once(matrix: Matrix, weights: np.ndarray, weight: float, moments: Arrays) -> int:
+    """All the steps for rows that make one task. Gives the last verdict of `from_sums`."""
+    _, n, d, _, _ = matrix
+    shift, padded, unit = moments[0], -(-d // TILE) * TILE, np.ones(d)
+    guess_centre(matrix, shift)
+    for _ in range(ATTEMPTS):
+        sums = np.zeros((PRODUCTS + (padded if len(moments[3]) else 0), padded))
+        _sum_rows(matrix, (np.int64(0), n), unit, shift, weights, sums)
+        verdict = from_sums(sums, weight, unit, moments)
+        if verdict != OFF_CENTRE:
+            break
+    return verdict
+
+
+# (unit, shift, A, b) for |A (x·unit − shift) + b|². A is lower triangular and padded to whole
+# tiles, or else a single row that stands for a diagonal matrix.
+QuadraticForm = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @helper
 def _add_diagonal_form(
     form: QuadraticForm, block: np.ndarray, count: int, axes: tuple[int, int], totals: np.ndarray
 ) -> None:
+    _, _, A, b = form
     for i in range(0, count, _WIDE):
         total = load(totals, i, _WIDE)
         for axis in range(axes[0], axes[1]):
             y = load(block, (axis - axes[0]) * _PITCH + i, _WIDE)
-            z = fma(y, form.A[0, uint64(axis)], form.b[uint64(axis)])
+            z = fma(y, A[0, uint64(axis)], b[uint64(axis)])
             total = fma(z, z, total)
         store(totals, i, total)
 
@@ -162,7 +229,7 @@ def _add_diagonal_form(
 def _add_triangular_form(
     form: QuadraticForm, block: np.ndarray, count: int, totals: np.ndarray
 ) -> None:
-    A, b = form.A, form.b
+    _, _, A, b = form
     for j in range(0, len(A), TILE):
         for i in range(0, count, _WIDE):
             z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
@@ -186,21 +253,22 @@ def quadratic_forms(
     out: np.ndarray,
 ) -> None:
     """Set `out` to slope·form(x) + intercept for each row x."""
-    diagonal = len(form.A) == 1
-    width = min(matrix.columns, _CACHED_AXES) if diagonal else len(form.A)
+    (_, n, d, _, _), (unit, shift, A, _) = matrix, form
+    diagonal = len(A) == 1
+    width = min(d, _CACHED_AXES) if diagonal else len(A)
     memory = np.zeros((width + 1) * _PITCH + 8)
-    block = memory[_aligned_start(memory) :]
+    block = memory[to_cache_line(memory) :]
     totals = block[width * _PITCH :]
-    stop = min(matrix.rows, (task + 1) * rows_per_task)
+    stop = min(n, (task + 1) * rows_per_task)
     # The block is read once for each tile of A, so a wide one is cut short to stay in the cache.
     rows_per_block = BLOCK if width <= _CACHED_AXES else BLOCK // 4
     for start in range(task * rows_per_task, stop, rows_per_block):
         count = min(rows_per_block, stop - start)
         for i in range(0, count, _WIDE):
             store(totals, i, splat(0.0, _WIDE))
-        for first in range(0, matrix.columns, width):
-            axes = first, min(matrix.columns, first + width)
-            _lay_out(matrix, (start, start + count), axes, form.unit, form.shift, block)
+        for first in range(0, d, width):
+            axes = first, min(d, first + width)
+            _lay_out(matrix, (start, start + count), axes, unit, shift, block)
             if diagonal:
                 _add_diagonal_form(form, block, count, axes, totals)
             else:

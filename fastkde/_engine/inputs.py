@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.scan import VALUES_PER_TASK, all_finite, check_and_copy
+from fastkde._core.weights import weight_range
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import map_rows, run, task_count
@@ -19,8 +20,6 @@ from fastkde._engine.slices import map_rows, run, task_count
 MAX_DIMENSION = 100_000
 _NOT_REAL = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans", "V": "records"}
 _REAL_OBJECTS = (numbers.Real, decimal.Decimal, np.bool_)
-# The built-in types come first, because asking an abstract one is slow.
-_REALS = (float, int, numbers.Real)
 _ROWS_CHEAP_TO_BOX = 1000
 
 
@@ -150,8 +149,8 @@ def read_weights(
     if values.shape != (n,):
         raise ValueError(f"{argument} has shape {values.shape}, but needs one value a row: ({n},).")
     values = np.array(values, dtype=np.float64) if copy else for_loops(values)
-    low, high = values.min(initial=np.inf), values.max(initial=0.0)
-    if not (low >= 0 and high < np.inf):
+    low, high = weight_range(values)
+    if not low >= 0:
         row = np.argmin(np.isfinite(values) & (values >= 0))
         kind = "NaN" if np.isnan(values[row]) else "negative" if values[row] < 0 else "infinity"
         raise ValueError(f"{argument} is {kind} at row {row}; weights must be finite and >= 0.")
@@ -187,7 +186,9 @@ def read_count(value: Any, argument: str, minimum: int = 1) -> int:
 
 
 def read_fraction(value: Any, argument: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, _REALS) or not 0 <= float(value) <= 1:
+    if type(value) is float and 0 <= value <= 1:
+        return value
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{argument} must be a number from 0 to 1, not {value!r}.")
     return float(value)
 

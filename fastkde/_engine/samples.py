@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkde._core.weights import effective_size, weight_range, weight_sums
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.inputs import Columns, read_samples, read_weights
 from fastkde._engine.moments import Moments
@@ -29,11 +30,9 @@ class Samples(NamedTuple):
         """The number of observations: the copies, or Kish's effective size for relative weights."""
         if self.weights is None:
             return len(self.points)
-        with np.errstate(over="ignore", under="ignore"):
-            if self.frequencies:
-                return min(float(self.weights.sum()), 1e300)
-            shares = self.weights / self.weights.max()
-            return float(shares.sum() ** 2 / (shares * shares).sum())
+        if self.frequencies:
+            return min(weight_sums(self.weights, 1.0)[0], 1e300)
+        return effective_size(self.weights)
 
     def thinning(self) -> float:
         """How many observations the population has for each one here."""
@@ -55,7 +54,7 @@ def read_weighted(
     """
     table = read_samples(X, allow_empty=chunk)
     checked = read_weights(weights, len(table.values), argument, allow_zero=chunk)
-    if checked is None or checked.all():
+    if checked is None or weight_range(checked)[0] > 0:
         return Samples(table.points(copy=copy), checked, frequencies, table.columns), None
     present = checked > 0
     return Samples(table.points()[present], checked[present], frequencies, table.columns), present

@@ -12,7 +12,7 @@ from fastkde._core.parallel import parallel, run_until
 
 _SLICE_NANOSECONDS = 100_000_000
 _SECONDS_BEFORE_BAR = 2.0
-_VALUES_PER_SLICE = 1 << 23  # 64 MB of float64
+VALUES_PER_SLICE = 1 << 23  # 64 MB of float64
 
 
 def task_count(items: int, items_per_task: int) -> int:
@@ -38,7 +38,7 @@ def run(loop: parallel, n_tasks: int, *args: Any) -> None:
 
 def for_slices(function: Callable[[int, int], None], n_rows: int, width: int) -> None:
     """Call `function(start, stop)` on slices of rows, each small enough to copy and work on."""
-    step = max(1, _VALUES_PER_SLICE // width)
+    step = max(1, VALUES_PER_SLICE // width)
     if n_rows <= step:
         function(0, n_rows)
         return
@@ -50,7 +50,7 @@ def for_slices(function: Callable[[int, int], None], n_rows: int, width: int) ->
 
 def map_rows(function: Callable[[int, int], np.ndarray], n_rows: int, width: int) -> np.ndarray:
     """Join the results of `function(start, stop)` over those slices."""
-    if n_rows * width <= _VALUES_PER_SLICE:
+    if n_rows * width <= VALUES_PER_SLICE:
         return function(0, n_rows)
     result: Any = None
 

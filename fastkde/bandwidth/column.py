@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._engine.moments import unit_for
+from fastkde._core.moment_algebra import unit_for
 from fastkde.bandwidth.tally import Tally, merge, weighted_median
 
 # A Gaussian of this many steps leaves a ripple of 2 exp(−2π² 0.7²) = 1e-4 on a lattice.
@@ -36,7 +36,7 @@ def describe(tally: Tally) -> Column:
     values = tally.points[:, 0]
     # Gaps between the largest floats overflow, and so do reciprocals of the smallest.
     size = max(-values[0], values[-1])
-    unit = 0.125 if size > 1e300 else 1.0 if size > 1e-100 else float(unit_for(size))
+    unit = 0.125 if size > 1e300 else 1.0 if size > 1e-100 else unit_for(size)
     values = values * unit
     step = 0.0
     if tally.has_ties():

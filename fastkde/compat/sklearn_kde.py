@@ -5,7 +5,6 @@ and an instance of that class gets its `tree_` before it is pickled or the loan 
 """
 
 import math
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -26,6 +25,7 @@ from fastkde._engine.inputs import (
     real_array,
 )
 from fastkde._engine.kernels import KERNELS, RadialKernel
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.pickles import stamp
 from fastkde._engine.sums.kernel_sum import KernelSum

@@ -77,7 +77,7 @@ class GaussianPlan(Plan):
 
     def __init__(self, estimator: GaussianDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
-        estimator._needs_only_variances(columns)
+        estimator._read_settings(columns)
 
     def summarise(self, rows: Rows) -> GaussianDensity | None:
         model = clone(self.estimator).partial_fit(rows.table, sample_weight=rows.weights)

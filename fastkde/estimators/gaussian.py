@@ -19,7 +19,7 @@ from fastkde._engine.inputs import (
 from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.moments import Moments, merge, moments_of
 from fastkde._engine.normal import Normal, Settings
-from fastkde.estimators.base import Density
+from fastkde.estimators.base import Density, fitted_columns
 
 
 class GaussianDensity(Density):
@@ -82,8 +82,9 @@ class GaussianDensity(Density):
         """
         table = read_samples(X)
         weights = read_weights(sample_weight, len(table.values), copy=False)
-        diagonal = self._needs_only_variances(table.columns)
-        return self._become(moments_of(table, weights, diagonal=diagonal), table.columns)
+        settings = self._read_settings(table.columns)
+        moments = moments_of(table, weights, diagonal=settings.covariance_type != "full")
+        return self._become(moments, settings, table.columns)
 
     def partial_fit(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -105,8 +106,9 @@ class GaussianDensity(Density):
         fitted = self.__sklearn_is_fitted__()
         table = self._read_queries(X, "X") if fitted else read_samples(X, allow_empty=True)
         weights = read_weights(sample_weight, len(table.values), allow_zero=True, copy=False)
-        diagonal = self._needs_only_variances(table.columns)
-        return self._add(moments_of(table, weights, diagonal=diagonal), table.columns)
+        settings = self._read_settings(table.columns)
+        moments = moments_of(table, weights, diagonal=settings.covariance_type != "full")
+        return self._add(moments, settings, table.columns)
 
     def merge(self, other: "GaussianDensity") -> Self:
         """Add the samples that another model has seen. That model is left as it is.
@@ -124,9 +126,10 @@ class GaussianDensity(Density):
             raise TypeError(f"other must be a GaussianDensity, not {type(other).__name__}.")
         if not other.__sklearn_is_fitted__():
             return self
+        columns = other._columns
         if self.__sklearn_is_fitted__():
-            check_columns(other._columns, self._columns, type(self).__name__, "other")
-        return self._add(other._engine.moments, other._columns)
+            check_columns(columns, self._columns, type(self).__name__, "other")
+        return self._add(other._engine.moments, self._read_settings(columns), columns)
 
     @property
     def covariance_(self) -> np.ndarray:
@@ -169,27 +172,27 @@ class GaussianDensity(Density):
         n = read_count(n_samples, "n_samples", minimum=0)
         return self._engine.sample(n, read_generator(random_state))
 
-    def _read_settings(self) -> Settings:
-        return Settings(
-            read_choice(self.covariance_type, ("full", "diag", "spherical"), "covariance_type"),
-            read_count(self.ddof, "ddof", minimum=0),
-            read_fraction(self.shrinkage, "shrinkage"),
-        )
+    @property
+    def _columns(self) -> Columns:
+        self._require_fitted()
+        return self._engine.columns
 
-    def _needs_only_variances(self, columns: Columns) -> bool:
-        diagonal = self._read_settings().covariance_type != "full"
-        if not diagonal:
+    def _read_settings(self, columns: Columns) -> Settings:
+        kind = read_choice(self.covariance_type, ("full", "diag", "spherical"), "covariance_type")
+        if kind == "full":
             check_matrix_width(columns.width, "a full covariance", "Use covariance_type='diag'.")
-        return diagonal
+        ddof = read_count(self.ddof, "ddof", minimum=0)
+        return Settings(kind, ddof, read_fraction(self.shrinkage, "shrinkage"))
 
-    def _add(self, moments: Moments, columns: Columns) -> Self:
+    def _add(self, moments: Moments, settings: Settings, columns: Columns) -> Self:
         if self.__sklearn_is_fitted__():
-            check_total_weight(self._engine.moments.weight + moments.weight)
-            return self._become(merge(self._engine.moments, moments), self._columns)
-        return self._become(moments, columns) if moments.weight > 0 else self
+            known = self._engine
+            check_total_weight(known.moments.weight + moments.weight)
+            return self._become(merge(known.moments, moments), settings, known.columns)
+        return self._become(moments, settings, columns) if moments.weight > 0 else self
 
-    def _become(self, moments: Moments, columns: Columns) -> Self:
-        settings, weight = self._read_settings(), moments.weight
+    def _become(self, moments: Moments, settings: Settings, columns: Columns) -> Self:
+        weight = moments.weight
         check_total_weight(weight)
         if settings.covariance_type != "full":
             moments = moments._replace(correlation=None)
@@ -200,10 +203,17 @@ class GaussianDensity(Density):
             )
         self.mean_ = moments.mean.copy()
         self.n_samples_seen_ = int(weight) if weight.is_integer() and weight < 2**63 else weight
-        self._moments, self._settings = moments._asdict(), settings._asdict()
         self._remember_columns(columns)
-        self._engine = self._build_engine()
+        self._engine = Normal(moments, settings, columns)
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.__sklearn_is_fitted__():
+            engine = self._engine
+            state.update(_moments=engine.moments._asdict(), _settings=engine.settings._asdict())
+        return state
+
     def _build_engine(self) -> Normal:
-        return Normal(Moments(**self._moments), Settings(**self._settings), self._columns)
+        moments, settings = self.__dict__.pop("_moments"), self.__dict__.pop("_settings")
+        return Normal(Moments(**moments), Settings(**settings), fitted_columns(self))

@@ -6,7 +6,6 @@ mass is 1 for any kernel and any H.
 """
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastkde._engine.domains.folded_products import FoldedProducts
 from fastkde._engine.domains.images import Batch, Images, Reach, on_axes
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernels import KERNELS, Kernel
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._engine.sums.costs import HIGHEST_TRANSFORM_DIMENSION
 from fastkde._engine.sums.kernel_sum import KernelSum, same_rows

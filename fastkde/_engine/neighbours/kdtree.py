@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.tallies import ROUNDING
+from fastkde._core.weights import weight_sums
 from fastkde._engine.arrays import for_loops, is_plain
 from fastkde._engine.inputs import (
     Columns,
@@ -132,8 +133,7 @@ def total_weight(weights: np.ndarray | None, n: int) -> float:
     """How many samples n rows stand for."""
     if weights is None:
         return n
-    with np.errstate(over="ignore"):
-        total = float(weights.sum())
+    total = weight_sums(weights, 1.0)[0]
     check_total_weight(total)
     return total
 

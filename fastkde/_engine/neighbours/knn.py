@@ -6,7 +6,6 @@ distance to the nearest other sample, p = c / (n sᵈ), which is exact for a ful
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastkde._core.tallies import ROUNDING, finish_densities, weigh_neighbours
 from fastkde._engine.copies import has_many_copies, once_each
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import read_choice, read_queries, read_samples
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.neighbours.kdtree import read_neighbour_count
 from fastkde._engine.neighbours.search import Search
 from fastkde._engine.trees import METRICS

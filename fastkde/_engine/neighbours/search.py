@@ -1,7 +1,7 @@
 """Exact searches around checked queries: the k nearest samples, and those within a radius."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numba
 import numpy as np
@@ -15,6 +15,7 @@ from fastkde._core.sketch import Sketch, sketch_leaves
 from fastkde._core.small_search import LANES, descend_each, scan_all
 from fastkde._core.tree import LEAF, LEAVES_PER_TASK, Tree
 from fastkde._engine.arrays import aligned_empty
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.trees import METRICS, kd_tree, query_order, tree_in_order

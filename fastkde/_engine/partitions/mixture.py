@@ -6,7 +6,6 @@ on it, from its partition's box, is negligible beside a floor on p, from the sur
 """
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from fastkde._engine.domains.domain_grid import density_on
 from fastkde._engine.domains.domain_sum import Model, kernel_sum_on, log_sum
 from fastkde._engine.grids.task import Axes
 from fastkde._engine.kernels import Hypercube, UserKernel, read_kernel
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.partitions.survey import Survey
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth

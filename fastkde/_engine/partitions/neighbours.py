@@ -1,11 +1,11 @@
 """The nearest samples of a union are among the nearest of its parts."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastkde._engine.copies import has_many_copies
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.neighbours.kdtree import total_weight
 from fastkde._engine.neighbours.knn import Rule, distinct_search, neighbours_likely_needed
 from fastkde._engine.neighbours.search import Search

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkde._core.weights import unit_of_weights, weight_sums
 from fastkde._engine.grids.axes import column_ranges
-from fastkde._engine.moments import Moments, merge, moments_of, unit_of_weights
+from fastkde._engine.moments import Moments, merge, moments_of
 from fastkde._engine.samples import Population, Samples
 
 _ROWS_IN_CHECKSUM = 256
@@ -108,9 +109,9 @@ def survey_of(samples: Samples, number: int, most_drawn: int, *, moments: bool) 
     unit, total, squares, scaled = 1.0, float(n), float(n), None
     if weights is not None:
         unit = unit_of_weights(weights.max())
+        total, squares = weight_sums(weights, unit)
         with np.errstate(under="ignore"):
-            scaled = weights / unit
-            total, squares = float(scaled.sum()), float(np.einsum("i,i", scaled, scaled))
+            scaled = weights / unit if moments else None
     log_weight = math.log(total) + math.log(unit)
     extent = Extent(number, n, log_weight, column_ranges(points), _checksums(points))
     draw = _draw(points, weights, most_drawn, np.random.default_rng(number))

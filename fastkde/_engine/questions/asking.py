@@ -1,6 +1,5 @@
 """A user's questions about a kernel density, and the tables that are kept to answer them."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from fastkde._engine.domains.domain_grid import density_on, grid_axes
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import Columns
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.questions.boxes import box_probabilities
 from fastkde._engine.questions.cumulative import Cumulative
 from fastkde._engine.questions.intervals import read_boxes, read_positions

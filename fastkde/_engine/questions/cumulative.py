@@ -1,7 +1,5 @@
 """The masses of many intervals under a density of one variable, in O((n + m) log n)."""
 
-from functools import cached_property
-
 import numpy as np
 
 from fastkde._core.cumulative import (
@@ -18,6 +16,7 @@ from fastkde._core.cumulative import (
 )
 from fastkde._core.kernels import EPANECHNIKOV, LINEAR, TOPHAT
 from fastkde._engine.domains.domain_sum import DomainSum, Model
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.questions.intervals import confine, interval_images, unfold
 from fastkde._engine.slices import map_rows, run, task_count
 

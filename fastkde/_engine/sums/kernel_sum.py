@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Callable
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +14,7 @@ from fastkde._engine.copies import has_many_copies
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.pair_sum import make_profile
 from fastkde._engine.sums.radial_sum import EarlyCalls, RadialSum, can_transform

@@ -2,13 +2,13 @@
 
 import math
 import zlib
-from functools import cached_property
 
 import numpy as np
 
 from fastkde._core.kernels import GAUSSIAN, Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF
 from fastkde._engine.arrays import scattered
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.sums import costs, probes
 from fastkde._engine.sums.costs import Job
 from fastkde._engine.sums.pair_sum import PairSum, adds_whole_nodes, tolerance_for

@@ -1,6 +1,5 @@
 """The Gauss transform over sparse tiles. It answers the queries whose error it can bound."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from fastkde._core.transform import (
 )
 from fastkde._engine.arrays import aligned_empty, unrolled
 from fastkde._engine.groups import Groups, RowIndex, sort_by_cell
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.transform_plan import Plan, tile_offsets
@@ -62,7 +62,7 @@ class GaussTransform:
         # Index -1, which stands for an empty tile, reads the 0 at the end.
         self._counts, self._masses = np.append(counts, 0.0), np.append(masses, 0.0)
 
-    @functools.cached_property
+    @cached_property
     def samples(self) -> Groups:
         return self.sort(self._points)
 
@@ -116,7 +116,7 @@ class GaussTransform:
         rest = bounds[:, ~near].max(axis=1, initial=-np.inf) + math.log(len(near))
         return np.concatenate([_EVERY_ROW, *spans]), rest
 
-    @functools.cached_property
+    @cached_property
     def _kept(self) -> Field:
         """The field where queries that lie like the samples gain most, as far as memory allows."""
         keys = self._occupied.keys

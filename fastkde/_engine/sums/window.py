@@ -1,13 +1,12 @@
 """Exact counts and total weights in axis-aligned windows."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.tree import LEAF
 from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_windows
 from fastkde._engine.inputs import check_labels, read_lengths, read_queries, read_samples
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.trees import kd_tree, query_order
 

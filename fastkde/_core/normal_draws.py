@@ -1,0 +1,65 @@
+"""Normal points from uniform numbers, which NumPy draws several times faster than normal ones."""
+
+import math
+
+import numpy as np
+
+from fastkde._core.bins import at
+from fastkde._core.elementary import cosine_ratio, exp2, log2_below
+from fastkde._core.jit import inline
+from fastkde._core.parallel import parallel
+from fastkde._core.simd import Vector, fma, load, maximum, splat, sqrt, store, where
+
+ROWS = 32  # points are made in blocks of this many
+_PAIRS = ROWS // 2
+_LOG_2 = math.log(2)
+
+
+@inline
+def _log(x: Vector) -> Vector:
+    """A rough logarithm, plus the series 2 atanh((r − 1) / (r + 1)) for the ratio r left over."""
+    rough = log2_below(x)
+    ratio = x * exp2(-rough)
+    z = (ratio - 1.0) / (ratio + 1.0)
+    s = z * z
+    return rough * _LOG_2 + z * (2.0 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9)))))
+
+
+@inline
+def _quarter_cosine(t: Vector) -> Vector:
+    """cos(π t / 2), for |t| ≤ 1."""
+    return (1.0 - t * t) * cosine_ratio(t * t)
+
+
+@parallel
+def normal_points(
+    task: int,
+    blocks_per_task: int,
+    mean: np.ndarray,
+    std: np.ndarray,
+    factor: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Overwrite whole blocks of uniform `values` in [0, 1) with rows of mean + std · (L z).
+
+    `factor` is L, or empty if that is I. By Box and Muller, a radius √(−2 log u) at a uniform
+    angle gives two of the independent normals z.
+    """
+    d = len(mean)
+    normals, mixed = np.empty(d * ROWS), np.empty(ROWS)
+    size = blocks_per_task * d * ROWS
+    for start in range(task * size, min((task + 1) * size, values.size), d * ROWS):
+        for place in range(0, d * ROWS, ROWS):
+            radius = sqrt(maximum(-2.0 * _log(1.0 - load(values, start + place, _PAIRS)), 0.0))
+            t = 2.0 * load(values, start + place + _PAIRS, _PAIRS) - 1.0  # the angle is π t
+            cosine, sine = _quarter_cosine(t), _quarter_cosine(1.0 - abs(t))  # of half of it
+            store(normals, place, radius * (cosine - sine) * (cosine + sine))
+            store(normals, place + _PAIRS, radius * 2.0 * cosine * where(t < 0.0, -sine, sine))
+        block = values[start // d :]
+        for j in range(d):
+            total = splat(0.0, ROWS) if len(factor) else load(normals, j * ROWS, ROWS)
+            for k in range(j + 1 if len(factor) else 0):
+                total = fma(load(normals, k * ROWS, ROWS), factor[at(j), at(k)], total)
+            store(mixed, 0, total * std[j] + mean[j])
+            for row in range(ROWS):
+                block[row, at(j)] = mixed[row]
