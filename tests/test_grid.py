@@ -65,8 +65,10 @@ def test_fast_routes_keep_their_own_bounds(kernel, d, shape, form, weighted, mon
     estimate = engine._route(model, axes, task.tol)(task)
     volume = np.exp(model.bandwidth.log_volume() + log_volume(kernel, d))
     expected = density_on_grid(X, axes, bandwidth, kernel, weights) * volume * weights.sum()
-    assert (np.abs(estimate.sums - expected) <= estimate.errors + 1e-13 * expected).all()
-    assert np.mean(estimate.errors > task.tol * expected.max()) < 0.01
+    sums, errors, share, amount = estimate
+    errors = (errors if len(errors) else 0) + share * np.abs(sums) + amount
+    assert (np.abs(sums - expected.ravel()) <= errors + 1e-13 * expected.ravel()).all()
+    assert np.mean(errors > task.tol * expected.max()) < 0.01
 
 
 @given(

@@ -31,8 +31,7 @@ def _add_square(
 @parallel
 def spread_samples(
     task: int,
-    first: int,
-    stop: int,
+    bounds: np.ndarray,
     lattices: np.ndarray,
     points: np.ndarray,
     weights: np.ndarray,
@@ -49,10 +48,8 @@ def spread_samples(
     lattice, d = lattices[task], len(shape)
     corners, bells = np.empty(_BATCH, np.int64), np.empty(_BATCH * d * STENCIL)
     steps = load(_STEPS, 0, STENCIL) - _BEHIND
-    share = -((first - stop) // len(lattices))
-    stop = min(first + (task + 1) * share, stop)
-    for start in range(first + task * share, stop, _BATCH):
-        count = min(_BATCH, stop - start)
+    for start in range(bounds[task], bounds[task + 1], _BATCH):
+        count = min(_BATCH, bounds[task + 1] - start)
         for i in range(count):
             corner, fits = 0.0, True
             for axis in range(d):

@@ -1,25 +1,47 @@
-"""The least and greatest value of each column. NumPy is slow at this on narrow arrays."""
+"""Where the samples lie. NumPy is slow at this on narrow arrays."""
 
 import numpy as np
 
+from fastkde._core.jit import compiled
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import load, maximum, minimum, splat, store
 
-ROWS_PER_STEP = 32
+_ROWS_PER_STEP = 32
 
 
 @parallel
-def measure_columns(
-    task: int, points: np.ndarray, rows_per_task: int, lows: np.ndarray, highs: np.ndarray
-) -> None:
-    """Fill `lows[task]` and `highs[task]`, each (ROWS_PER_STEP, d), from a task's rows."""
+def measure_columns(task: int, points: np.ndarray, rows_per_task: int, ranges: np.ndarray) -> None:
+    """Fill `ranges[task]`, which is (2, d), with the least and greatest of a task's rows."""
     n, d = points.shape
-    step = ROWS_PER_STEP * d
-    for offset in range(0, step, ROWS_PER_STEP):
-        low, high = splat(np.inf, ROWS_PER_STEP), splat(-np.inf, ROWS_PER_STEP)
-        for row in range(task * rows_per_task, min((task + 1) * rows_per_task, n), ROWS_PER_STEP):
-            first = min(row, n - ROWS_PER_STEP) * d  # the last step overlaps the one before
-            values = load(points, first + offset, ROWS_PER_STEP)
+    first, stop = task * rows_per_task, min((task + 1) * rows_per_task, n)
+    whole, lanes = stop - (stop - first) % _ROWS_PER_STEP, np.empty((2, _ROWS_PER_STEP))
+    lows, highs = ranges[task, 0], ranges[task, 1]
+    for column in range(d):
+        lows[column] = highs[column] = points[first, column]
+    for row in range(whole, stop):
+        for column in range(d):
+            lows[column] = min(lows[column], points[row, column])
+            highs[column] = max(highs[column], points[row, column])
+    # A step of rows is d vectors, and a lane of each stays in one column.
+    for offset in range(0, _ROWS_PER_STEP * d, _ROWS_PER_STEP):
+        low, high = splat(np.inf, _ROWS_PER_STEP), splat(-np.inf, _ROWS_PER_STEP)
+        for row in range(first, whole, _ROWS_PER_STEP):
+            values = load(points, row * d + offset, _ROWS_PER_STEP)
             low, high = minimum(values, low), maximum(values, high)
-        store(lows, task * step + offset, low)
-        store(highs, task * step + offset, high)
+        store(lanes, 0, low)
+        store(lanes, _ROWS_PER_STEP, high)
+        for lane in range(_ROWS_PER_STEP):
+            column = (offset + lane) % d
+            lows[column] = min(lows[column], lanes[0, lane])
+            highs[column] = max(highs[column], lanes[1, lane])
+
+
+@compiled
+def pick_rows(weights: np.ndarray, total: float, rows: np.ndarray) -> None:
+    """Fill `rows` with those at the middles of equal shares of the running weight."""
+    step, row, below = total / len(rows), np.uint64(0), weights[0]
+    for pick in range(len(rows)):
+        while below < (pick + 0.5) * step and row < np.uint64(len(weights) - 1):
+            row += np.uint64(1)
+            below += weights[row]
+        rows[pick] = row

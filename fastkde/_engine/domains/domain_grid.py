@@ -9,9 +9,8 @@ from fastkde._engine.domains.domain import read_ranges
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.domains.images import Reach
 from fastkde._engine.grids.axes import column_ranges, read_axes
-from fastkde._engine.grids.grid import grid_density
+from fastkde._engine.grids.grid import density_at, grid_density
 from fastkde._engine.grids.task import Axes
-from fastkde._engine.slices import map_rows
 
 _MOST_EXTENDED_POINTS = 1 << 25
 _DROPPED_SHARE = 0.1  # of the tolerance
@@ -109,10 +108,4 @@ def _point_by_point(model: DomainSum, axes: list[np.ndarray], tol: float) -> np.
     """For a grid whose images would not fit in memory."""
     setting = (model.points, model.weights, model.kernel, model.bandwidth)
     exact, shape = DomainSum(model.domain, *setting, math.log1p(tol)), tuple(map(len, axes))
-
-    def log_density(start: int, stop: int) -> np.ndarray:
-        indices = np.unravel_index(np.arange(start, stop), shape)
-        return exact.log_density(np.column_stack(list(map(np.take, axes, indices))))
-
-    with np.errstate(over="ignore", under="ignore"):
-        return np.exp(map_rows(log_density, math.prod(shape), 2 * len(axes))).reshape(shape)
+    return density_at(exact.log_density, axes, np.arange(math.prod(shape))).reshape(shape)

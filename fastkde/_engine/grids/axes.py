@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
-from fastkde._core.ranges import ROWS_PER_STEP, measure_columns
+from fastkde._core.ranges import measure_columns, pick_rows
 from fastkde._engine.arrays import scattered
 from fastkde._engine.domains.domain import read_pairs
-from fastkde._engine.grids.task import Axes
+from fastkde._engine.grids.task import Axes, plain_weights
 from fastkde._engine.inputs import read_count, real_array
 from fastkde._engine.kernels import Hypercube, RadialKernel
 from fastkde._engine.slices import run, task_count
@@ -20,7 +20,7 @@ MAX_GRID_POINTS = 1 << 28  # 2 GB
 MAX_GRID_AXES = 32
 _DEFAULT_SIZES = {1: 1024, 2: 256}
 _DEFAULT_POINTS = 64**3
-_VALUES_PER_TASK = 1 << 16
+_VALUES_PER_TASK, _LEAST_ROWS_PER_TASK = 1 << 17, 256
 _TAIL_SHARE = 0.01
 _QUANTILE_SAMPLE = 1 << 14
 _SUPPORT_MARGIN = 1.01  # so that no point of the grid is on the edge, where rounding decides
@@ -45,24 +45,35 @@ def read_axes_within(extent: np.ndarray, size: Any, limits: Any) -> Axes:
 def _spaced(sizes: list[int], given: list[Any], defaults: list[Any]) -> Axes:
     axes = []
     for axis, (pair, default, count) in enumerate(zip(given, defaults, sizes, strict=True)):
-        low, high = (default[end] if pair[end] is None else pair[end] for end in range(2))
+        low = default[0] if pair[0] is None else pair[0]
+        high = default[1] if pair[1] is None else pair[1]
         if pair != (None, None) and (low > high or (low == high and count > 1)):
             raise ValueError(f"limits must have low < high, but axis {axis} has ({low}, {high}).")
-        scale = 4.0 if high - low > 1e308 else 1.0  # or the span would overflow
-        axes.append(np.linspace(low / scale, high / scale, count) * scale)
+        axes.append(_evenly(low, high, count))
     return tuple(axes)
+
+
+def _evenly(low: float, high: float, count: int) -> np.ndarray:
+    """As `np.linspace`, which takes several times as long, and overflows on the widest spans."""
+    if count == 1 or not 1e-290 < high - low < 1e308:
+        scale = 4.0 if high - low >= 1e308 else 1.0
+        return np.linspace(low / scale, high / scale, count) * scale
+    axis = np.arange(float(count))
+    axis *= (high - low) / (count - 1)
+    axis += low
+    axis[-1] = high
+    return axis
 
 
 def column_ranges(points: np.ndarray) -> np.ndarray:
     """(2, d): the least and the greatest value in each column."""
     n, d = points.shape
-    if n < 16 * ROWS_PER_STEP:
-        return np.array([points.min(axis=0), points.max(axis=0)])
-    per_task = ROWS_PER_STEP * task_count(_VALUES_PER_TASK, d * ROWS_PER_STEP)
-    shape = (task_count(n, per_task), ROWS_PER_STEP, d)
-    lows, highs = np.empty(shape), np.empty(shape)
-    run(measure_columns, len(lows), points, per_task, lows, highs)
-    return np.array([lows.min(axis=0).min(axis=0), highs.max(axis=0).max(axis=0)])
+    per_task = max(_VALUES_PER_TASK // d, _LEAST_ROWS_PER_TASK)
+    ranges = np.empty((task_count(n, per_task), 2, d))
+    run(measure_columns, len(ranges), points, per_task, ranges)
+    if len(ranges) == 1:
+        return ranges[0]
+    return np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
 
 
 def _read_sizes(size: Any, d: int) -> list[int]:
@@ -70,7 +81,8 @@ def _read_sizes(size: Any, d: int) -> list[int]:
         raise ValueError(f"A grid has at most {MAX_GRID_AXES} axes, and X has {d} columns.")
     if size is None:
         size = _DEFAULT_SIZES.get(d, max(2, int(_DEFAULT_POINTS ** (1 / d) + 1e-9)))
-    sizes = [read_count(count, "size") for count in (size if np.iterable(size) else [size] * d)]
+    one_for_all = isinstance(size, int) or not np.iterable(size)
+    sizes = [read_count(count, "size") for count in ([size] * d if one_for_all else size)]
     if len(sizes) != d:
         raise ValueError(f"size must be an integer, or one for each of the {d} columns.")
     if (count := math.prod(sizes)) > MAX_GRID_POINTS:
@@ -83,6 +95,8 @@ def _read_sizes(size: Any, d: int) -> list[int]:
 
 def _read_limits(limits: Any, d: int) -> list[tuple[Any, Any]]:
     """A (low, high) of floats for each axis, with None for an end that is left open."""
+    if limits is None:
+        return [(None, None)] * d
     return [(_read_end(low), _read_end(high)) for low, high in read_pairs(limits, d, "limits")]
 
 
@@ -114,11 +128,11 @@ def _margins(model: KernelSum) -> list[float]:
     """How far from a sample, on each axis, its kernel has all or nearly all of its mass."""
     kernel, bandwidth, d = model.kernel, model.bandwidth, model.points.shape[1]
     if isinstance(kernel, Hypercube):
-        return (np.abs(bandwidth.root(symmetric=True)) * (_SUPPORT_MARGIN / 2)).sum(axis=1).tolist()
+        return [_SUPPORT_MARGIN / 2 * side for side in bandwidth.cube_extents().tolist()]
     if isinstance(kernel, RadialKernel):
-        reach = {GAUSSIAN: 4.0, EXPONENTIAL: 6 * kernel.spread(d)}.get(
-            kernel.shape, _SUPPORT_MARGIN
-        )
+        reach = 4.0 if kernel.shape == GAUSSIAN else _SUPPORT_MARGIN
+        if kernel.shape == EXPONENTIAL:
+            reach = 6 * kernel.spread(d)
     else:
         try:
             reach = 4 * kernel.spread(d)
@@ -132,9 +146,8 @@ def _central_ranges(model: KernelSum) -> list[list[float]]:
     if model.weights is None:
         sample = scattered(model.points, _QUANTILE_SAMPLE)
     else:
-        with np.errstate(under="ignore"):
-            below = np.cumsum(model.weights / model.weights.max())
-        marks = np.arange(0.5, _QUANTILE_SAMPLE) * (below[-1] / _QUANTILE_SAMPLE)
-        sample = model.points[below.searchsorted(marks)]
+        rows = np.empty(_QUANTILE_SAMPLE, np.int64)
+        pick_rows(*plain_weights(model), rows)
+        sample = model.points.take(rows, axis=0)
     skipped = math.ceil(_TAIL_SHARE * len(sample)) if len(sample) >= 1 / _TAIL_SHARE else 0
     return np.sort(sample, axis=0)[[skipped, -1 - skipped]].T.tolist()

@@ -17,7 +17,7 @@ from fastkde._core.patches import FADING
 from fastkde._engine.grids.lattice import Box, box_in_reach, spread
 from fastkde._engine.grids.patches import grid_steps, sum_by_patches, sum_shape
 from fastkde._engine.grids.shapes import FLOOR, Shape, polynomial_shape
-from fastkde._engine.grids.task import Estimate, GridTask
+from fastkde._engine.grids.task import NO_ERRORS, Estimate, GridTask
 
 _RUNG = 0.36 * math.log(2)  # the step in log σ
 _WIDEST = 6.5
@@ -75,8 +75,9 @@ def sum_exponentials(task: GridTask) -> Estimate | None:
     far = _sum_ladder(task, ladder, box)
     if far is None or (near := sum_shape(task, ladder.rest)) is None:
         return None
-    sums = near.sums + far.sums
-    return Estimate(sums, near.errors + far.errors + _SHARE * sums + FLOOR * task.total)
+    np.add(near.sums, far.sums, out=near.sums)
+    share, amount = max(near.share, far.share) + _SHARE, near.amount + far.amount
+    return near._replace(share=share, amount=amount + FLOOR * task.total)
 
 
 def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> Estimate | None:
@@ -92,4 +93,4 @@ def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> Estimate | None:
         share, amount = max(share, rung_share), amount + rung_amount
     left_out = task.total * math.exp(-0.5 * (_REACH / _WIDEST) ** 2)
     amount += ladder.misfit * (lattice.highest(_WIDEST) + left_out)
-    return Estimate(sums, sums * share + amount)
+    return Estimate(sums.ravel(), NO_ERRORS, share, amount)

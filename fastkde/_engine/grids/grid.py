@@ -7,19 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
+from fastkde._core.verdict import UNSURE, settle
 from fastkde._engine.grids.exponential import sum_exponentials
 from fastkde._engine.grids.lattice import sum_gaussians
 from fastkde._engine.grids.patches import sum_by_patches
 from fastkde._engine.grids.pieces import sum_by_pieces
-from fastkde._engine.grids.task import Axes, Estimate, GridTask
+from fastkde._engine.grids.task import Axes, Estimate, GridTask, plain_weights
 from fastkde._engine.kernels import Hypercube, UserKernel
 from fastkde._engine.slices import map_rows
 from fastkde._engine.sums.kernel_sum import KernelSum
 
 _MOST_POINTS_AT_ONCE = 1 << 24  # a fast route holds several arrays of the grid's size
+_MOST_POINTS_ON_LINE = 1 << 20  # and in one dimension, about 40
 _FEWEST_POINTS = 16  # a direct sum at fewer is as fast as any pass over the samples
 _LEAST_TOLERANCE = 1e-10
 _PLAIN = 1e50  # the fast routes take lengths up to this, and bandwidths down to its inverse
+_NO_PLACES = np.empty(0, np.intp)
 
 
 class Grid(NamedTuple):
@@ -48,62 +51,56 @@ def grid_density(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:
     times the largest true value, so the bound on a sum of grids is the sum of their bounds.
     """
     shape = tuple(map(len, axes))
-    size = math.prod(shape)
-    if size > _MOST_POINTS_AT_ONCE:
-        return _in_slabs(model, axes, tol)
+    most = _MOST_POINTS_AT_ONCE if len(axes) > 1 else _MOST_POINTS_ON_LINE
+    if math.prod(shape) > most:
+        return _in_slabs(model, axes, tol, most)
     density, unsure = bounded_density(model, axes, tol)
     if len(unsure):
         # A fresh sum: the model's own may be looser than `tol`, or slower for being tighter.
         rtol = 0.99 * math.log1p(tol)
         exact = KernelSum(model.points, model.weights, model.kernel, model.bandwidth, rtol)
-
-        def log_density(start: int, stop: int) -> np.ndarray:
-            indices = np.unravel_index(unsure[start:stop], shape)
-            return exact.log_density(np.column_stack(list(map(np.take, axes, indices))))
-
-        with np.errstate(over="ignore", under="ignore"):
-            density[unsure] = np.exp(map_rows(log_density, len(unsure), 2 * len(axes)))
+        density[unsure] = density_at(exact.log_density, axes, unsure)
     return density.reshape(shape)
+
+
+def density_at(
+    log_density: Callable[[np.ndarray], np.ndarray], axes: Axes, places: np.ndarray
+) -> np.ndarray:
+    """Point by point, at some flat places in a grid."""
+
+    def logs(start: int, stop: int) -> np.ndarray:
+        indices = np.unravel_index(places[start:stop], tuple(map(len, axes)))
+        return log_density(np.column_stack(list(map(np.take, axes, indices))))
+
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(map_rows(logs, len(places), 2 * len(axes)))
 
 
 def bounded_density(model: KernelSum, axes: Axes, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """A flat density from a fast route, and the places in it where the bound misses `tol`."""
     size, (n, d) = math.prod(map(len, axes)), model.points.shape
-    route, estimate = _route(model, axes, tol), None
+    route, estimate = _route(model, axes, tol) if size >= _FEWEST_POINTS else None, None
     if route is not None:
+        weights, total = plain_weights(model)
         with np.errstate(under="ignore"):
-            weights = np.empty(0) if model.weights is None else model.weights / model.weights.max()
-            total = float(weights.sum()) if len(weights) else float(n)
             estimate = route(GridTask(model, weights, total, axes, tol))
     if estimate is None:
         return np.empty(size), np.arange(size)
-
-    sums, errors = estimate.sums.reshape(-1), estimate.errors.reshape(-1)
-    # What cannot be told from 0 becomes 0, which is then exact outside a compact kernel's support.
-    faint = sums <= errors
-    top = sums.argmax()
-    least_peak = sums[top] - errors[top]
-    np.multiply(errors, 2.0, out=errors, where=faint)
-    np.copyto(sums, 0.0, where=faint)
-    # Rounding in the sums, and weights that underflowed, take their share of the tolerance.
-    allowed = (tol - 2.3e-16 * n) * least_peak - 1e-290 * n
-    with np.errstate(under="ignore"):
-        sums *= math.exp(-model.bandwidth.log_volume() - model.kernel.log_volume(d)) / total
-    return sums, np.flatnonzero(~(errors <= allowed))
+    sums, errors, share, amount = estimate
+    scale = math.exp(-model.bandwidth.log_volume() - model.kernel.log_volume(d)) / total
+    # Rounding in the sums, and terms that underflowed, take their share of the tolerance.
+    if settle(sums, errors, share, amount + 1e-290 * n * total, tol - 2.3e-16 * n, scale):
+        return sums, np.flatnonzero(sums == UNSURE)
+    return sums, _NO_PLACES
 
 
 def _route(
     model: KernelSum, axes: Axes, tol: float
 ) -> Callable[[GridTask], Estimate | None] | None:
     kernel, scales = model.kernel, model.bandwidth.scales.tolist()
-    largest = max(*scales, 1 / min(scales), *(max(-axis[0], axis[-1]) for axis in axes))
-    if (
-        isinstance(kernel, UserKernel)
-        or len(axes) > 3
-        or math.prod(map(len, axes)) < _FEWEST_POINTS
-        or tol < _LEAST_TOLERANCE
-        or largest > _PLAIN
-    ):
+    ends = [max(-axis.item(0), axis.item(-1)) for axis in axes]
+    plain = max(*scales, 1 / min(scales), *ends) <= _PLAIN
+    if isinstance(kernel, UserKernel) or len(axes) > 3 or tol < _LEAST_TOLERANCE or not plain:
         return None
     if len(axes) == 1:
         return sum_by_pieces
@@ -114,11 +111,11 @@ def _route(
     )
 
 
-def _in_slabs(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:
+def _in_slabs(model: KernelSum, axes: Axes, tol: float, most: int) -> np.ndarray:
     """Cut the longest axis. Each part is within `tol` of its own peak, which is no higher."""
     density = np.empty(tuple(map(len, axes)))
     longest = int(np.argmax(density.shape))
-    thickness = max(1, _MOST_POINTS_AT_ONCE * density.shape[longest] // density.size)
+    thickness = max(1, most * density.shape[longest] // density.size)
     for start in range(0, density.shape[longest], thickness):
         slab = (*[slice(None)] * longest, slice(start, start + thickness))
         part = (*axes[:longest], axes[longest][slab[-1]], *axes[longest + 1 :])

@@ -20,7 +20,7 @@ from fastkde._core.kernels import LOG2_E
 from fastkde._core.lattice import STENCIL, TAPS, filter_axis, spread_samples
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.grids.patches import grid_steps, sum_by_patches
-from fastkde._engine.grids.task import Axes, Estimate, GridTask, tally
+from fastkde._engine.grids.task import NO_ERRORS, Axes, Estimate, GridTask, tally
 from fastkde._engine.slices import run, task_count
 
 _GAUSSIAN_REACH = 9.0
@@ -143,7 +143,7 @@ def sum_gaussians(task: GridTask) -> Estimate | None:
         return None
     sums = np.zeros([len(axis) for axis in task.axes])
     share, amount = lattice.add_sums(task, 1.0, 1.0, sums)
-    return Estimate(sums, sums * share + amount)
+    return Estimate(sums.ravel(), NO_ERRORS, share, amount)
 
 
 def box_in_reach(task: GridTask, reach: float) -> Box | None:

@@ -49,7 +49,7 @@ def sum_by_patches(task: GridTask) -> Estimate | None:
     estimate = sum_shape(task, radial_shape(kernel.shape))
     if estimate is None or kernel.shape >= TOPHAT:
         return estimate
-    return Estimate(estimate.sums, estimate.errors + FLOOR * task.total)
+    return estimate._replace(amount=estimate.amount + FLOOR * task.total)
 
 
 def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
@@ -94,10 +94,8 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
         return grid[tuple(map(slice, lengths))]
 
     share = 0.0 if shape.coefficients is None else task.tol / 4
-    errors += np.abs(sums) * (share + _RUN_ROUNDING)
-    if len(task.weights):
-        errors += LEAST_WEIGHT * len(task.weights)
-    return Estimate(as_grid(sums), as_grid(errors))
+    amount = LEAST_WEIGHT * len(task.weights)
+    return Estimate(as_grid(sums).ravel(), as_grid(errors).ravel(), share + _RUN_ROUNDING, amount)
 
 
 def grid_steps(task: GridTask) -> np.ndarray | None:

@@ -1,111 +1,94 @@
-"""Every built-in kernel in one dimension: the samples in each short piece act at their centroid.
+"""Every built-in kernel in one dimension, from cubic moments of the samples in short cells.
 
-No kernel has a jump or a kink within a piece. So by Taylor's theorem, a piece of weight W and
-length at most δ moves a sum by at most W δ² max|k″| / 8.
+A kernel's jumps and kinks cut the cells into pieces. So by Taylor's theorem, samples of weight W in
+a cell of length δ move a sum by at most W (δ/2)⁴ max|k⁗| / 24.
 """
 
 import math
 
 import numpy as np
 
-from fastkde._core.kernels import COSINE, EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
-from fastkde._core.pieces import Cells, find_edges, index_breaks, merge_samples, sum_pieces
-from fastkde._core.tree import EUCLIDEAN, LEAF
-from fastkde._engine.grids.task import Estimate, GridTask, tally
+from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
+from fastkde._core.pieces import (
+    LANES,
+    MOMENTS,
+    NARROW,
+    Cells,
+    add_samples,
+    cut_line,
+    join_pieces,
+    merge_samples,
+    sum_cells,
+)
+from fastkde._engine.grids.task import NO_ERRORS, Estimate, GridTask, tally
 from fastkde._engine.kernels import RadialKernel
 from fastkde._engine.slices import run, task_count
-from fastkde._engine.sums.pair_sum import make_profile
 
-# max|k″|. The exponential has k″ = k, so its error is relative to the sum instead of the weight.
-_CURVATURES = {GAUSSIAN: 1, EXPONENTIAL: 1, TOPHAT: 0, LINEAR: 0, EPANECHNIKOV: 2, COSINE: 2.47}
-_WEIGHT_OVER_PEAK = {GAUSSIAN: 7, EXPONENTIAL: 1}  # usual, within reach of a point; otherwise 2
-_TAIL = 1e-8  # the kernel where it is cut off, as a share of the tolerance
-_CELLS_PER_BREAK = 8  # so that few samples need more than one comparison
-_MOST_CELLS = 1 << 22
-_TERMS_PER_TASK = 1 << 18
+_TAIL = 1e-8  # an unbounded kernel where it is cut off, as a share of the tolerance
+_LONGEST_CELL = 0.5  # bandwidths
+# Usual sizes of the error bound over the peak, in units of (δ/2)⁴ / 24, with room to spare.
+_ROUGHNESS = {GAUSSIAN: 48, EXPONENTIAL: 4, COSINE: 48}
+_SLOTS_PER_POINT = 2
+_CACHED_CELLS, _MOST_CELLS = 1 << 15, 1 << 22
+# Rough nanoseconds: for a cell, a grid point, a vector of a cell's terms, and one of a sample's.
+_CELL_COST, _POINT_COST, _CELL_TERMS_COST, _SAMPLE_TERMS_COST = 6, 20, 8, 7
+_CACHE_MISS_COST = 2
+_VECTORS_PER_TASK = 1 << 14
 
 
-def sum_by_pieces(task: GridTask) -> Estimate | None:
-    (axis,), kernel, samples = task.axes, task.model.kernel, task.model.points.reshape(-1)
-    radius = float(task.model.bandwidth.scales[0])
+def sum_by_pieces(task: GridTask) -> Estimate:
+    (axis,), kernel, samples = task.axes, task.model.kernel, task.model.points.ravel()
+    radius, m, n = task.model.bandwidth.scales.item(), len(axis), len(samples)
     shape, radius = (
         (kernel.shape, radius) if isinstance(kernel, RadialKernel) else (TOPHAT, radius / 2)
     )
-    tail = _TAIL * task.tol if shape < TOPHAT else 0.0
-    reach = radius
-    if tail:
-        reach *= math.sqrt(-2 * math.log(tail)) if shape == GAUSSIAN else -math.log(tail)
-    breaks, limits = _breaks(axis, shape, radius)
+    compact, tail, reach = shape >= TOPHAT, 0.0, 1.0
+    if not compact:
+        tail = _TAIL * task.tol
+        reach = math.sqrt(-2 * math.log(tail)) if shape == GAUSSIAN else -math.log(tail)
+    length = _LONGEST_CELL
+    if shape in _ROUGHNESS:
+        length = min(length, 2 * (24 * task.tol / _ROUGHNESS[shape]) ** 0.25)
 
-    span = float(axis[-1] - axis[0]) + 2 * reach
-    sharpness = _CURVATURES[shape] * _WEIGHT_OVER_PEAK.get(shape, 2) / (4 * min(task.tol, 1e-2))
-    n_cells = max(span / radius * math.sqrt(sharpness), 1)
-    if n_cells > min(_MOST_CELLS, 64 * len(axis) + 4 * len(samples) + 2**16):
-        return None
-    per_unit = max(n_cells, min(_CELLS_PER_BREAK * len(breaks), len(samples) / 64)) / span
-    # The two ends take all that is out of reach, so they are kept clear of it, rounding included.
-    margin = reach + 2 / per_unit + 4 * math.ulp(max(-axis[0], axis[-1]) + reach)
-    last = math.ceil((axis[-1] - axis[0] + 2 * margin) * per_unit)
-    if last > 2 * _MOST_CELLS:
-        return None
-    cells = Cells(float(axis[0] - margin), per_unit, float(last))
+    # The cells at the two ends take all that is out of reach, so they are kept clear of it.
+    origin, per_unit, first = axis.item(0), 1 / (length * radius), reach / length + 1.5
+    last = float(math.ceil((axis.item(-1) - origin) * per_unit + 2 * first))
+    cells = Cells(origin, per_unit, first, last, _SLOTS_PER_POINT * m / last)
+    gaps = math.nextafter(-reach * radius, 0), reach * radius
 
-    earlier, first_pieces = (
-        np.full(last + 1, len(breaks) - 1, np.uint32),
-        np.empty(len(breaks) - 1, np.int64),
-    )
-    index_breaks(cells, breaks[:-1], earlier, first_pieces)
-    arguments = (samples, task.weights, cells, breaks, earlier)
-    tallies = tally(merge_samples, len(samples), 2, 2 * (last + len(breaks)), *arguments)
-    used = np.flatnonzero(tallies[::2] > 0)
-    ranks = first_pieces.searchsorted(used, "right")
-    masses, centroids = np.zeros((2, len(used) + LEAF))
-    masses[:-LEAF] = tallies[::2][used]
-    centroids[:-LEAF] = tallies[1::2][used] / masses[:-LEAF] + (used - ranks)
+    # With few samples, or on a grid that is coarse for the kernel, most cells would be wasted.
+    in_reach = max(m * 2 * first / last, int(axis.searchsorted(origin + 2 * gaps[1])) - 1)
+    per_sample = min(in_reach, 1 + in_reach / NARROW)
+    per_vector = int(min(2 * first + LANES * last / m, last))
+    by_cells = _CELL_COST * last + m * (_POINT_COST + _CELL_TERMS_COST * per_vector / LANES)
+    by_cells += _CACHE_MISS_COST * n if last > _CACHED_CELLS else 0
+    if last > _MOST_CELLS or _SAMPLE_TERMS_COST * n * per_sample < by_cells:
+        marks, breaks, _, earlier = cut_line(axis, *gaps, (False, False, True), cells)
+        arguments = (samples, task.weights, cells, breaks, earlier, shape, radius, marks)
+        sums = tally(add_samples, n, 2 + int(8 * per_sample), marks.shape[1], *arguments)
+        rounding = 1e-14 if shape > TOPHAT else 0.0
+        return Estimate(sums[:m], NO_ERRORS, 1e-13, (tail + rounding) * task.total)
 
-    centres = (axis - cells.start) * per_unit
-    if limits is None:
-        half_span = reach * per_unit + 0.5
-        spans = centroids[:-LEAF].searchsorted(np.add.outer([-half_span, half_span], centres))
+    cuts = (compact, shape in (EXPONENTIAL, LINEAR), compact)
+    marks, breaks, owners, earlier = cut_line(axis, *gaps, cuts, cells)
+    size = MOMENTS * (int(last) + len(breaks))
+    moments = tally(merge_samples, n, 2, size, samples, task.weights, cells, breaks, earlier)
+    parts = join_pieces(moments, cells, length, breaks, owners, marks.size)
+    # Places are rounded on the scale of the whole line, and moments on that of one cell.
+    error = _remainder(shape, length, reach) + 1e-13 + 5e-16 * (n + size + 8 * last * length)
+    sums, errors = np.empty(marks.shape[1] - LANES), np.empty(marks.shape[1] - LANES)
+    per_task = LANES * task_count(_VECTORS_PER_TASK, per_vector)
+    arguments = (shape, cells, length, marks, moments, parts, error, per_task, sums, errors)
+    run(sum_cells, task_count(m, per_task), *arguments)
+    return Estimate(sums[:m], errors[:m], 0.0, tail * task.total)
+
+
+def _remainder(shape: int, length: float, reach: float) -> float:
+    """Taylor's remainder in a cell, over the scale that `sum_cells` takes at the cell's centre."""
+    if shape == GAUSSIAN:  # |k⁗| ≤ (3 + u⁴) k, whose logarithm has a slope under |u| + 1.8
+        derivative = math.exp((reach + length + 1.8) * length / 2)
+    elif shape == EXPONENTIAL:
+        derivative = math.exp(1.5 * length)
     else:
-        spans = ranks.searchsorted(breaks.searchsorted(limits, "right"))
-    profile = make_profile(shape, EUCLIDEAN, False, radius * per_unit, 0.0)
-    out = np.empty((2, len(axis)))
-    per_task = 1 + _TERMS_PER_TASK * len(axis) // (
-        int((spans[1] - spans[0]).sum()) + LEAF * len(axis)
-    )
-    run(
-        sum_pieces,
-        task_count(len(axis), per_task),
-        profile,
-        centroids,
-        masses,
-        centres,
-        spans,
-        per_task,
-        out,
-    )
-
-    sums, within_reach = out
-    length = 1 / profile.radius
-    merging = _CURVATURES[shape] * length**2 / 8
-    # Places are rounded on the scale of the whole line, and centroids on that of one cell.
-    rounding = 0.0 if shape == TOPHAT else 2e-15 * (last + len(samples)) * length
-    if shape == EXPONENTIAL:
-        errors = sums * ((merging + rounding) * math.exp(length))
-    else:
-        errors = within_reach * (merging + rounding)
-    return Estimate(sums, errors + tail * task.total)
-
-
-def _breaks(axis: np.ndarray, shape: int, radius: float) -> tuple[np.ndarray, np.ndarray | None]:
-    """All the breaks in order, then infinity; and (2, m) limits low ≤ x < high of each support."""
-    parts, limits = [np.array([np.inf])], None
-    if shape in (EXPONENTIAL, LINEAR):
-        parts.append(axis)
-    if shape >= TOPHAT:
-        limits = np.empty((2, len(axis)))
-        find_edges(axis, math.nextafter(-radius, 0), limits[0])
-        find_edges(axis, radius, limits[1])
-        parts.extend(limits)
-    return np.sort(np.concatenate(parts)), limits
+        derivative = (math.pi / 2) ** 4 if shape == COSINE else 0.0
+    return derivative * (length / 2) ** 4 / 24

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.parallel import parallel, thread_count
+from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run
 from fastkde._engine.sums.kernel_sum import KernelSum
 
 Axes = tuple[np.ndarray, ...]
 
+NO_ERRORS, _NO_WEIGHTS = np.empty(0), np.empty(0)
+_PLAIN_TOTALS = (1e-6, 1e24)  # of weights that need no scaling, even in single precision
 _SAMPLES_PER_TASK = 1 << 22  # at the cost of one addition each
 _LEAST_WORK_TO_SHARE = 1 << 16
 _MOST_COPIED_VALUES = 1 << 24
@@ -19,27 +22,49 @@ class GridTask(NamedTuple):
     """Σ w k(H^(-1/2) (q − x)) at each point q of a grid, where k(0) = 1."""
 
     model: KernelSum
-    weights: np.ndarray  # at most 1; empty if all are 1
+    weights: np.ndarray  # from `plain_weights`
     total: float  # of the weights
     axes: Axes
     tol: float  # what to aim for, as a share of the largest sum
 
 
 class Estimate(NamedTuple):
+    """Flat sums. Each is off by at most its own error, plus a share of itself, plus an amount."""
+
     sums: np.ndarray
-    errors: np.ndarray  # of the same shape: a bound on the error of each sum
+    errors: np.ndarray  # or `NO_ERRORS`
+    share: float
+    amount: float
+
+
+def plain_weights(model: KernelSum) -> tuple[np.ndarray, float]:
+    """The weights, empty if all are 1, and their total, scaled if that is of an extreme size."""
+    if model.weights is None:
+        return _NO_WEIGHTS, float(len(model.points))
+    with np.errstate(over="ignore", under="ignore"):
+        if _PLAIN_TOTALS[0] < (total := float(model.weights.sum())) < _PLAIN_TOTALS[1]:
+            return model.weights, total
+        weights = model.weights / model.weights.max()
+    return weights, float(weights.sum())
 
 
 def tally(loop: parallel, n: int, cost: int, size: int, *args: Any) -> np.ndarray:
     """Add n samples, at `cost` additions each, into `size` zeros. Each thread has its own copy.
 
-    The loop's signature is `(copy, first sample, stop, all the copies, *args)`.
+    The loop's signature is `(task, bounds, copies, *args)`. It adds the samples from `bounds[task]`
+    until `bounds[task + 1]` into `copies[task]`.
     """
     affordable = min(n * cost // max(size, _LEAST_WORK_TO_SHARE), _MOST_COPIED_VALUES // size)
-    copies = np.zeros((max(1, min(thread_count(), affordable)), size))
-    step = len(copies) * max(_SAMPLES_PER_TASK // cost, 1 << 15)
+    if affordable > 1:
+        copies = aligned_empty((min(thread_count(), affordable), size))
+        copies.fill(0.0)
+    else:
+        copies = np.zeros((1, size))
+    n_tasks, total = len(copies), copies[0]
+    step = n_tasks * max(_SAMPLES_PER_TASK // cost, 1 << 15)
     for first in range(0, n, step):
-        run(loop, len(copies), first, min(first + step, n), copies, *args)
-    for copy in copies[1:]:
-        copies[0] += copy
-    return copies[0]
+        bounds = [first + min(step, n - first) * task // n_tasks for task in range(n_tasks + 1)]
+        run(loop, n_tasks, np.array(bounds), copies, *args)
+    for task in range(1, n_tasks):
+        total += copies[task]
+    return total
