@@ -13,7 +13,7 @@ Case(
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,12 @@ class Data:
     weights: Any = None
     extra: Any = None  # whatever else the sides share, such as a bandwidth or a fitted model
 
+    def having(self, **changes: Any) -> "Data":
+        """As `dataclasses.replace`, which is too slow to stand within a peer's time."""
+        changed = object.__new__(Data)
+        vars(changed).update(vars(self), **changes)
+        return changed
+
     def thinned(self, *, samples: int = 1, queries: int = 1) -> "Data":
         """Every `samples`-th sample and every `queries`-th query."""
         steps = {"X": samples, "y": samples, "weights": samples, "Q": queries}
@@ -36,7 +42,7 @@ class Data:
         for name, step in steps.items():
             if step > 1 and (rows := getattr(self, name)) is not None:
                 changes[name] = rows[::step].copy() if type(rows) is np.ndarray else rows[::step]
-        return replace(self, **changes)
+        return self.having(**changes)
 
 
 @dataclass(frozen=True)

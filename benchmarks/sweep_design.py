@@ -45,8 +45,10 @@ def make_data(kind: str, n: int, d: int, m: int) -> Data:
 
 def plain(data: Data, names: str = "XQ") -> Data:
     """The data with arrays in place of these frames."""
-    frames = {name: getattr(data, name) for name in names if hasattr(getattr(data, name), "iloc")}
-    return replace(data, **{name: np.ascontiguousarray(f.to_numpy()) for name, f in frames.items()})
+    for name in names:
+        if hasattr(rows := getattr(data, name), "to_numpy"):
+            data = data.having(**{name: np.ascontiguousarray(rows.to_numpy())})
+    return data
 
 
 def with_frames(case: Case, data: Data) -> Case:

@@ -65,7 +65,7 @@ def converting(
         return peer.fit(data := samples(data)), data
 
     def call(fitted: tuple[Any, Data], data: Data) -> Any:
-        return peer.call(fitted[0], queries(replace(fitted[1], Q=data.Q)))
+        return peer.call(fitted[0], queries(fitted[1].having(Q=data.Q)))
 
     return replace(peer, call=call, fit=fit)
 

@@ -43,7 +43,7 @@ def batches(data: Data, count: int) -> list[Data]:
     ]
 
 
-def by_chans_formula(count: int) -> Peer:
+def by_chans_formula(parts: list[Data]) -> Peer:
     def moments(data: Data) -> Moments:
         weight = len(data.X) if data.weights is None else data.weights.sum()
         return weight, np.average(data.X, axis=0, weights=data.weights), covariance(data) * weight
@@ -54,28 +54,32 @@ def by_chans_formula(count: int) -> Peer:
         return weight, one[1] + gap * (other[0] / weight), scatter
 
     def call(data: Data) -> np.ndarray:
-        weight, _, scatter = functools.reduce(merged, map(moments, batches(data, count)))
+        weight, _, scatter = functools.reduce(merged, map(moments, parts))
         return scatter / weight
 
     return Peer("numpy.cov, merged", call)
 
 
 def partial_fit(data: Data) -> Case:
+    parts = batches(data, BATCHES)
+
     def ours(data: Data) -> Any:
         model = fastkde.GaussianDensity()
-        for batch in batches(data, BATCHES):
+        for batch in parts:
             model.partial_fit(batch.X, sample_weight=batch.weights)
         return model
 
-    return covariance_case(ours, by_chans_formula(BATCHES))
+    return covariance_case(ours, by_chans_formula(parts))
 
 
 def merge(data: Data) -> Case:
+    parts = batches(data, 2)
+
     def ours(data: Data) -> Any:
-        one, other = map(fitted, batches(data, 2))
+        one, other = map(fitted, parts)
         return one.merge(other)
 
-    return covariance_case(ours, by_chans_formula(2))
+    return covariance_case(ours, by_chans_formula(parts))
 
 
 def score(data: Data) -> Case:
@@ -125,8 +129,12 @@ def quadratic_rule(data: Data) -> Case:
 
 CALLS = {
     "gaussian-fit": Call(fit, weighted=True, queries=no_queries),
-    "gaussian-partial-fit": Call(partial_fit, weighted=True, largest=8 * 10**6, queries=no_queries),
-    "gaussian-merge": Call(merge, weighted=True, largest=3 * 10**6, queries=no_queries),
+    "gaussian-partial-fit": Call(
+        partial_fit, weighted=True, frames=False, largest=8 * 10**6, queries=no_queries
+    ),
+    "gaussian-merge": Call(
+        merge, weighted=True, frames=False, largest=3 * 10**6, queries=no_queries
+    ),
     "gaussian-score": Call(score, queries=lambda n, d: n),
     "gaussian-mahalanobis": Call(mahalanobis, largest=8 * 10**6, queries=lambda n, d: n),
     "gaussian-sample": Call(sample, largest=8 * 10**6, queries=no_queries),

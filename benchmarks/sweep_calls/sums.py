@@ -98,7 +98,7 @@ def on_a_domain(data: Data, edge: str) -> Case:
         rows = [np.flatnonzero((image > -margin) & (image < end + margin)) for image in images]
         copies = data.X[np.concatenate(rows)]
         copies[:, 0] = np.concatenate(list(map(np.take, images, rows)))
-        return replace(data, X=np.concatenate([data.X, copies]))
+        return data.having(X=np.concatenate([data.X, copies]))
 
     def expected(data: Data) -> np.ndarray:
         copied = with_copies(data, 20 * data.extra)

@@ -108,4 +108,4 @@ def _point_by_point(model: DomainSum, axes: list[np.ndarray], tol: float) -> np.
     """For a grid whose images would not fit in memory."""
     setting = (model.points, model.weights, model.kernel, model.bandwidth)
     exact, shape = DomainSum(model.domain, *setting, math.log1p(tol)), tuple(map(len, axes))
-    return density_at(exact.log_density, axes, np.arange(math.prod(shape))).reshape(shape)
+    return density_at(exact.log_density, tuple(axes), np.arange(math.prod(shape))).reshape(shape)

@@ -78,8 +78,8 @@ def sum_by_pieces(task: GridTask) -> Estimate:
     error = _remainder(shape, length, reach) + 1e-13 + 5e-16 * (n + size + 8 * last * length)
     sums, errors = np.empty(marks.shape[1] - LANES), np.empty(marks.shape[1] - LANES)
     per_task = LANES * task_count(_VECTORS_PER_TASK, per_vector)
-    arguments = (shape, cells, length, marks, moments, parts, error, per_task, sums, errors)
-    run(sum_cells, task_count(m, per_task), *arguments)
+    sources = (shape, cells, length, marks, moments, parts)
+    run(sum_cells, task_count(m, per_task), *sources, error, per_task, sums, errors)
     return Estimate(sums[:m], errors[:m], 0.0, tail * task.total)
 
 
