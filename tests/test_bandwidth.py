@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastkde import KDE, kde
-from fastkde._engine.domains.domain import read_domain
+from fastkde._engine.domains.arguments import read_domain
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import read_weighted
 from fastkde.bandwidth import choose

@@ -92,6 +92,24 @@ def test_an_upright_gaussian_folds_in_many_dimensions(d, h):
     assert_within_contract(model.loo_score_samples()[[0, 34]], np.array(others), 0)
 
 
+@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize(("h", "rtol"), [(0.002, 0.0), (0.03, 1e-6), (0.3, 1e-6)])
+def test_many_queries_meet_copies_of_the_samples(name, h, rtol):
+    (bounds, period), random = DOMAINS[name], np.random.default_rng(2)
+    X = random.beta(0.5, 9, (5000, len(bounds)))  # far from the upper wall, where copies fall short
+    Q, weights = random.random((1000, len(bounds))), 10 ** random.uniform(-9, 3, len(X))
+    Q[:10] = 1 - Q[:10] * h
+    found = KDE(h, rtol=rtol, bounds=bounds, period=period).fit(X, None, weights).score_samples(Q)
+    terms = (folded_log_terms(X, q, h, "gaussian", bounds, period, 3) for q in Q[:24])
+    assert_within_contract(found[:24], np.array([log_mean(t, weights) for t in terms]), rtol)
+
+
+@pytest.mark.parametrize("d", [2, 6])
+def test_a_query_beyond_the_range_of_squares(d):
+    model = KDE(1, bounds=[(0, None)] + [(0, 1)] * (d - 1)).fit(np.full((3, d), 0.5))
+    assert_allclose(model.score_samples([[1e153] + [0.5] * (d - 1)]), -0.5e306, rtol=1e-12)
+
+
 @pytest.mark.parametrize("algorithm", ["tree", "transform"])
 def test_images_summed_to_a_floor(algorithm):
     random, n = np.random.default_rng(5), 3000

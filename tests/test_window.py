@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkde import window_count
+from fastkde._engine.sums import window
 from fastkde._engine.sums.window import Windows
 from tests.oracles.window import membership, total_weights
 
@@ -50,7 +53,9 @@ def test_matches_the_naive_predicate(shape, d):
 def test_any_small_input(n, m, d, shape, side):
     rng = np.random.default_rng([n, m, d])
     X, Q = SHAPES[shape](rng, (n, d)), SHAPES[shape](rng, (m, d))
-    check_against_oracle(X, Q, np.full(d, side), 10 ** rng.uniform(-200, 200, n))
+    for most_scanned in (0, 100):  # through the tree, and without one
+        with mock.patch.object(window, "_MOST_SCANNED", most_scanned):
+            check_against_oracle(X, Q, np.full(d, side), 10 ** rng.uniform(-200, 200, n))
 
 
 def test_the_edge_is_outside():

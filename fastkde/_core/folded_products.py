@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fastkde._core.elementary import exp2, log2_below
-from fastkde._core.images import Search, axis_at, cells_meeting, image_in
+from fastkde._core.images import Edges, cells_meeting, image_in
 from fastkde._core.jit import inline
 from fastkde._core.kernels import LOG2_E
 from fastkde._core.parallel import parallel
@@ -25,8 +25,8 @@ from fastkde._core.simd import (
     sum_lanes,
     where,
 )
+from fastkde._core.tree import LEAF
 
-LANES = 32
 NO_POWER = -1e307
 _LOWEST_POWER = -1e301  # of one axis, so that their sum stays above `NO_POWER`
 _SPARE = 9.0  # bandwidths past a sample's nearest image, where the rest hold under 1e-17 of it
@@ -43,7 +43,7 @@ def _power(x: Vector, image: float, inverse_scale: float) -> Vector:
 @parallel
 def sum_folded(
     task: int,
-    search: Search,
+    axes: np.ndarray,
     blocks: np.ndarray,
     powers: np.ndarray,
     queries: np.ndarray,
@@ -52,36 +52,38 @@ def sum_folded(
     per_task: int,
     logs: np.ndarray,
 ) -> None:
-    """log Σ 2^power · k over samples in `blocks` of shape (d, LANES), on the search's axes.
+    """log Σ 2^power · k over samples in `blocks` of shape (d, LEAF).
 
+    `axes` has the rows low, high and period, the samples' least and greatest, and the bandwidth.
     If `kept` is not empty the queries are the samples, and it replaces each one's own power.
     """
-    columns, axes = search.columns, search.axes
-    d = len(columns)
+    d = axes.shape[1]
     images, counts = np.empty((d, _MOST_ON_AN_AXIS)), np.empty(d, np.int64)
     inverse_scales = np.empty(d)
     for row in range(task * per_task, min((task + 1) * per_task, len(queries))):
         for j in range(d):
-            axis, q = axis_at(axes, j), queries[row, columns[j]]
-            distance = min(reaches[row] * axis.scale, axis.high - axis.low + _SPARE * axis.scale)
-            start, stop = axis.first - distance, axis.last + distance
-            images[j, 0], counts[j], inverse_scales[j] = q, 1, 1 / axis.scale
-            cell, last = cells_meeting(axis, start, stop)
+            q, scale = queries[row, j], axes[5, j]
+            edges = Edges(axes[0, j], axes[1, j], axes[2, j])
+            nearest = min(edges.high - edges.low, edges.period / 2)  # image, to any sample
+            distance = min(reaches[row] * scale, nearest + _SPARE * scale)
+            start, stop = axes[3, j] - distance, axes[4, j] + distance
+            images[j, 0], counts[j], inverse_scales[j] = q, 1, 1 / scale
+            cell, last = cells_meeting(edges, start, stop)
             while cell <= last and counts[j] < _MOST_ON_AN_AXIS:
-                images[j, counts[j]] = image_in(axis, q, cell)
+                images[j, counts[j]] = image_in(edges, q, cell)
                 counts[j] += cell != 0 and start <= images[j, counts[j]] <= stop
                 cell += 1
 
-        highest, total = splat(NO_POWER, LANES), splat(0.0, LANES)
+        highest, total = splat(NO_POWER, LEAF), splat(0.0, LEAF)
         for block in range(len(blocks)):
-            power, factor = load(powers, block * LANES, LANES), splat(1.0, LANES)
-            if len(kept) and block == row // LANES:
-                power = where(lane_numbers(LANES) == row % LANES, kept[row], power)
+            power, factor = load(powers, block * LEAF, LEAF), splat(1.0, LEAF)
+            if len(kept) and block == row // LEAF:
+                power = where(lane_numbers(LEAF) == row % LEAF, kept[row], power)
             for j in range(d):
-                x = load(blocks, (block * d + j) * LANES, LANES)
+                x = load(blocks, (block * d + j) * LEAF, LEAF)
                 top = _power(x, images[j, 0], inverse_scales[j])
                 if counts[j] > 1:
-                    terms = splat(1.0, LANES)
+                    terms = splat(1.0, LEAF)
                     for k in range(1, counts[j]):
                         rise = _power(x, images[j, k], inverse_scales[j]) - top
                         ratio = exp2(-abs(rise))

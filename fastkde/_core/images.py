@@ -17,6 +17,14 @@ MOST_IMAGES = 100_000  # that the search may visit for one query
 _PAD = 1e-15
 
 
+class Edges(NamedTuple):
+    """A domain on one axis."""
+
+    low: float
+    high: float
+    period: float
+
+
 class Axis(NamedTuple):
     """The columns of `Search.axes`. Whitened coordinates have the origin `first`."""
 
@@ -40,7 +48,7 @@ class Search(NamedTuple):
 
 
 @inline
-def axis_at(axes: np.ndarray, j: int) -> Axis:
+def _axis_at(axes: np.ndarray, j: int) -> Axis:
     return Axis(
         axes[j, 0], axes[j, 1], axes[j, 2], axes[j, 3], axes[j, 4],
         axes[j, 5], axes[j, 6], axes[j, 7], axes[j, 8],
@@ -48,7 +56,7 @@ def axis_at(axes: np.ndarray, j: int) -> Axis:
 
 
 @inline
-def cells_meeting(axis: Axis, start: float, stop: float) -> tuple[float, float]:
+def cells_meeting(axis: Axis | Edges, start: float, stop: float) -> tuple[float, float]:
     """The first and last cell that meet an interval."""
     length = axis.high - axis.low
     if length < np.inf:
@@ -58,7 +66,7 @@ def cells_meeting(axis: Axis, start: float, stop: float) -> tuple[float, float]:
 
 
 @inline
-def image_in(axis: Axis, x: float, cell: float) -> float:
+def image_in(axis: Axis | Edges, x: float, cell: float) -> float:
     if cell == 0:
         return x
     if axis.period < np.inf:
@@ -107,13 +115,13 @@ def find_images(
             alone = places[row] == places[row + 1]
         else:
             for j in range(d):
-                alone &= _is_alone(axis_at(axes, j), queries[row, columns[j]], reach)
+                alone &= _is_alone(_axis_at(axes, j), queries[row, columns[j]], reach)
         if alone:
             continue
         room[0], moved[0] = reach * reach, 0.0
         found, visited, j, entering = 0, 0, 0, True
         while j >= 0:
-            axis = axis_at(axes, j)
+            axis = _axis_at(axes, j)
             slope = factor[j, j] if len(factor) else 1.0
             if entering:
                 if j == first_endless:

@@ -9,11 +9,12 @@ VALUES_PER_TASK = 1 << 18  # 2 MB, so that each huge page of a copy is first tou
 
 
 @compiled
-def all_finite(points: np.ndarray) -> bool:
-    finite = True
+def largest_magnitude(points: np.ndarray) -> float:
+    """NaN if any value is. Magnitudes are ordered as their bits, and integer maxima vectorise."""
+    largest = np.int64(0)
     for value in points.flat:
-        finite &= abs(value) < np.inf
-    return finite
+        largest = max(largest, np.float64(abs(value)).view(np.int64))
+    return np.int64(largest).view(np.float64)
 
 
 @parallel

@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from fastkde._core.jit import compiled
+from fastkde._core.jit import compiled, inline
 from fastkde._core.kernels import LOG2_E, TOPHAT, Profile
 from fastkde._core.simd import max_lanes
 from fastkde._core.terms import SHIFT_SLACK, SMALLEST_SUM, measure, sum_terms
 from fastkde._core.tree import LEAF
 from fastkde._core.whiten import whiten_rows
+
+
+@inline
+def _mass(weight: float, compact: bool) -> float:
+    """A weight as `sum_terms` takes it."""
+    return weight if compact else np.log(weight) * LOG2_E
 
 
 @compiled
@@ -16,6 +22,7 @@ def sum_small(
     points: np.ndarray,
     weights: np.ndarray,
     queries: np.ndarray,
+    kept: np.ndarray,
     origin: np.ndarray,
     scales: np.ndarray,
     mixing: np.ndarray,
@@ -24,7 +31,8 @@ def sum_small(
 ) -> bool:
     """Set `logs` to the log sums less `log_divisor`. Give False if all of one's distances overflow.
 
-    Empty `weights` are all 1, and an empty `origin` stands for no whitening.
+    Empty `weights` are all 1, and an empty `origin` stands for no whitening. Unless `kept` is
+    empty the queries are the points, and it replaces each one's weight in its own sum.
     """
     n, d = points.shape
     size, compact = -(-n // LEAF) * LEAF, profile.shape >= TOPHAT
@@ -36,9 +44,7 @@ def sum_small(
         whiten_rows(points.ravel(), origin, scales, mixing, (), spare, samples)
         whiten_rows(queries.ravel(), origin, scales, mixing, (), spare, targets)
     for i in range(size):
-        masses[i] = 1.0 if compact else 0.0
-        if i < len(weights):
-            masses[i] = weights[i] if compact else np.log(weights[i]) * LOG2_E
+        masses[i] = _mass(weights[i], compact) if i < len(weights) else 1.0 * compact
         for axis in range(d):
             leaves[(i // LEAF * d + axis) * LEAF + i % LEAF] = (
                 samples[i * d + axis] if i < n else np.inf
@@ -51,13 +57,16 @@ def sum_small(
                 block[axis * LEAF] = targets[query * d + axis]
                 block[axis * LEAF + 1] = targets[min(query + 1, len(logs) - 1) * d + axis]
             measure(profile.metric, leaves, turn, size // LEAF, block, (turn, turn + 1), distances)
-        shift, total = 1.0 if compact else 0.0, 0.0
+        shift, total, own = 1.0 if compact else 0.0, 0.0, min(query, n - 1)
+        whole = masses[own]
+        masses[own] = _mass(kept[own], compact) if len(kept) else whole
         for _ in range(2):
             row = distances[turn * size : (turn + 1) * size]
             total, peak = sum_terms(profile, row, masses, shift, spare[:0])
             if compact or (total > SMALLEST_SUM and max_lanes(peak) + shift < SHIFT_SLACK):
                 break
             shift = -max_lanes(peak)
+        masses[own] = whole
         if shift == np.inf:
             return False
         logs[query] = np.log(total) - (0.0 if compact else shift / LOG2_E) - log_divisor

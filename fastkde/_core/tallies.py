@@ -116,3 +116,28 @@ def count_votes(
                 shares[query, label] /= total
             if n_tied > 1:
                 shares[query, voters.classes[rows[query, rank]]] = most / total * (1 + 2.0**-50)
+
+
+@compiled
+def share_of_mistakes(groups: np.ndarray, voters: np.ndarray, classes: np.ndarray) -> float:
+    """The mean, over rows, of the share of the other rows in group `voters[row]` of another class.
+
+    Groups and classes are numbered below the number of rows.
+    """
+    n = len(groups)
+    sizes, alike = np.zeros(n, np.int32), np.zeros(n, np.int32)
+    first_row, next_row = np.zeros(n, np.int32), np.empty(n, np.int32)  # lists by class, plus 1
+    for row in range(n):
+        sizes[at(groups[row])] += 1
+        next_row[row], first_row[at(classes[row])] = first_row[at(classes[row])], row + 1
+    right = 0.0
+    for label in range(n):
+        for change in range(1, -2, -1):  # count the class in each group, read that, and clear it
+            link = first_row[label]
+            while link:
+                row = at(link - 1)
+                group, voter, link = at(groups[row]), at(voters[row]), next_row[row]
+                alike[group] += change
+                if not change:
+                    right += (alike[voter] - (voter == group)) / (sizes[voter] - (voter == group))
+    return 1 - right / n

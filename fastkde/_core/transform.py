@@ -16,7 +16,7 @@ import numpy as np
 
 from fastkde._core.elementary import exact_fma
 from fastkde._core.groups import hash_batch, probe
-from fastkde._core.jit import helper, inline
+from fastkde._core.jit import compiled, helper, inline
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import fma, load, splat, store, sum_lanes, to_cache_line
 
@@ -171,6 +171,19 @@ def spread_line(
             mass = masses[np.uint64(begin + i)] if len(masses) else 1.0
             shares = load(weights, i * stride + _LANES, p)
             store(line, cells[i] * p, fma(shares, mass, load(line, cells[i] * p, p)))
+
+
+@compiled
+def rows_on_line(
+    points: np.ndarray, tiles_per_unit: float, first_tile: float, wanted: np.ndarray
+) -> np.ndarray:
+    """The rows of unsorted 1-D points whose tiles are `wanted`."""
+    rows, count = np.empty(len(points), np.int64), 0
+    for row in range(len(points)):
+        if wanted[np.uint32(np.floor(points[row] * tiles_per_unit) - first_tile)]:
+            rows[count] = row
+            count += 1
+    return rows[:count]
 
 
 # out[t][rest, j] = Σ over the three tiles s beside t on the leading axis, Σₖ blocks[s][k, rest] ·

@@ -56,3 +56,9 @@ def scattered(rows: np.ndarray, size: int) -> np.ndarray:
     steps = np.arange(size)
     places = steps * n + (steps * _GOLDEN_STEP & _JITTER_UNIT - 1) * (n - size) // _JITTER_UNIT
     return rows.take(places // size, axis=0)
+
+
+def rough_median(rows: np.ndarray, size: int) -> np.ndarray:
+    """Each column's median over at most so many evenly spaced rows."""
+    sample = np.sort(rows[:: -(-len(rows) // size)], axis=0)
+    return sample[len(sample) // 2].copy()

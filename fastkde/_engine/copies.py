@@ -25,7 +25,11 @@ def has_many_copies(points: np.ndarray, copies: int = 5, fewest_rows: int = 2 * 
 
 def once_each(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
     """`function(points)`, which treats rows alike, without repeating it for many copies."""
-    if not has_many_copies(points):
-        return function(points)
+    return on_distinct_rows(function, points) if has_many_copies(points) else function(points)
+
+
+def on_distinct_rows(
+    function: Callable[[np.ndarray], np.ndarray], points: np.ndarray
+) -> np.ndarray:
     distinct, groups = distinct_rows(points)
     return function(distinct).take(groups, axis=0)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._core.scan import VALUES_PER_TASK, all_finite, check_and_copy
+from fastkde._core.scan import VALUES_PER_TASK, check_and_copy, largest_magnitude
 from fastkde._core.weights import weight_range
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.limits import check_size
@@ -54,7 +54,7 @@ class Table(NamedTuple):
         points = for_loops(rows)
         copy = copy and (points is rows or np.may_share_memory(points, rows))
         if not (large and check):
-            if check and not all_finite(points):
+            if check and not largest_magnitude(points) < math.inf:
                 raise self.non_finite_error(points, start)
             return points.copy() if copy else points
         target = np.empty(points.size if copy else 0)
@@ -166,6 +166,8 @@ def check_total_weight(total: float) -> None:
 
 def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
     """A positive length for each axis, from one number or d of them."""
+    if isinstance(value, float) and 0 < value < math.inf:
+        return np.full(d, value)
     lengths = np.array(real_array(value, argument), dtype=np.float64)
     if lengths.shape not in ((), (d,)):
         raise ValueError(

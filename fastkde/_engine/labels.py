@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkde._core.labels import number_integers
 from fastkde._engine.inputs import check_total_weight, real_array
 from fastkde._engine.limits import check_size
+
+_WIDEST_COUNTED = 1 << 13  # integer labels that span more are sorted
 
 
 class Labels(NamedTuple):
@@ -120,12 +123,10 @@ def _label_text(label: Any) -> str:
 def _number(values: np.ndarray) -> Labels:
     kind = values.dtype.kind
     if kind in "biu" and len(values):
-        low, high = int(values.min()), int(values.max())
-        if high - low < max(len(values), 256) and high < 2**63:  # counting beats sorting
-            offsets = np.subtract(values, low, dtype=np.int64)
-            present = np.bincount(offsets) > 0
-            codes = offsets if present.all() else (present.cumsum() - 1)[offsets]
-            return Labels((np.flatnonzero(present) + low).astype(values.dtype), codes)
+        classes, codes = np.empty(_WIDEST_COUNTED, np.int64), np.empty(len(values), np.int64)
+        count = number_integers(values.astype(np.int64), classes, codes)
+        if count and (kind != "u" or classes[0] >= 0):  # the largest unsigned ones turn negative
+            return Labels(classes[:count].astype(values.dtype), codes)
     if kind not in "OT":
         classes = np.unique(values)
         return Labels(classes, np.searchsorted(classes, values))

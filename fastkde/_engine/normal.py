@@ -4,12 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from fastkde._core.moment_algebra import covariance_into, fill_form
 from fastkde._core.moments import TILE, QuadraticForm, quadratic_forms
 from fastkde._core.normal_draws import ROWS, normal_points
-from fastkde._core.scan import all_finite
+from fastkde._core.scan import largest_magnitude
 from fastkde._engine.inputs import Columns, Table
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_matrix_width, check_size
@@ -22,6 +21,7 @@ from fastkde._engine.moments import (
     rows_per_task,
 )
 from fastkde._engine.slices import for_slices, run, task_count
+from fastkde._engine.whitening import inverse_factor
 
 _LOWEST = float(np.finfo(np.float64).min)
 
@@ -118,7 +118,7 @@ class Normal:
         padded = TILE * task_count(d, TILE)
         A = np.zeros((padded if len(factor) else 1, padded))
         form = np.empty(d), np.empty(d), A, np.zeros(padded)
-        inverse = dtrtri(factor.T)[0].T if len(factor) else factor
+        inverse = inverse_factor(factor) if len(factor) else factor
         return form, fill_form(mean, remainder, std, inverse, form)
 
     def _evaluate(
@@ -132,7 +132,7 @@ class Normal:
             matrix, part = as_matrix(queries.values[start:stop]), out[start:stop]
             tasks = task_count(len(part), step)
             run(quadratic_forms, tasks, step, matrix, form, slope, intercept, part)
-            if not all_finite(part[None]):
+            if not largest_magnitude(part[None]) < math.inf:
                 queries.points(start, stop)  # raises if a query is to blame
                 part[~np.isfinite(part)] = on_overflow
 

@@ -4,10 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
+from fastkde._core.scan import largest_magnitude
 from fastkde._core.whiten import FARTHEST, whiten
-from fastkde._engine.arrays import unrolled
+from fastkde._engine.arrays import rough_median, unrolled
 from fastkde._engine.inputs import read_lengths, real_array
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.slices import run, task_count
 
 _NO_MIXING = np.empty((0, 0))
@@ -59,8 +62,7 @@ class Bandwidth(NamedTuple):
 
 def read_bandwidth(value: Any, d: int) -> Bandwidth:
     """A bandwidth from a number, one for each axis, or the matrix H."""
-    given = real_array(value, "bandwidth")
-    if given.ndim < 2:
+    if isinstance(value, float) or (given := real_array(value, "bandwidth")).ndim < 2:
         return Bandwidth(read_lengths(value, d, "bandwidth"))
     if given.shape != (d, d):
         raise ValueError(f"A bandwidth matrix must have shape {(d, d)}, not {given.shape}.")
@@ -83,6 +85,11 @@ def read_bandwidth(value: Any, d: int) -> Bandwidth:
     return Bandwidth(scales, factor)
 
 
+def inverse_factor(lower: np.ndarray) -> np.ndarray:
+    """The inverse of a lower triangular matrix."""
+    return dtrtri(lower.T)[0].T  # LAPACK works by columns
+
+
 class Whitening:
     """Maps points to coordinates in which the bandwidth is `radius` on every axis.
 
@@ -98,22 +105,23 @@ class Whitening:
             and _PLAIN_RADII[0] < min(scales) == max(scales) < _PLAIN_RADII[1]
         )
         self.radius = scales[0] if self.is_identity else 1.0
-        self.map = _NO_MAP  # the origin, the scales and the mixing
-        if self.is_identity:
-            return
-        sample = np.sort(points[:: task_count(len(points), _MEDIAN_SAMPLE)], axis=0)
-        mixing = _NO_MIXING
-        if bandwidth.factor is not None:
-            mixing = np.linalg.inv(bandwidth.factor).T
-            mixing = np.ascontiguousarray(mixing if radial else mixing @ bandwidth._rotation())
-        self.map = (sample[len(sample) // 2].copy(), bandwidth.scales, mixing)
-        self._refuse_overflow(points)
-        self._rows_per_task = task_count(_PRODUCTS_PER_TASK, mixing.size or len(scales))
+        self._points, self._bandwidth, self._radial = points, bandwidth, radial
+        if not (self.is_identity or largest_magnitude(points) < 0.1 * FARTHEST * min(scales)):
+            self._refuse_overflow()
 
-    def _refuse_overflow(self, points: np.ndarray) -> None:
-        origin, scales, _ = self.map
-        if max(float(points.max()), -float(points.min())) < 0.1 * FARTHEST * float(scales.min()):
-            return
+    @cached_property
+    def map(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The origin, the scales and the mixing, as `whiten_rows` takes them."""
+        if self.is_identity:
+            return _NO_MAP
+        bandwidth, mixing = self._bandwidth, _NO_MIXING
+        if bandwidth.factor is not None:
+            mixing = inverse_factor(bandwidth.factor).T
+            mixing = mixing.copy() if self._radial else mixing @ bandwidth._rotation()
+        return rough_median(self._points, _MEDIAN_SAMPLE), bandwidth.scales, mixing
+
+    def _refuse_overflow(self) -> None:
+        points, (origin, scales, _) = self._points, self.map
         with np.errstate(over="ignore"):
             spans = np.abs(0.5 * points - 0.5 * origin).max(axis=0) / scales
         if spans.max() > 0.1 * FARTHEST:
@@ -125,7 +133,8 @@ class Whitening:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         if self.is_identity:
             return points
-        out, step = np.empty(points.shape), self._rows_per_task
+        out = np.empty(points.shape)
+        step = task_count(_PRODUCTS_PER_TASK, self.map[2].size or points.shape[1])
         arguments = (
             points.ravel(),
             *self.map,

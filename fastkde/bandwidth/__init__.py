@@ -41,6 +41,6 @@ def choose(bandwidth: Any, samples: Samples, kernel: Kernel) -> Bandwidth:
         raise ValueError(f"bandwidth={bandwidth!r} cannot be chosen from 1 sample. {rules.WAY_OUT}")
     with np.errstate(over="ignore", under="ignore"):
         chosen = selector(samples).times(1 / kernel.spread(d))
-    if not all(0 < scale < np.inf for scale in chosen.scales):
+    if not all(0 < scale < np.inf for scale in chosen.scales.tolist()):
         raise ValueError(f"bandwidth={bandwidth!r} is beyond the range of float64. Rescale X.")
     return chosen

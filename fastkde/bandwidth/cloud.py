@@ -12,6 +12,7 @@ from fastkde._engine.domains.domain_sum import DomainSum, kernel_sum_on
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import Samples
 from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._engine.weights import weight_of_others
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.column import SMOOTH_STEPS, Column, describe
 from fastkde.bandwidth.neighbourhoods import Neighbourhoods
@@ -111,10 +112,8 @@ class Cloud:
         m = len(self.shares)
         if self._thorough or self._domain is not None:
             return self._kernel_sum(bandwidth).log_density_left_out()[:m]
-        before, after = np.cumsum(self.weights), np.cumsum(self.weights[::-1])[::-1]
-        others = np.append(0, before[:-1]) + np.append(after[1:], 0)  # 1 − w could cancel
         sums = self.neighbourhoods(bandwidth).log_sums()
-        return sums - np.log(others[:m]) + self._log_peak(bandwidth)
+        return sums - np.log(weight_of_others(self.weights)[:m]) + self._log_peak(bandwidth)
 
     def at_rows(self, bandwidth: Bandwidth) -> np.ndarray:
         """At each distinct row, the log-density of all the observations."""

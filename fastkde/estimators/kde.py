@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.domains.domain import Domain, read_domain
+from fastkde._engine.domains.arguments import read_domain
+from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import (

@@ -1,14 +1,14 @@
 """Where a density lives: each axis is free, bounded on one or both sides, or a cycle."""
 
 import functools
-import math
-from collections.abc import Mapping, Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastkde._core.edges import centre_cycles, mark_inside, within_cycles, wrap_rows
 from fastkde._core.images import MOST_IMAGES
-from fastkde._engine.inputs import Columns, check_labels, real_array
+from fastkde._engine.arrays import for_loops
+from fastkde._engine.inputs import Columns
 
 TOO_MANY_IMAGES = (
     f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "
@@ -54,22 +54,16 @@ class Domain(NamedTuple):
         """The domain with the axes of a mask set free."""
         return Domain(*np.where(axes, self.free(len(axes)), self))
 
-    def contains(self, points: np.ndarray) -> np.ndarray:
-        """For each row, whether it is within the bounds or on them."""
-        inside = np.ones(len(points), np.bool_)
-        for values, low, high in zip(points.T, *self.walls, strict=True):
-            if low > -np.inf:
-                inside &= values >= low
-            if high < np.inf:
-                inside &= values <= high
-        return inside
+    def outside(self, points: np.ndarray) -> np.ndarray | None:
+        """A mask of the rows beyond the bounds, or None if there are none."""
+        inside = np.empty(len(points), np.bool_)
+        return ~inside if mark_inside(points, *self, inside) else None
 
     def check(self, points: np.ndarray, columns: Columns, present: np.ndarray | None) -> None:
         """Refuse samples out of bounds. `present` marks which of the user's rows these are."""
-        inside = self.contains(points)
-        if inside.all():
+        if (outside := self.outside(points)) is None:
             return
-        row, (low, high) = int(np.argmin(inside)), self.walls
+        row, (low, high) = int(outside.argmax()), self.walls
         axis = int(np.argmax((points[row] < low) | (points[row] > high)))
         number = row if present is None else np.flatnonzero(present)[row]
         raise ValueError(
@@ -77,19 +71,11 @@ class Domain(NamedTuple):
             f"({low[axis]}, {high[axis]}); drop that row or widen the bounds."
         )
 
-    def wrap(self, points: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-        """The points, moved by whole periods into the cycle that begins at `start`, or at `low`."""
-        start = self.low if start is None else start
-        wrapped = points
-        for axis in np.flatnonzero(self.periodic):
-            values, period = points[:, axis], self.period[axis]
-            low, high = start[axis], start[axis] + period
-            rows = np.flatnonzero((values < low) | (values >= high))
-            if len(rows):
-                rest = np.fmod(values[rows], period)  # exact, however many turns away
-                rest -= np.floor((rest - low) / period) * period
-                wrapped = points.copy() if wrapped is points else wrapped
-                wrapped[rows, axis] = rest.clip(low, np.nextafter(high, low))
+    def wrap(self, points: np.ndarray) -> np.ndarray:
+        """The points, moved by whole periods into the cycles."""
+        if within_cycles(wrapped := for_loops(points), self.low, self.period):
+            return points
+        wrap_rows(wrapped := wrapped.copy(), self.low, self.period)
         return wrapped
 
     def fold(self, points: np.ndarray) -> np.ndarray:
@@ -133,94 +119,7 @@ class Domain(NamedTuple):
 
     def centred(self, points: np.ndarray, weights: np.ndarray | None) -> "Domain":
         """The domain with each cycle moved to have the points' circular mean in its middle."""
-        if not self.periodic.any():
-            return self
+        moved = Domain(self.low.copy(), self.high.copy(), self.period)
         step = 1 + len(points) // _ROWS_FOR_CENTRE
-        shares = 1.0 if weights is None else weights[::step] / weights.max()
-        low, high = self.low.copy(), self.high.copy()
-        for axis in np.flatnonzero(self.periodic):
-            period = self.period[axis]
-            turns = np.fmod(points[::step, axis], period) / period
-            mean = np.angle((shares * np.exp(2j * np.pi * turns)).sum()) / (2 * np.pi)
-            low[axis], high[axis] = (mean - 0.5) * period, (mean + 0.5) * period
-        return Domain(low, high, self.period)
-
-
-def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
-    """The domain that a user's arguments stand for, or None for all of space."""
-    if bounds is None and period is None:
-        return None
-    d = columns.width
-    check_labels(bounds, columns, "bounds")
-    check_labels(period, columns, "period")
-    low, high = read_ranges(bounds, d, "bounds")
-    periods = _read_periods(period, d)
-    for axis in range(d):
-        if not low[axis] < high[axis]:
-            raise ValueError(
-                f"bounds must have low < high, not ({low[axis]}, {high[axis]}) "
-                f"for {columns.label(axis)}."
-            )
-        if periods[axis] < np.inf:
-            low[axis], high[axis] = _cycle(low[axis], high[axis], periods[axis], columns, axis)
-    if np.isinf(low).all() and np.isinf(high).all():
-        return None
-    return Domain(low, high, periods)
-
-
-def read_pairs(ranges: Any, d: int, argument: str) -> list[list[Any]]:
-    """One unchecked `[low, high]` for each axis. None stands for a pair of them, or for all."""
-    pairs: list[Any] = [None] * d if ranges is None else _as_list(ranges)
-    if d == 1 and len(pairs) == 2:
-        pairs = [pairs]
-    pairs = [[None, None] if pair is None else _as_list(pair) for pair in pairs]
-    if len(pairs) != d or any(len(pair) != 2 for pair in pairs):
-        raise ValueError(
-            f"{argument} must hold one (low, high) for each of the {d} column(s), not {ranges!r}."
-        )
-    return pairs
-
-
-def read_ranges(ranges: Any, d: int, argument: str) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of one `(low, high)` or None for each axis. An end that is None is infinite."""
-    lows, highs = zip(*read_pairs(ranges, d, argument), strict=True)
-    return read_ends(lows, -np.inf, argument), read_ends(highs, np.inf, argument)
-
-
-def read_ends(values: Any, missing: float, argument: str) -> np.ndarray:
-    """One number for each of `values`. Infinity is allowed, and None stands for `missing`."""
-    filled = [missing if value is None else value for value in values]
-    ends = np.array(real_array(filled, argument), dtype=np.float64)
-    if ends.ndim != 1 or np.isnan(ends).any():
-        raise ValueError(f"{argument} must hold numbers or None, not {list(values)!r}.")
-    return ends
-
-
-def _read_periods(period: Any, d: int) -> np.ndarray:
-    periods = read_ends([None] * d if period is None else _as_list(period), np.inf, "period")
-    if len(periods) != d:
-        raise ValueError(
-            f"period must hold a length or None for each of the {d} column(s), not {period!r}."
-        )
-    if not (periods > 0).all():
-        raise ValueError(f"period must be positive, not {period!r}.")
-    return periods
-
-
-def _cycle(
-    low: float, high: float, period: float, columns: Columns, axis: int
-) -> tuple[float, float]:
-    """The ends of the cycle, which starts at 0 unless bounds place it."""
-    if low == -np.inf:
-        low = 0.0 if high == np.inf else high - period
-    elif high < np.inf and not math.isclose(high - low, period, rel_tol=1e-6):
-        raise ValueError(
-            f"{columns.label(axis)} has the period {period} and the bounds ({low}, {high}). "
-            "On a periodic axis, bounds say where the cycle starts and must be one period apart."
-        )
-    return low, low + period
-
-
-def _as_list(value: Any) -> list[Any]:
-    in_order = np.iterable(value) and not isinstance(value, str | Mapping | Set)
-    return list(value) if in_order else [value]
+        centre_cycles(points, np.empty(0) if weights is None else weights, step, *moved)
+        return moved

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.domains.domain import read_ranges
+from fastkde._engine.domains.arguments import read_ranges
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.domains.images import Reach
 from fastkde._engine.grids.axes import column_ranges, read_axes

@@ -6,10 +6,13 @@ mass is 1 for any kernel and any H.
 """
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkde._core.scan import largest_magnitude
+from fastkde._engine.domains.copied_samples import CopiedSamples, copy_samples
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.folded_products import FoldedProducts
 from fastkde._engine.domains.images import Batch, Images, Reach, on_axes
@@ -17,7 +20,7 @@ from fastkde._engine.inputs import Table
 from fastkde._engine.kernels import KERNELS, Kernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
-from fastkde._engine.sums.costs import HIGHEST_TRANSFORM_DIMENSION
+from fastkde._engine.sums import costs
 from fastkde._engine.sums.kernel_sum import KernelSum, same_rows
 from fastkde._engine.whitening import Bandwidth
 
@@ -46,7 +49,8 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
     By Poisson's formula, its sum over a lattice of step P is within 2 exp(−2π² σ² / P²) of that.
     """
     d = len(bandwidth.scales)
-    if kernel is not KERNELS["gaussian"]:
+    lengths = map(operator.sub, domain.high.tolist(), domain.low.tolist())
+    if kernel is not KERNELS["gaussian"] or 10 * max(bandwidth.scales.tolist()) < min(lengths):
         return np.zeros(d, np.bool_)
     widths = bandwidth.scales / np.where(domain.periodic, 1, 2)
     if bandwidth.factor is not None:
@@ -71,15 +75,17 @@ class DomainSum:
         rtol: float,
         **options: Any,
     ) -> None:
-        _refuse_huge(max(points.max(), -points.min()))
+        _refuse_huge(largest_magnitude(points))
         self.domain, self.points, self.weights = domain, points, weights
         self.kernel, self.bandwidth, self.rtol = kernel, bandwidth, rtol
         self._tolerance = min(rtol, 0.1) / 10 + 5e-14
         self.flat = flat_axes(domain, kernel, bandwidth, self._tolerance / 10)
-        self.folding = domain.centred(points, weights).without(self.flat)
-        if self.flat.any():
+        self.folding, self._any_flat = domain.centred(points, weights), np.count_nonzero(self.flat)
+        if self._any_flat:
+            self.folding = self.folding.without(self.flat)
             bandwidth = _flattened(bandwidth, self.flat, domain.lengths)
-        _refuse_huge(bandwidth.scales.max())  # only now, since a flat Gaussian has no images
+        _refuse_huge(max(bandwidth.scales.tolist()))  # only now: a flat Gaussian has no images
+        self._upright = kernel is KERNELS["gaussian"] and bandwidth.factor is None
         self.free = KernelSum(self.place(points), weights, kernel, bandwidth, rtol / 2, **options)
 
     def score(self, queries: Table) -> np.ndarray:
@@ -88,16 +94,14 @@ class DomainSum:
         return queries.map(self.log_density)
 
     def log_density(self, queries: np.ndarray) -> np.ndarray:
-        inside = self.domain.contains(queries)
-        if not inside.all():
-            logs = np.full(len(queries), -np.inf)
-            logs[inside] = self.log_density(queries[inside])
-            return logs
-        queries = self.place(queries)
-        return self._with_images(queries, self.free.log_density(queries))
+        if (outside := self.domain.outside(queries)) is None:
+            return self._at_placed(self.place(queries))
+        logs = np.full(len(queries), -np.inf)
+        logs[~outside] = self._at_placed(self.place(queries[~outside]))
+        return logs
 
     def log_density_at_samples(self) -> np.ndarray:
-        return self._with_images(self.free.points, self.free.log_density_at_samples())
+        return self._at_placed(self.free.points)
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """At each sample, the density of the others, without any image of that sample.
@@ -106,11 +110,14 @@ class DomainSum:
         are isolated or heavy, are summed again without them.
         """
         points = self.free.points
+        if self._is_small(points) and len(points) > 1:
+            shares = _log_shares(self.weights, len(points), frequencies)
+            if (logs := self._products.log_density(points, None, shares.kept)) is not None:
+                return logs - shares.remaining
         direct = self.free.log_density_left_out(frequencies=frequencies)
         shares = _log_shares(self.weights, len(points), frequencies)
-        if self._folds_by_axis(points, direct):
-            logs = self._products.log_sums(points, direct, shares.kept)
-            return logs + (self._images.reach.log_peak - shares.remaining)
+        if (logs := self._by_products(points, direct, shares.kept)) is not None:
+            return logs - shares.remaining
         everyone, own = np.full((2, len(points)), -np.inf)
         for batch in self._images.batches(points, direct):
             batch.add(self._at_images(batch, direct), everyone[batch.rows])
@@ -133,19 +140,45 @@ class DomainSum:
     def place(self, points: np.ndarray) -> np.ndarray:
         """Points of the domain, in the coordinates of the `free` sum."""
         points = self.folding.wrap(points)
-        return np.where(self.flat, 0.0, points) if self.flat.any() else points
+        return np.where(self.flat, 0.0, points) if self._any_flat else points
 
-    def _folds_by_axis(self, queries: np.ndarray, logs: np.ndarray) -> bool:
-        """Whether a direct sum of products applies, and beats visiting the images one by one."""
+    def _at_placed(self, queries: np.ndarray) -> np.ndarray:
+        if self._is_small(queries) and (logs := self._products.log_density(queries)) is not None:
+            return logs
+        n, d = self.points.shape
+        gains = self.kernel is KERNELS["gaussian"] and costs.copying_samples_pays(
+            n, len(queries), d
+        )
+        if not (gains and (copied := self._copied)):
+            return self._by_images(queries)
+        logs = copied.log_density(queries)
+        if len(rows := np.flatnonzero(logs < copied.log_floor)):
+            rows = rows[self._images.counts(queries[rows], logs[rows]) > 0]
+        if len(rows):
+            logs[rows] = self._by_images(queries[rows])
+        return logs
+
+    def _is_small(self, queries: np.ndarray) -> bool:
+        small = costs.is_small(len(self.points), *queries.shape)
+        return small and self._upright and self.free.algorithm == "auto"
+
+    def _by_products(
+        self, queries: np.ndarray, floors: np.ndarray, log_kept: np.ndarray | None = None
+    ) -> np.ndarray | None:
+        """A direct sum of products, if it applies and beats visiting the images one by one."""
         d = queries.shape[1]
-        upright = self.kernel is KERNELS["gaussian"] and self.free.bandwidth.factor is None
-        if not upright or d <= HIGHEST_TRANSFORM_DIMENSION:
-            return False
-        return self._images.exceed(_IMAGES_PER_COLUMN * d, queries, logs)
+        wide = self._upright and d > costs.HIGHEST_TRANSFORM_DIMENSION
+        if not (wide and self._images.exceed(_IMAGES_PER_COLUMN * d, queries, floors)):
+            return None
+        return self._products.log_density(queries, self._reach(floors), log_kept)
 
-    def _with_images(self, queries: np.ndarray, logs: np.ndarray) -> np.ndarray:
-        if self._folds_by_axis(queries, logs):
-            return self._products.log_sums(queries, logs) + self._images.reach.log_peak
+    def _by_images(self, queries: np.ndarray) -> np.ndarray:
+        free = self.free
+        logs = (
+            free.log_density_at_samples() if queries is free.points else free.log_density(queries)
+        )
+        if (folded := self._by_products(queries, logs)) is not None:
+            return folded
         for batch in self._images.batches(queries, logs):
             batch.add(self._at_images(batch, logs), logs[batch.rows])
         return logs
@@ -197,14 +230,20 @@ class DomainSum:
         return part.log_density(queries) + log_sum(log_shares[rows])
 
     @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self.kernel, self.free.bandwidth, self.folding, self._tolerance * 0.9)
+
+    @cached_property
     def _images(self) -> Images:
-        reach = Reach(self.kernel, self.free.bandwidth, self.folding, self._tolerance * 0.9)
-        return Images(self.free.points, self.folding, reach)
+        return Images(self.free.points, self.folding, self._reach)
+
+    @cached_property
+    def _copied(self) -> CopiedSamples | None:
+        return copy_samples(self.free, self.folding, self._reach, 0.8 * self.rtol)
 
     @cached_property
     def _products(self) -> FoldedProducts:
-        logs = np.zeros(len(self.points)) if self.weights is None else np.log(self.weights)
-        return FoldedProducts(self.free.points, logs - log_sum(logs), self._images)
+        return FoldedProducts(self.free, self.folding)
 
     @cached_property
     def _one_kernel(self) -> KernelSum:

@@ -1,35 +1,51 @@
-"""Direct sums of an upright Gaussian on a domain with too many images to visit one by one."""
+"""Direct sums of an upright Gaussian on a domain, without visiting its images one by one."""
+
+import math
 
 import numpy as np
 
-from fastkde._core.folded_products import LANES, NO_POWER, sum_folded
+from fastkde._core.folded_products import NO_POWER, sum_folded
 from fastkde._core.kernels import LOG2_E
-from fastkde._engine.domains.images import Images
+from fastkde._core.scan import largest_magnitude
+from fastkde._core.tree import LEAF
+from fastkde._engine.domains.domain import Domain
 from fastkde._engine.slices import run, task_count
+from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._engine.trees import tree_in_order
 
 _VALUES_PER_TASK = 1 << 18
+_DEEPEST = 1e300
+_NOTHING = np.empty(0)
 
 
 class FoldedProducts:
-    """log Σ share · k over the samples and all their images, where k(0) = 1."""
+    """The density of a `free` sum, added up over all the images of each query."""
 
-    def __init__(self, points: np.ndarray, log_shares: np.ndarray, images: Images) -> None:
-        (n, d), self._images = points.shape, images
-        rows = np.arange(n + -n % LANES).clip(max=n - 1)
-        padded = points[rows][:, images.search.columns]
-        self._blocks = np.ascontiguousarray(padded.reshape(-1, LANES, d).transpose(0, 2, 1))
-        self._powers = np.append(log_shares * LOG2_E, np.full(-n % LANES, NO_POWER))
+    def __init__(self, free: KernelSum, domain: Domain) -> None:
+        n, weights = len(free.points), free.centred_weights
+        tree = tree_in_order(free.points, np.arange(n))
+        self._powers = np.full(len(tree.leaves) * LEAF, NO_POWER)
+        self._powers[:n] = 0.0 if weights is None else np.log2(weights)
+        self._axes = np.array([*domain, tree.low[1], tree.high[1], free.bandwidth.scales])
+        self._leaves, self._free = tree.leaves, free
 
-    def log_sums(
-        self, queries: np.ndarray, floors: np.ndarray, log_kept: np.ndarray | None = None
-    ) -> np.ndarray:
-        """At queries whose log-densities are at least `floors`.
+    def log_density(
+        self,
+        queries: np.ndarray,
+        reaches: np.ndarray | None = None,
+        log_kept: np.ndarray | None = None,
+    ) -> np.ndarray | None:
+        """None if some query is so far out that its terms leave the loop's range.
 
-        With `log_kept` they are the samples, and that is each one's share in its own sum.
+        With `reaches`, images beyond so many bandwidths are left out.
+        With `log_kept` the queries are the samples, and that is each one's share in its own sum.
         """
-        kept = np.empty(0) if log_kept is None else np.maximum(log_kept * LOG2_E, NO_POWER)
-        logs, step = np.empty(len(queries)), task_count(_VALUES_PER_TASK, self._blocks.size)
-        sources = (self._images.search, self._blocks, self._powers)
-        targets = (queries, self._images.reach(floors), kept, step, logs)
-        run(sum_folded, task_count(len(queries), step), *sources, *targets)
-        return logs
+        log_total, kept = self._free.log_total, _NOTHING
+        if log_kept is not None:
+            kept = np.maximum((log_kept + log_total) * LOG2_E, NO_POWER)
+        reaches = np.full(len(queries), math.inf) if reaches is None else reaches
+        logs, step = np.empty(len(queries)), task_count(_VALUES_PER_TASK, self._leaves.size)
+        arguments = (self._axes, self._leaves, self._powers, queries, reaches, kept, step, logs)
+        run(sum_folded, task_count(len(queries), step), *arguments)
+        logs -= log_total + self._free.log_volume
+        return logs if largest_magnitude(logs[None]) < _DEEPEST else None

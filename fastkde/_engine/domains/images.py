@@ -106,7 +106,7 @@ class Images:
         plain = np.array([*domain, first, last, reach.widths])[:, columns]
         axes = np.array([*plain, ordered.scales, *whitened]).T.copy()
         factor = _NO_FACTOR if ordered.factor is None else np.ascontiguousarray(ordered.factor)
-        self.search = Search(columns, axes, factor, d - reach.n_endless, reach.within_endless)
+        self._search = Search(columns, axes, factor, d - reach.n_endless, reach.within_endless)
 
     def batches(self, queries: np.ndarray, logs: np.ndarray) -> Iterator[Batch]:
         """The images of queries in the domain, whose log-densities are at least `logs`."""
@@ -130,15 +130,19 @@ class Images:
         if self.reach.log_count > math.log(MOST_IMAGES / 10):
             return True
         probes = np.ascontiguousarray(scattered(queries, _PROBES))
-        counts = np.zeros(len(probes), np.int64)
-        self._find(probes, self.reach(scattered(logs, _PROBES)), counts, probes[:0])
-        return bool(counts.sum() > count * len(probes))
+        return bool(self.counts(probes, scattered(logs, _PROBES)).sum() > count * len(probes))
+
+    def counts(self, queries: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        """How many images `batches` would give each query."""
+        counts = np.zeros(len(queries), np.int64)
+        self._find(queries, self.reach(logs), counts, queries[:0])
+        return counts
 
     def _find(
         self, queries: np.ndarray, reaches: np.ndarray, places: np.ndarray, images: np.ndarray
     ) -> None:
         overflow, step = np.zeros(1, np.bool_), self._per_task
-        arguments = (self.search, queries, reaches, step, places, images, overflow)
+        arguments = (self._search, queries, reaches, step, places, images, overflow)
         run(find_images, task_count(len(queries), step), *arguments)
         if overflow[0]:
             raise ValueError(TOO_MANY_IMAGES)

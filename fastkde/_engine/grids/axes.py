@@ -9,7 +9,7 @@ import numpy as np
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._core.ranges import measure_columns, pick_rows
 from fastkde._engine.arrays import scattered
-from fastkde._engine.domains.domain import read_pairs
+from fastkde._engine.domains.arguments import read_pairs
 from fastkde._engine.grids.task import Axes, plain_weights
 from fastkde._engine.inputs import read_count, real_array
 from fastkde._engine.kernels import Hypercube, RadialKernel

@@ -14,7 +14,7 @@ from fastkde._core.parallel import thread_count
 from fastkde._core.sketch import Sketch, sketch_leaves
 from fastkde._core.small_search import LANES, descend_each, scan_all
 from fastkde._core.tree import LEAF, LEAVES_PER_TASK, Tree
-from fastkde._engine.arrays import aligned_empty
+from fastkde._engine.arrays import aligned_empty, rough_median, scattered
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import Progress, run, task_count
@@ -52,12 +52,11 @@ class _Index:
     @cached_property
     def sketch(self) -> Sketch:
         leaves = self.tree.leaves
-        sample = self._points[:: max(1, len(self._points) // LEAF)]
-        centre = np.sort(sample, axis=0)[len(sample) // 2]
-        spread = np.sort(np.abs(sample - centre).max(axis=1))[len(sample) // 2]
+        centre = rough_median(self._points, LEAF)
+        spread = rough_median(np.abs(scattered(self._points, LEAF) - centre).max(axis=1), LEAF)
         scale = 1 / float(spread) if spread else 1.0
         rough = aligned_empty((leaves.size // 2,)).view(np.float32).reshape(leaves.shape)
-        sketch = Sketch(rough, centre.copy(), scale)
+        sketch = Sketch(rough, centre, scale)
         run(sketch_leaves, task_count(len(leaves), LEAVES_PER_TASK), leaves, sketch)
         return sketch
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastkde._core.tallies import QUERIES_PER_TASK, Voters, count_votes
-from fastkde._engine.copies import once_each
+from fastkde._core.tallies import QUERIES_PER_TASK, Voters, count_votes, share_of_mistakes
+from fastkde._engine.copies import has_many_copies, once_each
 from fastkde._engine.groups import distinct_rows
 from fastkde._engine.neighbours.knn import neighbours_likely_needed
 from fastkde._engine.neighbours.search import Search
@@ -52,15 +52,13 @@ def leave_one_out_error(points: np.ndarray, classes: np.ndarray, metric: str) ->
     Copies of a point are equally near, so the error is averaged over them. Taking the first would
     make it depend on whether the rows are sorted by class.
     """
-    from scipy.sparse import csr_array
-
+    if not has_many_copies(points):
+        # Ties rank by row, so the first copy of a point names its group.
+        distances, rows = Search(points, metric).nearest(points, 2)
+        groups = rows[:, 0].copy()
+        return share_of_mistakes(groups, np.where(distances[:, 1], rows[:, 1], groups), classes)
     distinct, groups = distinct_rows(points)
-    copies = np.bincount(groups)
     nearest = np.arange(len(distinct))  # for a point with copies, its own group
-    if (alone := copies == 1).any():
-        search = Search(distinct, metric)
-        nearest[alone] = search.nearest(distinct if alone.all() else distinct[alone], 2)[1][:, 1]
-    voters = nearest[groups]
-    itself = voters == groups
-    members = csr_array((np.ones(len(points)), (groups, classes)))
-    return 1 - float(np.mean((members[voters, classes] - itself) / (copies[voters] - itself)))
+    if (alone := np.bincount(groups) == 1).any():
+        nearest[alone] = Search(distinct, metric).nearest(distinct[alone], 2)[1][:, 1]
+    return share_of_mistakes(groups.astype(np.int64), nearest[groups], classes)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
-from fastkde._engine.domains.domain import Domain, read_ends
+from fastkde._engine.domains.arguments import read_ends
+from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.inputs import Columns, check_labels, read_queries, real_array
 from fastkde._engine.kernels import Hypercube, UserKernel

@@ -128,9 +128,9 @@ def samples_per_spread(n: int) -> int:
 
 def line_tasks(n: int, values: int) -> int:
     """How many tasks spread unsorted 1-D samples, each on so many values; 0 to sort them."""
-    if values > min(2 * n, 1 << 17):
+    if values > min(2 * n, 1 << 19):
         return 0
-    return max(1, min(n // max(4 * values, 1 << 14), max(16, n >> 20)))
+    return max(1, min(n // max(2 * values, 1 << 14), max(16, n >> 20)))
 
 
 def sorting_pays(m: int, d: int) -> bool:
@@ -180,7 +180,12 @@ def symmetry_pays(job: Job, share: float) -> bool:
 
 def is_small(n: int, m: int, d: int) -> bool:
     """Whether a sum is so short that threads and trees would only add to their own overhead."""
-    return n * d <= 2048 and n * m * (d + 8) < 2e6 and m * d < 8192
+    return n * d <= 4096 and n * m * (d + 8) < 2e6 and m * d < 8192
+
+
+def copying_samples_pays(n: int, m: int, d: int) -> bool:
+    """Whether on a domain the samples' images cost less than those of m queries."""
+    return d <= HIGHEST_TRANSFORM_DIMENSION and m > max(n / 8, 64)
 
 
 def merging_pays(rows: int, others: int) -> bool:

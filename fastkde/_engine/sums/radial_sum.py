@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -106,8 +107,10 @@ class RadialSum:
         self, queries: np.ndarray, extra: np.ndarray | None, *, skip_own: bool
     ) -> np.ndarray:
         """Use the transform where its bound holds, longer ones where they pay, and last a tree."""
-        own_weights = (1.0 if self._weights is None else self._weights) if skip_own else 0.0
-        removed = None if extra is None else own_weights - extra
+        removed = None
+        if extra is not None:
+            own: Any = (1.0 if self._weights is None else self._weights) if skip_own else 0.0
+            removed = own if own is self._weights and not extra.any() else own - extra
         sums, missed = self._transform.sums(queries, removed)
         work = self._pair_work(queries, missed)
         for level in range(1, len(costs.TRANSFORM_REACHES[self._d])):
@@ -126,10 +129,9 @@ class RadialSum:
 
         sums[missed] = 1.0
         logs = np.log(sums, out=sums)
-        n_tiles = len(self._transform.samples.keys)
         fine = costs.fine_tree_pays(work, self._n, self._d)
-        if extra is None and costs.nearby_tiles_pay(len(missed), len(queries), n_tiles, self._n):
-            missed = self._by_nearby_tiles(queries, missed, logs)
+        if costs.nearby_tiles_pay(len(missed), len(queries), self._transform.n_tiles, self._n):
+            missed = self._by_nearby_tiles(queries, missed, extra, skip_own, logs)
             if not len(missed):
                 return logs
         tree = self._tree if fine else self._tile_tree
@@ -137,16 +139,24 @@ class RadialSum:
             missed = missed[kd_order(queries[missed])]
         elif len(missed) > LEAF:
             missed = self._transform.sort(queries, missed).order
-        own = None
-        if skip_own:
-            positions = np.empty(self._n, np.int64)
-            positions[tree.tree.order] = np.arange(self._n)
-            own = positions[missed]
-        logs[missed] = tree.log_sums(queries, missed, extra, own)
+        logs[missed] = tree.log_sums(queries, missed, extra, self._places(tree, missed, skip_own))
         return logs
 
+    def _places(self, summer: PairSum, rows: np.ndarray, skip_own: bool) -> np.ndarray | None:
+        """Where these samples are in a tree, or -1, if they are to be skipped."""
+        if not skip_own:
+            return None
+        places = np.zeros(self._n, np.int64)
+        places[summer.tree.order] = np.arange(1, len(summer.tree.order) + 1)
+        return places[rows] - 1
+
     def _by_nearby_tiles(
-        self, queries: np.ndarray, rows: np.ndarray, logs: np.ndarray
+        self,
+        queries: np.ndarray,
+        rows: np.ndarray,
+        extra: np.ndarray | None,
+        skip_own: bool,
+        logs: np.ndarray,
     ) -> np.ndarray:
         """Sum over the samples near some queries. Return those to which the rest may matter."""
         tolerance = tolerance_for(self._rtol) / 2
@@ -156,7 +166,7 @@ class RadialSum:
             return rows
         profile = self._profile._replace(rough=False, log2_tolerance=math.log2(tolerance))
         nearby = PairSum(tree_in_order(self._points, near), self._weights, profile, prune=True)
-        logs[rows] = nearby.log_sums(queries, rows)
+        logs[rows] = nearby.log_sums(queries, rows, extra, self._places(nearby, rows, skip_own))
         return rows[rest > logs[rows] + math.log(tolerance)]
 
     def _pair_work(self, queries: np.ndarray, rows: np.ndarray) -> float:

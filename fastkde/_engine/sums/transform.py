@@ -12,6 +12,7 @@ from fastkde._core.transform import (
     Field,
     filter_axis,
     gather,
+    rows_on_line,
     spread,
     spread_line,
 )
@@ -21,6 +22,7 @@ from fastkde._engine.lazy import cached_property
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.transform_plan import Plan, tile_offsets
+from fastkde._engine.trees import kd_order
 
 _NOTHING = np.empty(0)
 _EVERY_ROW = np.empty(0, np.int64)
@@ -59,6 +61,7 @@ class GaussTransform:
             keys, masses = self._line[0], self._line[1].sum(axis=1)
             counts = np.full(len(keys), len(points) // len(keys))
         self._occupied, self.total_weight = RowIndex(keys), float(masses.sum())
+        self.n_tiles = len(keys)
         # Index -1, which stands for an empty tile, reads the 0 at the end.
         self._counts, self._masses = np.append(counts, 0.0), np.append(masses, 0.0)
 
@@ -103,17 +106,19 @@ class GaussTransform:
     def samples_near(self, queries: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
         """The rows in the tiles that may add more than `floor` to the sum at some query, and for
         each query the logarithm of a bound on what all other rows add."""
-        tiles = self.samples
-        scaled = queries[:, None] * self._lattice.tiles_per_unit
-        slack = 0.5 + 1e-15 * np.abs(tiles.keys) + 1e-9  # half a tile, and its rounding
+        keys, per_unit = self._occupied.keys, self._lattice.tiles_per_unit
+        slack = 0.5 + 1e-15 * np.abs(keys) + 1e-9  # half a tile, and its rounding
         with np.errstate(all="ignore"):
-            gaps = np.fmax(np.abs(scaled - (tiles.keys + 0.5)) - slack, 0)
-            bounds = np.log(self._masses[self._occupied.find(tiles.keys)]) - 0.5 * (
-                (gaps * self._plan.lattice.tile_size) ** 2
-            ).sum(axis=2)
+            gaps = np.fmax(np.abs(queries[:, None] * per_unit - (keys + 0.5)) - slack, 0)
+            depths = 0.5 * ((gaps * self._plan.lattice.tile_size) ** 2).sum(axis=2)
+            bounds = np.log(self._masses[:-1]) - depths
         near = bounds.max(axis=0) > math.log(floor)
-        spans = [tiles.order[tiles.starts[i] : tiles.starts[i + 1]] for i in np.flatnonzero(near)]
         rest = bounds[:, ~near].max(axis=1, initial=-np.inf) + math.log(len(near))
+        if self._line is not None:
+            rows = rows_on_line(self._points.ravel(), per_unit, keys.item(0), near)
+            return rows[kd_order(self._points[rows])], rest
+        _, starts, order = self.samples
+        spans = [order[starts[i] : starts[i + 1]] for i in np.flatnonzero(near)]
         return np.concatenate([_EVERY_ROW, *spans]), rest
 
     @cached_property

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.tree import LEAF
-from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_windows
+from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_few_windows, sum_windows
 from fastkde._engine.inputs import check_labels, read_lengths, read_queries, read_samples
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.slices import run, task_count
@@ -13,6 +13,7 @@ from fastkde._engine.trees import kd_tree, query_order
 _COMPARISONS_PER_TASK = 1 << 29  # if nothing is pruned
 _LEAST_COMPARISONS_PER_TASK = 1 << 19
 _TASKS_FOR_BALANCE = 64
+_MOST_SCANNED, _MOST_SCANNED_COMPARISONS = 512, 1 << 20  # samples, and the work, without a tree
 
 
 def window_count(X: ArrayLike, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
@@ -59,13 +60,11 @@ class Windows:
 
     def total(self, queries: np.ndarray) -> np.ndarray:
         """The total of the samples in the window around each query."""
-        own = queries is self._points
-        order = self._index[0].tree.order if own else query_order(queries, len(self._points))
-        return self._sum(queries, order, leave_own_out=False)
+        return self._sum(queries, leave_own_out=False)
 
     def total_of_others(self) -> np.ndarray:
         """The total in the window around each sample, without that sample."""
-        return self._sum(self._points, self._index[0].tree.order, leave_own_out=True)
+        return self._sum(self._points, leave_own_out=True)
 
     @cached_property
     def _index(self) -> tuple[WindowIndex, np.ndarray | None]:
@@ -85,12 +84,18 @@ class Windows:
         add_up_nodes(node_totals)
         return WindowIndex(tree, node_totals, self._halves), weights
 
-    def _sum(self, queries: np.ndarray, order: np.ndarray, leave_own_out: bool) -> np.ndarray:
-        m, size = len(queries), self._points.size
+    def _sum(self, queries: np.ndarray, *, leave_own_out: bool) -> np.ndarray:
+        m, (n, d), size = len(queries), self._points.shape, self._points.size
         totals = np.empty(m, np.int64 if self._weights is None else np.float64)
-        if m:
-            per_task = max(m // _TASKS_FOR_BALANCE, _LEAST_COMPARISONS_PER_TASK // size)
-            per_task = BLOCK * (1 + min(per_task, _COMPARISONS_PER_TASK // size) // BLOCK)
-            arguments = (*self._index, queries, order, per_task, leave_own_out, totals)
-            run(sum_windows, task_count(m, per_task), *arguments)
+        if not m:
+            return totals
+        if n <= _MOST_SCANNED and n * (d + 1) * m <= _MOST_SCANNED_COMPARISONS:
+            weights = np.empty(0) if self._weights is None else self._weights
+            sum_few_windows(self._points, weights, self._halves, queries, leave_own_out, totals)
+            return totals
+        order = self._index[0].tree.order if queries is self._points else query_order(queries, n)
+        per_task = max(m // _TASKS_FOR_BALANCE, _LEAST_COMPARISONS_PER_TASK // size)
+        per_task = BLOCK * (1 + min(per_task, _COMPARISONS_PER_TASK // size) // BLOCK)
+        arguments = (*self._index, queries, order, per_task, leave_own_out, totals)
+        run(sum_windows, task_count(m, per_task), *arguments)
         return totals
