@@ -26,6 +26,8 @@ PAGE = report.PAGE.with_name("sweep.md")
 LARGE, LARGE_TARGET = 10**6, 2
 _REPEAT_SECONDS = 0.03
 _ONCE_SECONDS = 0.15  # a peer that takes this long is not run again
+# Noise could decide a row that is not this far past its target, so every side is timed again.
+_CLEAR_MARGIN, _MOST_ROUNDS = 1.5, 4
 _FIRST_PAIRS, _LEAST_QUERIES = 10**6, 16
 _CHECKED_VALUES = 3 * 10**6  # the references are naive, so large samples get few queries
 
@@ -36,7 +38,7 @@ This page is generated. The sweep times each public call at n = 100, 10,000 and 
 in 1, 2, 3, 8 and 32 dimensions, on skewed, tied and weighted data, from arrays and frames, with
 each kernel and metric and k from 1 to 1,000. Those choices are taken in turn, not in every
 combination. Each answer of ours is checked. Timings are short, so they are rougher than the
-[benchmarks](benchmarks.md).
+[benchmarks](benchmarks.md). A close row is timed up to four times, and every side keeps its best.
 
 Fitting is timed, except in `one-query` and the drop-ins' methods other than scoring. Where no
 library has a call, the peer is a few lines on NumPy, SciPy or a tree. On all but the smallest
@@ -95,24 +97,32 @@ def time_job(job: Job, with_peers: bool, rehearsed: set[str]) -> dict[str, Any]:
     data = case.data()
     if not with_peers:
         return {"seconds": best_time(lambda: case.ours(data), 0)[0]}
-    seconds, answer = best_time(lambda: case.ours(data), math.inf)
-    row = {"seconds": seconds, "right": bool(error_of(case, data, answer) <= case.tolerance)}
-    times: dict[str, float] = {}
+    right = bool(error_of(case, data, case.ours(data)) <= case.tolerance)
     for peer in case.peers:
         if peer.name not in rehearsed:  # it imports on first use
             rehearsed.add(peer.name)
             few = data.thinned(samples=max(1, job.n // 2000), queries=max(1, job.n // 2000))
             peer_seconds(peer, few, 0)
-        if job.n > 100:
-            wait_for_idle_threads()
-        times[peer.name] = peer_seconds(peer, data, min(times.values(), default=math.inf))
-    wait_for_idle_threads()
-    peer = min(times, key=times.__getitem__)
-    return {**row, "peer": peer, "ratio": times[peer] / seconds}
+    seconds, times = math.inf, dict.fromkeys((peer.name for peer in case.peers), math.inf)
+    for _ in range(_MOST_ROUNDS):
+        wait_for_idle_threads()
+        seconds = min(seconds, best_time(lambda: case.ours(data))[0])
+        for peer in case.peers:
+            if job.n > 100:
+                wait_for_idle_threads()
+            times[peer.name] = min(times[peer.name], peer_seconds(peer, data, min(times.values())))
+        name = min(times, key=times.__getitem__)
+        if times[name] / seconds > _CLEAR_MARGIN * target(job):
+            break
+    return {"seconds": seconds, "right": right, "peer": name, "ratio": times[name] / seconds}
+
+
+def target(job: Job) -> int:
+    return LARGE_TARGET if job.n >= LARGE else 1
 
 
 def falls_short(job: Job, row: dict[str, Any]) -> bool:
-    return row["ratio"] < (LARGE_TARGET if job.n >= LARGE else 1)
+    return row["ratio"] < target(job)
 
 
 def line(job: Job, row: dict[str, Any]) -> str:

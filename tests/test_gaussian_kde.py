@@ -70,6 +70,18 @@ def test_large_sums_are_exact_to_rounding(d):
     assert_within_contract(logs[rows], log_density(data.T, data.T[rows], model.covariance), 0)
 
 
+@pytest.mark.parametrize("make", [int, np.random.RandomState, np.random.default_rng])
+def test_many_draws_leave_the_generator_as_scipy_does(make):
+    random = np.random.default_rng(0)
+    points, weights = random.normal(size=(3, 2000)), random.integers(0, 4, 2000) ** 8
+    seeds = make(3), make(3)
+    for _ in range(2):
+        found = gaussian_kde(points, weights=weights).resample(5000, seeds[0])
+        assert_array_equal(
+            found, stats.gaussian_kde(points, None, weights).resample(5000, seeds[1])
+        )
+
+
 def test_a_seed_gives_scipys_draws_on_uncorrelated_data():
     for seed in range(10):
         scores = np.linalg.svd((data := correlated(3, 50, seed)) - data.mean(1)[:, None], False)[2]
@@ -268,7 +280,7 @@ def test_units_do_not_matter(scale):
 
 @pytest.mark.parametrize("n", [50, 40_000])
 @pytest.mark.parametrize(("noise", "offset"), [(1, 0), (1e-3, 1e4), (1e-5, 0), (1, 1e9)])
-def test_the_covariance_is_right_on_either_side_of_the_plain_formula(n, noise, offset):
+def test_the_covariance_is_right_near_collinearity_and_at_an_offset(n, noise, offset):
     first, second = np.random.default_rng(n).normal(size=(2, n))
     data, weights = np.array([first, first + noise * second]) + offset, np.arange(n) % 3
     expected = np.cov(data - offset, aweights=weights)

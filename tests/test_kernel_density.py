@@ -103,7 +103,9 @@ def test_rules_ignore_the_scale(rule):
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
 def test_a_seed_gives_scikit_learns_draws(kernel, weights):
     ours, theirs = both(X, weights, kernel=kernel, bandwidth=0.3)
-    assert_array_equal(ours.sample(50, 7), theirs.sample(50, 7))
+    rounding = 1e-14 * (kernel == "tophat")
+    for count in (1, 50, 3000):
+        assert_allclose(ours.sample(count, 7), theirs.sample(count, 7), 0, rounding)
     assert "tree_" not in vars(ours)
 
 

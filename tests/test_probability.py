@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from fastkde import KDE
+from fastkde._core.normal_products import correlation_rule, sum_normal_products
+from fastkde._engine.slices import run
 from tests.oracles.kernel_sum import KERNELS
-from tests.oracles.masses import interval_mass, one_factor_box
+from tests.oracles.masses import interval_mass, one_factor_box, quadrant_mass
 
 DOMAINS = [{}, {"bounds": (0, None)}, {"bounds": (0, 1)}, {"period": 1}]
 TINY = 1e-300
@@ -128,6 +130,23 @@ def test_correlated_boxes(loadings):
         expected = one_factor_box(X, low, high, scales, loadings)
         for rtol in (1e-6, 1e-9):
             assert_allclose(KDE(H, rtol=rtol).fit(X).probability(low, high), expected, rtol, TINY)
+
+
+@pytest.mark.parametrize("correlation", [0, 1e-9, -0.3, 0.7, -0.93, 0.9999, -(1 - 1e-12)])
+def test_the_vector_sum_of_two_correlated_columns_keeps_its_bound(correlation):
+    rest, random = np.sqrt((1 - correlation) * (1 + correlation)), np.random.default_rng(7)
+    rule, nothing = correlation_rule(correlation, rest), np.empty(0)
+    for h, k in [
+        (0.3, 0.3),
+        (0.3, -0.3),
+        (1, 1 + 3 * rest),
+        (-8.9, 9.5),
+        *random.normal(0, 2, (4, 2)),
+    ]:
+        sides, sums = np.array([[-np.inf, h, np.inf], [-np.inf, k, np.inf]]), np.empty((1, 2))
+        setting = np.zeros((1, 2)), nothing, np.ones(2), np.arange(2), np.arange(3)
+        run(sum_normal_products, 1, *setting, sides, rule, sums)
+        assert abs(sums[0, 0] - quadrant_mass(h, k, correlation)) <= sums[0, 1] < 2e-14
 
 
 @pytest.mark.parametrize("low", [-1, 2.5])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 from fastkde import KDE
+from fastkde._engine.weights import rows_at
 from tests.oracles.kernel_sum import KERNELS, LOG_PROFILES
 
 TILTED = np.array([[0.09, 0.05], [0.05, 0.06]])
@@ -77,3 +78,38 @@ def test_levels_enclose_their_mass_on_a_domain(kernel):
         assert enclosed == pytest.approx(mass, abs=3e-3)
     with pytest.raises(ValueError, match="mass must be from 0 to 1"):
         model.levels(68)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential", "epanechnikov", "linear", "cosine"])
+@pytest.mark.parametrize("domain", [{}, {"bounds": (0, None)}, {"period": 3}], ids=str)
+@pytest.mark.parametrize("kind", ["lognormal", "uniform", "tied"])
+def test_levels_on_a_line_enclose_their_mass(kernel, domain, kind):
+    random, masses = np.random.default_rng(4), np.array([0.05, 0.5, 0.9, 0.999])
+    X = random.lognormal(size=300) if kind == "lognormal" else random.uniform(0, 3, 3000)
+    model = KDE(0.1, kernel=kernel, **domain).fit(X.round() if kind == "tied" else X)
+    limits = (0, 3) if "period" in domain else (0 if domain else -2, X.max() + 2)
+    (x,), density = model.grid(400_000, limits=limits, tol=1e-7)
+    enclosed = [density[density >= level].sum() * (x[1] - x[0]) for level in model.levels(masses)]
+    assert_allclose(enclosed, masses, atol=1e-3)
+
+
+@pytest.mark.parametrize("far", [0, 1e7])
+def test_levels_of_many_samples(far):
+    X = np.random.default_rng(5).normal(size=(100_000, 2))
+    X[0] = far
+    for d in (1, 2):
+        model = KDE(0.3).fit(X[:, :d])
+        axes, density = model.grid((40_000, 700)[d - 1], limits=[(-6, 6)] * d, tol=1e-6)
+        enclosed = density[density >= model.levels(0.68)].sum() * (axes[0][1] - axes[0][0]) ** d
+        assert enclosed == pytest.approx(0.68, abs=1.5e-3)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("scale", [1e-300, 1, 1e290])
+def test_rows_are_found_as_numpy_finds_them(side, scale):
+    random = np.random.default_rng(6)
+    for n in (1, 2, 3000):
+        weights = random.integers(0, 3, n) * 10.0 ** random.integers(-12, 3, n)
+        totals = np.cumsum(np.append(weights[1:], 1)) * scale
+        values = np.concatenate([random.random(2000) * totals[-1], totals, [0]])
+        assert_array_equal(rows_at(totals, values, side), totals[:-1].searchsorted(values, side))

@@ -104,3 +104,52 @@ def fill_form(
             A[j, k] = inverse[j, k] / spread
             b[j] -= A[j, k] * lost
     return log_peak
+
+
+@compiled
+def add_covariances(
+    a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray], unit: np.ndarray
+) -> np.ndarray:
+    """The sum of two (scales, matrix) pairs, each diag(scales) · matrix · diag(scales).
+
+    It comes as a matrix for the scales that are written to `unit`, so nothing overflows.
+    """
+    d = len(unit)
+    total, ratios = np.empty((d, d)), np.empty((2, d))
+    for j in range(d):
+        unit[j] = max(a[0][j] * math.sqrt(abs(a[1][j, j])), b[0][j] * math.sqrt(abs(b[1][j, j])))
+        ratios[0, j], ratios[1, j] = unit[j] / a[0][j], unit[j] / b[0][j]
+        for k in range(j + 1):
+            first = a[1][j, k] / ratios[0, j] / ratios[0, k]
+            total[j, k] = total[k, j] = first + b[1][j, k] / ratios[1, j] / ratios[1, k]
+    return total
+
+
+@compiled
+def split_root(root: np.ndarray, scales: np.ndarray, factor: np.ndarray) -> bool:
+    """Multiply `scales` by the lengths of a lower triangle's rows, and make those rows unit ones.
+
+    Gives whether it is a Cholesky factor: finite, with a positive diagonal.
+    """
+    for j in range(len(scales)):
+        largest = squares = 0.0
+        for k in range(j + 1):
+            largest = max(largest, abs(root[j, k]))
+        for k in range(j + 1):
+            squares += (root[j, k] / largest) ** 2
+        length = largest * math.sqrt(squares)
+        scales[j] *= length
+        if not (root[j, j] > 0 and scales[j] < np.inf):
+            return False
+        for k in range(len(scales)):
+            factor[j, k] = root[j, k] / length if k <= j else 0.0
+    return True
+
+
+@compiled
+def log_diagonal(matrix: np.ndarray) -> float:
+    """The sum of the diagonal's logarithms, which is finite only if all are."""
+    total = 0.0
+    for j in range(min(matrix.shape)):
+        total += np.log(matrix[j, j])
+    return total

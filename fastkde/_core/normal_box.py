@@ -14,7 +14,7 @@ from fastkde._core.jit import helper, inline
 from fastkde._core.masses import normal_between, normal_density
 from fastkde._core.parallel import parallel
 
-SAMPLES_PER_TASK = 128
+SAMPLES_PER_TASK = 16
 TOO_MANY_AXES = -1.0
 
 # Kronrod's 15-point rule on [0, 1], and its difference from the 7-point Gauss rule within it.

@@ -1,20 +1,30 @@
-"""`sum_products` for the Gaussian on vectors: faster, but with an absolute error of 4e-15."""
+"""`sum_products` for the Gaussian on vectors: faster, but with an absolute error, which it bounds.
+
+Two columns may be correlated. By Plackett's identity, that adds to the mass below a corner (h, k)
+    ∫ exp(−(h − k)² / 2 sin²φ − h k / (1 + cos φ)) dφ / 2π,    from φ = acos ρ to π/2.
+"""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import chebyshev, legendre
 
 from fastkde._core.elementary import exp2
-from fastkde._core.jit import inline
-from fastkde._core.kernels import LOG2_E
-from fastkde._core.masses import SAMPLES_PER_TASK
+from fastkde._core.jit import compiled, inline
+from fastkde._core.kernels import GAUSSIAN, LOG2_E
+from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import Vector, bits, fma, load, minimum, splat, sum_lanes, where
+from fastkde._core.simd import Vector, bits, fma, load, maximum, minimum, splat, sum_lanes, where
+from fastkde._core.weights import weight_range
 
 _LANES = 32
-_LAST = 9.0  # the tail beyond holds 1e-19
+REACH = 9.0  # the tail beyond holds 1e-19
+ROUNDING = 5e-13  # a mass with this relative error counts as exact
+_ERROR = 4e-15  # of one interval's mass
+_GAUSS_NODES, _GAUSS_WEIGHTS = legendre.leggauss(14)
+_PANEL_RATIO = 2.0
 _BEND = 4.0
 
 
@@ -28,18 +38,48 @@ def _fit_tail_ratio() -> np.ndarray:
     return chebyshev.cheb2poly(chebyshev.chebinterpolate(ratios, 16))[::-1].copy()
 
 
-_STRETCH = 1 + 2 * _BEND / _LAST
+_STRETCH = 1 + 2 * _BEND / REACH
 _TAIL_RATIO = _fit_tail_ratio()
 
 
 @inline
 def _below(z: Vector) -> Vector:
-    distance = minimum(abs(z), _LAST)
+    distance = minimum(abs(z), REACH)
     s, ratio = fma(distance, _STRETCH, -_BEND) / (distance + _BEND), splat(0.0, _LANES)
     for k in range(len(_TAIL_RATIO)):
         ratio = fma(ratio, s, _TAIL_RATIO[k])
     tail = ratio * exp2(distance * distance * (-0.5 * LOG2_E))
     return where(z < 0.0, tail, 1.0 - tail)
+
+
+@inline
+def _coupling(h: Vector, k: Vector, rule: np.ndarray) -> Vector:
+    """Plackett's integral, by a `correlation_rule`."""
+    total = splat(0.0, _LANES)
+    if bits((abs(h) < REACH) & (abs(k) < REACH)):
+        h, k = minimum(maximum(h, -REACH), REACH), minimum(maximum(k, -REACH), REACH)
+        k = k if rule[0, 2] > 0 else -k
+        gap, product = (h - k) * (h - k), h * k
+        for node in range(len(rule)):
+            total = fma(
+                exp2(fma(gap, rule[node, 0], product * rule[node, 1])), rule[node, 2], total
+            )
+    return total
+
+
+def correlation_rule(correlation: float, rest: float) -> np.ndarray:
+    """Gauss's rule on panels that shorten towards φ = 0. `rest` is √(1 − ρ²).
+
+    Each node is a row of the two factors in the exponent, in powers of two, and its signed weight.
+    """
+    start = math.atan2(rest, abs(correlation))
+    n_panels = max(1, math.ceil(math.log(math.pi / 2 / start, _PANEL_RATIO)))
+    ends = start * (math.pi / 2 / start) ** (np.arange(n_panels + 1.0) / n_panels)
+    halves = (ends[1:] - ends[:-1])[:, None] / 2
+    angles = (ends[:-1, None] + halves * (1 + _GAUSS_NODES)).ravel()
+    weights = (halves * _GAUSS_WEIGHTS).ravel() + sys.float_info.min  # its sign must show
+    factors = -0.5 * LOG2_E / np.sin(angles) ** 2, -LOG2_E / (1 + np.cos(angles))
+    return np.column_stack([*factors, weights / math.copysign(math.tau, correlation)])
 
 
 @parallel
@@ -51,23 +91,71 @@ def sum_normal_products(
     columns: np.ndarray,
     starts: np.ndarray,
     intervals: np.ndarray,
+    rule: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    block, total = np.zeros(_LANES), splat(0.0, _LANES)
+    """Set `sums[task]` to the sum and a bound on its error. An empty `rule` is no correlation."""
+    block = np.zeros(2 * _LANES)
+    total = errors = splat(0.0, _LANES)
     stop = min((task + 1) * SAMPLES_PER_TASK, len(points))
     for first in range(task * SAMPLES_PER_TASK, stop, _LANES):
         filled = min(_LANES, stop - first)
         for lane in range(_LANES):
             block[lane] = 0.0 if lane >= filled else weights[first + lane] if len(weights) else 1.0
-        product = load(block, 0, _LANES)
+        product = weight = load(block, 0, _LANES)
+        error = splat(0.0, _LANES)
         for j in range(len(columns)):
+            place = (j & 1) * _LANES
             for lane in range(filled):
-                block[lane] = points[first + lane, columns[j]]
-            x, scale, mass = load(block, 0, _LANES), scales[columns[j]], splat(0.0, _LANES)
+                block[place + lane] = points[first + lane, columns[j]]
+            x, scale, mass = load(block, place, _LANES), scales[columns[j]], splat(0.0, _LANES)
             for k in range(starts[j], starts[j + 1]):
                 a, b = (intervals[k, 0] - x) / scale, (intervals[k, 1] - x) / scale
-                if bits((a < _LAST) & (b > -_LAST)):
-                    mass += _below(b) - _below(a)
-            product *= mass
-        total += product
-    sums[task] = sum_lanes(total)
+                if bits((a < REACH) & (b > -REACH)):
+                    mass += _below(b) - _below(a) if intervals[k, 0] > -np.inf else _below(b)
+            doubt = _ERROR * (starts[j + 1] - starts[j])
+            error, product = fma(error, mass + doubt, product * doubt), product * mass
+        for one in range(2 * starts[1] if len(rule) else 0):
+            h = (intervals[one >> 1, one & 1] - load(block, 0, _LANES)) / scales[columns[0]]
+            for other in range(2 * starts[1], 2 * starts[2]):
+                k = (intervals[other >> 1, other & 1] - load(block, _LANES, _LANES)) / scales[
+                    columns[1]
+                ]
+                part = _coupling(h, k, rule) * weight
+                product += -part if (one ^ other) & 1 else part
+                error += weight * (_ERROR / 2)
+        total, errors = total + product, errors + error
+    sums[task, 0], sums[task, 1] = sum_lanes(total), sum_lanes(errors)
+
+
+_sum_roughly, _sum_exactly = sum_normal_products.dispatcher, sum_products.dispatcher
+
+
+@compiled
+def upright_mass(
+    points: np.ndarray, weights: np.ndarray, scales: np.ndarray, corners: np.ndarray
+) -> float:
+    """The mass between two rows of `corners` for samples that make one task, to rounding."""
+    d = len(scales)
+    columns, starts, intervals = np.empty(d, np.int64), np.empty(d + 1, np.int64), np.empty((d, 3))
+    count = starts[0] = 0
+    for j in range(d):
+        low, high = corners[0, j], corners[1, j]
+        if low == high:
+            return 0.0
+        columns[count], starts[count + 1] = j, count + 1
+        intervals[count, 0], intervals[count, 1], intervals[count, 2] = low, high, high - low
+        count += low > -np.inf or high < np.inf
+    shares, total = np.empty(len(weights)), 0.0 if len(weights) else float(len(points))
+    heaviest = weight_range(weights)[1]
+    for row in range(len(weights)):
+        shares[row] = weights[row] / heaviest
+        total += shares[row]
+    task, sums = np.int64(0), np.empty((1, 2))
+    _sum_roughly(task, points, shares, scales, columns[:count], starts, intervals, sums[:0], sums)
+    if not sums[0, 1] <= ROUNDING * sums[0, 0]:
+        shape = np.int64(GAUSSIAN)
+        _sum_exactly(
+            task, shape, points, shares, scales, columns[:count], starts, intervals, 40.0, sums[0]
+        )
+    return min(sums[0, 0] / total, 1.0) if count else 1.0

@@ -7,13 +7,17 @@ other with the sum of their covariances. So such integrals over mixtures are ker
 import math
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf  # only SciPy's drop-in imports this module
+from scipy.linalg.lapack import dpotrf
 
+from fastkde._core.moment_algebra import add_covariances, split_root
+from fastkde._core.scan import largest_magnitude
+from fastkde._core.weights import effective_size
+from fastkde._engine.arrays import for_loops
 from fastkde._engine.inputs import Table
 from fastkde._engine.moments import correlation_factor, moments_of
 from fastkde._engine.whitening import Bandwidth
 
-_MOST_PLAIN_VALUES = 1 << 15
+_LARGEST_TO_SQUARE = 1e150
 
 
 def unbiased_covariance(
@@ -23,69 +27,40 @@ def unbiased_covariance(
 
     Raises `LinAlgError` as `correlation_factor` does.
     """
-    with np.errstate(all="ignore"):
-        size = len(table.values) if weights is None else weights.sum() ** 2 / (weights @ weights)
-        if size > 1 and table.values.size <= _MOST_PLAIN_VALUES:
-            plain = _if_plainly_regular(table.values.T, weights, size / (size - 1))
-            if plain is not None:
-                return plain
-        moments = moments_of(table, weights)
-        factor = correlation_factor(moments, table.columns, way_out)
-        if size <= 1:
-            raise np.linalg.LinAlgError("The weights amount to one point, which has no spread.")
-        spread = Bandwidth(moments.std * math.sqrt(size / (size - 1)), factor)
-        return spread.matrix(), spread.root()
+    moments = moments_of(table, weights)
+    factor = correlation_factor(moments, table.columns, way_out)
+    size = len(table.values) if weights is None else effective_size(weights)
+    if size <= 1:
+        raise np.linalg.LinAlgError("The weights amount to one point, which has no spread.")
+    with np.errstate(over="ignore", under="ignore"):
+        root = (moments.std * math.sqrt(size / (size - 1)))[:, None] * factor
+        # Multiplied back, the two agree more closely, which shows in the last digits of far tails.
+        if largest_magnitude(root) < _LARGEST_TO_SQUARE:
+            return root.dot(root.T), root
+    return from_root(root).matrix(), root
 
 
-def _if_plainly_regular(
-    axes: np.ndarray, weights: np.ndarray | None, correction: float
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The textbook formula, unless the data is near singular or its scale or offset is extreme.
-
-    On small data, the guards in `moments_of` against those take several times longer than this.
-    """
-    axes = np.asarray(axes, np.float64)
-    total = axes.shape[1] if weights is None else weights.sum()
-    means = (np.add.reduce(axes, 1) if weights is None else axes @ weights) / total
-    centred = axes - means[:, None]
-    if weights is not None:
-        centred *= np.sqrt(weights)
-    covariance = centred.dot(centred.T)
-    covariance *= correction / total
-    root, failed = dpotrf(covariance, True)
-    determinant = 1.0  # of the correlations, whose least eigenvalue is at least a third of it
-    columns = means.tolist(), covariance.diagonal().tolist(), root.diagonal().tolist()
-    for mean, variance, pivot in zip(*columns, strict=True):
-        if failed or not 1e-200 + 1e-10 * mean * mean < variance < 1e200:
-            return None
-        determinant *= pivot * pivot / variance
-    # Multiplied back, the two agree more closely, which shows in the last digits of far tails.
-    return (root.dot(root.T), root) if determinant > 1e-8 else None
-
-
-def from_root(root: np.ndarray) -> Bandwidth:
-    """The bandwidth H = L Lᵀ, for the lower triangle L of `root`. No square can overflow."""
-    rows = [row[: axis + 1] for axis, row in enumerate(root.tolist())]
-    scales = [math.hypot(*row) for row in rows]
-    if not all(row[-1] > 0 and scale < math.inf for row, scale in zip(rows, scales, strict=True)):
+def from_root(root: np.ndarray, unit: np.ndarray | None = None) -> Bandwidth:
+    """The bandwidth H = L Lᵀ, for the lower triangle L of `root` with its rows times `unit`."""
+    d = len(root)
+    scales, factor = np.ones(d) if unit is None else unit, np.empty((d, d))
+    if root.shape != (d, d) or not split_root(for_loops(root), scales, factor):
         raise np.linalg.LinAlgError("A Cholesky factor must be finite, with a positive diagonal.")
-    if len(rows) == 1:
-        return Bandwidth(np.array(scales))
-    factor = [
-        [value / scale for value in row] + [0.0] * (len(rows) - len(row))
-        for row, scale in zip(rows, scales, strict=True)
-    ]
-    return Bandwidth(np.array(scales), np.array(factor))
+    return Bandwidth(scales, factor if d > 1 else None)
 
 
 def convolved(bandwidth: Bandwidth, other: Bandwidth | np.ndarray) -> Bandwidth:
-    """H plus another bandwidth or a finite symmetric matrix, which by itself may be singular."""
-    with np.errstate(under="ignore", over="ignore"):
-        if isinstance(other, Bandwidth):
-            unit = np.maximum(bandwidth.scales, other.scales)
-            added = Bandwidth(other.scales / unit, other.factor).matrix()
-        else:
-            unit = np.maximum(bandwidth.scales, np.sqrt(np.abs(other.diagonal())))
-            added = other / unit / unit[:, None]
-        total = Bandwidth(bandwidth.scales / unit, bandwidth.factor).matrix() + added
-        return from_root(np.linalg.cholesky(total) * unit[:, None])
+    """H plus another bandwidth, or the lower triangle of a finite matrix that may be singular."""
+    unit = np.empty(len(bandwidth.scales))
+    added = (
+        _parts(other) if isinstance(other, Bandwidth) else (np.ones(len(unit)), for_loops(other))
+    )
+    upper, failed = dpotrf(add_covariances(_parts(bandwidth), added, unit).T)
+    if failed:
+        raise np.linalg.LinAlgError("The sum of the two covariances is not positive definite.")
+    return from_root(upper.T, unit)
+
+
+def _parts(bandwidth: Bandwidth) -> tuple[np.ndarray, np.ndarray]:
+    scales, factor = bandwidth
+    return scales, np.eye(len(scales)) if factor is None else factor.dot(factor.T)

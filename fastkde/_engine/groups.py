@@ -11,6 +11,7 @@ from fastkde._engine.slices import run, task_count
 _FIRST_CAPACITY = 2048  # groups in one task; most data needs no more
 _ROOMY_TABLE = 1 << 14  # slots. Each collision is a mispredicted branch, so small tables are sparse
 _MORTON_BITS = 62
+_FEW_CELLS = 64  # which are near enough to each other in any order by rows
 _NO_TASKS = np.empty(0, np.int64)
 
 
@@ -108,8 +109,8 @@ def _group(rows: np.ndarray, scale: float, rows_per_task: int, capacity: int) ->
 def _z_order(cells: np.ndarray) -> np.ndarray:
     """Order cells by interleaving the bits of their ranks on each axis, which closes up gaps."""
     d = cells.shape[1]
-    if d == 1:
-        return np.argsort(cells[:, 0])
+    if d == 1 or len(cells) <= _FEW_CELLS:
+        return np.lexsort(cells.T)
     codes = np.zeros(len(cells), np.int64)
     for axis in range(d):
         values, ranks = np.unique(cells[:, axis], return_inverse=True)

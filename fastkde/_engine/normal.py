@@ -5,25 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.moment_algebra import covariance_into, fill_form
-from fastkde._core.moments import TILE, QuadraticForm, quadratic_forms
+from fastkde._core.moment_algebra import covariance_into
 from fastkde._core.normal_draws import ROWS, normal_points
-from fastkde._core.scan import largest_magnitude
 from fastkde._engine.inputs import Columns, Table
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_matrix_width, check_size
+from fastkde._engine.mahalanobis import Mahalanobis
 from fastkde._engine.moments import (
     NO_MATRIX,
     Moments,
-    as_matrix,
     correlation_factor,
     refuse_constant,
     rows_per_task,
 )
 from fastkde._engine.slices import for_slices, run, task_count
-from fastkde._engine.whitening import inverse_factor
-
-_LOWEST = float(np.finfo(np.float64).min)
+from fastkde._engine.whitening import Bandwidth
 
 
 class Settings(NamedTuple):
@@ -54,12 +50,10 @@ class Normal:
         return covariance
 
     def mahalanobis(self, queries: Table) -> np.ndarray:
-        """Squared distances. One that a float cannot hold is infinite."""
-        return self._evaluate(queries, 1.0, 0.0, math.inf)
+        return self._distances.squared(queries)
 
     def log_density(self, queries: Table) -> np.ndarray:
-        """One that a float cannot hold is the lowest float."""
-        return self._evaluate(queries, -0.5, self._form[1], _LOWEST)
+        return self._distances.log_density(queries)
 
     def sample(self, n: int, generator: np.random.Generator) -> np.ndarray:
         factor, (_, mean, _, std, _) = self._factor, self._shaped
@@ -111,33 +105,9 @@ class Normal:
         return NO_MATRIX
 
     @cached_property
-    def _form(self) -> tuple[QuadraticForm, float]:
-        """The Mahalanobis distance, and the log-density at the mean."""
+    def _distances(self) -> Mahalanobis:
         factor, (_, mean, remainder, std, _) = self._factor, self._shaped
-        d = len(mean)
-        padded = TILE * task_count(d, TILE)
-        A = np.zeros((padded if len(factor) else 1, padded))
-        form = np.empty(d), np.empty(d), A, np.zeros(padded)
-        inverse = inverse_factor(factor) if len(factor) else factor
-        return form, fill_form(mean, remainder, std, inverse, form)
-
-    def _evaluate(
-        self, queries: Table, slope: float, intercept: float, on_overflow: float
-    ) -> np.ndarray:
-        form, (m, d) = self._form[0], queries.values.shape
-        check_size(m, 1, queries.argument)
-        out, step = np.empty(m), rows_per_task(d)
-
-        def fill(start: int, stop: int) -> None:
-            matrix, part = as_matrix(queries.values[start:stop]), out[start:stop]
-            tasks = task_count(len(part), step)
-            run(quadratic_forms, tasks, step, matrix, form, slope, intercept, part)
-            if not largest_magnitude(part[None]) < math.inf:
-                queries.points(start, stop)  # raises if a query is to blame
-                part[~np.isfinite(part)] = on_overflow
-
-        for_slices(fill, m, d)
-        return out
+        return Mahalanobis(mean, remainder, Bandwidth(std, factor if len(factor) else None))
 
 
 def _root_mean_square(values: np.ndarray) -> float:

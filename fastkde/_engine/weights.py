@@ -2,12 +2,16 @@
 
 import math
 import sys
+from typing import Literal
 
 import numpy as np
 
-from fastkde._core.weights import weight_range, weight_sums
+from fastkde._core.picking import VALUES_PER_TASK, count_ends, index_bins
+from fastkde._core.weights import unit_of_weights, weight_range, weight_sums
+from fastkde._engine.slices import run, task_count
 
 _HEAVIEST = 900  # log₂ of the largest centred weight, which leaves room for sums
+_FEWEST_TO_INDEX = 1024  # values to look up
 _NEAR_ENOUGH = 32  # powers of two from the centre, which are not worth a copy
 
 
@@ -56,3 +60,23 @@ def rest_of_group(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
         return totals - weights
     minor = group_totals(np.where(dominant, 0.0, weights), groups)[groups]
     return np.where(dominant, minor, totals - weights)
+
+
+def running_totals(weights: np.ndarray) -> np.ndarray:
+    """Cumulative sums, scaled by a power of two so that they stay finite."""
+    with np.errstate(under="ignore"):
+        totals = weights / unit_of_weights(weight_range(weights)[1])
+    return np.cumsum(totals, out=totals)
+
+
+def rows_at(
+    totals: np.ndarray, values: np.ndarray, side: Literal["left", "right"] = "right"
+) -> np.ndarray:
+    """The rows at which running totals pass these values: `searchsorted`, short of the end."""
+    if len(values) < max(_FEWEST_TO_INDEX, len(totals) // 32):
+        return totals[:-1].searchsorted(values, side)
+    starts, rows = np.zeros(len(totals) + 2, np.int32), np.empty(len(values), np.int64)
+    index_bins(totals, starts)
+    n_tasks = task_count(len(values), VALUES_PER_TASK)
+    run(count_ends, n_tasks, totals, starts, values, side == "right", rows)
+    return rows

@@ -7,23 +7,25 @@ method of ours, and they store only what SciPy can use and unpickle without fast
 import math
 import operator
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import gaussian_kde as Original
 
+from fastkde._core.moment_algebra import log_diagonal
+from fastkde._core.scan import largest_magnitude
+from fastkde._engine.arrays import for_loops
 from fastkde._engine.covariances import convolved, unbiased_covariance
-from fastkde._engine.inputs import read_count, read_generator, read_weights, real_array
+from fastkde._engine.inputs import read_count, read_weights, real_array
 from fastkde._engine.limits import check_size
+from fastkde._engine.mahalanobis import Mahalanobis
 from fastkde._engine.pickles import stamp
-from fastkde._engine.questions.sampling import draw_samples
 from fastkde.compat.instances import UnchangedOnError, read_state
+from fastkde.compat.scipy_draws import resample
 from fastkde.compat.scipy_state import (
     MIXTURES,
     as_table,
-    fits_in_floats,
     mixture_of,
     two_dimensional,
     unequal_weights,
@@ -43,9 +45,9 @@ LENT = (
     "resample",
     "set_bandwidth",
 )
-_original_resample = Original.resample
 _RULES = {"scott": "scotts_factor", "silverman": "silverman_factor"}
 _FLOATS = (float, np.float64)
+_NUMBERS = (*_FLOATS, int)
 _LOG_2PI = math.log(2 * math.pi)
 _WAY_OUT = "Drop the rows that add nothing, or project the data on its principal components."
 
@@ -82,20 +84,7 @@ class gaussian_kde(Original):
     def __init__(
         self, dataset: ArrayLike, bw_method: Any = None, weights: ArrayLike | None = None
     ) -> None:
-        self.dataset = two_dimensional(dataset, "dataset").copy("K")
-        self.d, self.n = self.dataset.shape
-        if self.dataset.size < 2:
-            raise ValueError("`dataset` input should have multiple elements.")
-        if self.d > self.n:
-            raise ValueError(
-                f"Number of dimensions is greater than number of samples: {self.d} and {self.n}. "
-                "Each column of `dataset` is a point: is it transposed?"
-            )
-        if (given := read_weights(weights, self.n, "weights")) is not None:
-            with np.errstate(under="ignore"):  # an exact scaling, so that the sum is finite
-                given = np.ldexp(given, -math.frexp(given.max())[1])
-                self._weights = given / given.sum()
-        self.set_bandwidth(bw_method=bw_method)
+        _start(self, two_dimensional(dataset, "dataset").copy("K"), bw_method, weights)
 
     def set_bandwidth(self, bw_method: Any = None) -> None:
         """Choose the bandwidth factor anew, by `bw_method` or else by the rule in use."""
@@ -107,7 +96,8 @@ class gaussian_kde(Original):
                 self._bw_method = bw_method
                 self.covariance_factor = partial(bw_method, self)
             elif bw_method is not None:
-                if isinstance(bw_method, str | bytes) or not np.isscalar(bw_method):
+                number = type(bw_method) in _FLOATS or np.isscalar(bw_method)
+                if not number or isinstance(bw_method, (str, bytes)):
                     raise ValueError(
                         "`bw_method` should be 'scott', 'silverman', a scalar or a callable, "
                         f"not {bw_method!r}."
@@ -123,11 +113,10 @@ class gaussian_kde(Original):
         with np.errstate(all="ignore"):
             cho_cov = np.asarray(self._data_cho_cov * multiple, np.float64)
             covariance = self._data_covariance * multiple * multiple
-        diagonal = cho_cov.diagonal().tolist()
-        if not all(0 < value < math.inf for value in diagonal):
+        if not math.isfinite(log_volume := log_diagonal(cho_cov)):
             raise ValueError(f"A factor of {factor!r} gives no positive, finite bandwidth.")
         self.factor, self.cho_cov, self.covariance = factor, cho_cov, covariance
-        self.log_det = np.float64(2 * sum(map(math.log, diagonal)) + len(diagonal) * _LOG_2PI)
+        self.log_det = np.float64(2 * log_volume + len(cho_cov) * _LOG_2PI)
 
     def evaluate(self, points: ArrayLike) -> np.ndarray:
         """The density at points of shape (d, m), or at one of shape (d,). Returns shape (m,)."""
@@ -141,18 +130,21 @@ class gaussian_kde(Original):
 
     def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> np.float64:
         """The integral of the density times the normal density with this mean and covariance."""
-        centre = np.atleast_1d(real_array(mean, "mean").squeeze())
-        matrix = two_dimensional(cov, "cov").astype(np.float64)
+        centre = for_loops(real_array(mean, "mean").squeeze())
+        matrix = for_loops(two_dimensional(cov, "cov").T)  # SciPy reads the upper triangle
         if centre.shape != (self.d,):
             raise ValueError(f"mean does not have dimension {self.d}")
         if matrix.shape != (self.d, self.d):
             raise ValueError(f"covariance does not have dimension {self.d}")
-        if not np.isfinite(matrix).all():
-            raise ValueError("cov must not contain infs or NaNs.")
+        for name, values in (("mean", centre[None]), ("cov", matrix)):
+            if not largest_magnitude(values) < math.inf:
+                raise ValueError(f"{name} must not contain infs or NaNs.")
         mixture = mixture_of(self)
-        # SciPy reads the upper triangle, and NumPy's factorisation the lower.
-        logs = mixture.widened(self, matrix.T).score(as_table(centre[:, None], "mean"))
-        return _density(logs)[0] * mixture.mass
+        narrow = mixture.for_integrals(self).bandwidth
+        if len(narrow.scales) != self.d:
+            raise ValueError(f"The dataset has dimension {len(narrow.scales)}, not d = {self.d}.")
+        normal = Mahalanobis(centre, np.zeros(self.d), convolved(narrow, matrix))
+        return mixture.total_of_exp(normal.log_density(mixture.table))
 
     def integrate_kde(self, other: Original) -> np.float64:
         """The integral of the product of this density and another."""
@@ -163,8 +155,8 @@ class gaussian_kde(Original):
             ours.for_integrals(self).bandwidth, theirs.for_integrals(other).bandwidth
         )
         small, large = sorted((ours, theirs), key=lambda mixture: len(mixture.points))
-        logs = large.engine(bandwidth).score(as_table(small.points.T, "other"))
-        return np.average(_density(logs), weights=small.weights) * ours.mass * theirs.mass
+        logs = large.engine(bandwidth).score(small.table)
+        return small.total_of_exp(logs) * large.mass
 
     def integrate_box_1d(self, low: float, high: float) -> np.float64:
         """The mass from `low` to `high`, with relative accuracy however small it is."""
@@ -187,24 +179,26 @@ class gaussian_kde(Original):
         """Draw `size` points, by default `neff`, as shape (d, size). A seed gives SciPy's draws."""
         count = read_count(int(self.neff) if size is None else size, "size", 0)
         check_size(count, self.d, "Drawing so many points")
-        fits = fits_in_floats(np.atleast_2d(self.covariance))
-        if not (fits and _survives_svd(covariance := _rounded_as_in_scipy(self))):
-            return draw_samples(mixture_of(self).for_densities(self), count, read_generator(seed)).T
-        shared = {name: getattr(self, name) for name in ("d", "n", "neff", "dataset", "weights")}
-        return _original_resample(SimpleNamespace(covariance=covariance, **shared), count, seed)
+        return resample(self, count, seed)
 
     def marginal(self, dimensions: ArrayLike) -> "gaussian_kde":
         """The density of the variables with these indices, with the same bandwidth factor."""
         asked, d = np.atleast_1d(dimensions), len(self.dataset)
         if asked.dtype.kind not in "iu" or asked.ndim > 1:
             raise ValueError(f"Elements of `dimensions` must be integers, not {dimensions!r}.")
-        if len(invalid := asked[(asked < -d) | (asked >= d)]):
+        if invalid := [axis for axis in asked.tolist() if not -d <= axis < d]:
             raise ValueError(
-                f"Dimensions {invalid} are invalid for a distribution in {d} dimensions."
+                f"Dimensions {np.array(invalid)} are invalid for a distribution in {d} dimensions."
             )
-        if len(np.unique(asked % d)) < len(asked):
+        if len({axis % d for axis in asked.tolist()}) < len(asked):
             raise ValueError("All elements of `dimensions` must be unique.")
-        return gaussian_kde(self.dataset[asked], self.covariance_factor(), self.weights)
+        model, dataset = (
+            gaussian_kde.__new__(gaussian_kde),
+            two_dimensional(self.dataset, "dataset"),
+        )
+        rows = np.array([dataset[axis] for axis in asked.tolist()]).reshape(-1, dataset.shape[1])
+        _start(model, rows, self.covariance_factor(), self.weights)
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
@@ -221,6 +215,24 @@ class gaussian_kde(Original):
 def release() -> None:
     """Free the engines when SciPy's class gets its own methods back."""
     MIXTURES.clear()
+
+
+def _start(model: Any, dataset: np.ndarray, bw_method: Any, weights: ArrayLike | None) -> None:
+    """Initialise a model, which keeps the `dataset`."""
+    model.dataset, (model.d, model.n) = dataset, dataset.shape
+    if dataset.size < 2:
+        raise ValueError("`dataset` input should have multiple elements.")
+    if model.d > model.n:
+        raise ValueError(
+            f"Number of dimensions is greater than number of samples: {model.d} and {model.n}. "
+            "Each column of `dataset` is a point: is it transposed?"
+        )
+    if (given := read_weights(weights, model.n, "weights", copy=False)) is not None:
+        with np.errstate(under="ignore", over="ignore"):
+            if (total := given.sum()) == math.inf:
+                total = (given := given * 2.0**-64).sum()  # an exact scaling
+            model._weights = given / total
+    model.set_bandwidth(bw_method=bw_method)
 
 
 def _constant_rule(factor: Any) -> dict[str, Any]:
@@ -265,42 +277,18 @@ def _density(logs: np.ndarray) -> np.ndarray:
 
 def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
     mixture = mixture_of(model)
-    corners = np.empty((2, 1, d := mixture.points.shape[1]))
-    for corner, given, name in zip(corners, (low, high), ("low", "high"), strict=True):
-        values = real_array(given, name).ravel()
-        if len(values) not in (1, d) or any(map(math.isnan, values.tolist())):
-            raise ValueError(f"The {name} bound must be {d} number(s), none NaN, not {given!r}.")
-        corner[:] = values
-    # As in any integral, each pair of limits in reverse order changes the sign.
-    sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
-    corners.sort(axis=0)
-    return sign * mixture.mass * mixture.box_share(model, *corners)
-
-
-def _rounded_as_in_scipy(model: Any) -> np.ndarray:
-    """`covariance` with SciPy's last bits, unless it has been edited.
-
-    NumPy draws along its singular vectors, and for uncorrelated data those bits choose their signs.
-    """
-    if model.d == 1 or not hasattr(model, "factor"):
-        return model.covariance
-    mixture = mixture_of(model)
-    with np.errstate(all="ignore"):
-        if mixture.numpy_covariance is None:
-            mixture.numpy_covariance = np.cov(model.dataset, aweights=model.weights)
-        theirs = mixture.numpy_covariance * np.float64(model.factor) ** 2
-        scales = np.sqrt(theirs.diagonal())
-        gaps = np.abs(theirs - model.covariance) / scales / scales[:, None]
-    return theirs if gaps.max() < 1e-12 else model.covariance
-
-
-def _survives_svd(covariance: np.ndarray) -> bool:
-    """Whether NumPy can draw from it. Its factorisation may lose a column of a small scale."""
-    if np.size(covariance) == 1:
-        return True
-    _, values, vectors = np.linalg.svd(covariance)
-    with np.errstate(all="ignore"):
-        scales = np.sqrt(np.diagonal(covariance))
-        gaps = np.abs((vectors.T * values) @ vectors - covariance)
-        allowed = np.minimum(scales * scales[:, None], 1 + np.abs(covariance))  # ours, and NumPy's
-    return bool((gaps < 1e-8 * allowed).all())
+    corners, sign = np.empty((2, d := mixture.points.shape[1])), 1
+    if type(low) in _NUMBERS and type(high) in _NUMBERS and low <= high:  # type: ignore[operator]
+        corners[0], corners[1] = low, high
+    else:
+        for corner, given, name in zip(corners, (low, high), ("low", "high"), strict=True):
+            values = real_array(given, name).ravel()
+            if len(values) not in (1, d) or any(map(math.isnan, values.tolist())):
+                raise ValueError(
+                    f"The {name} bound must be {d} number(s), none NaN, not {given!r}."
+                )
+            corner[:] = values
+        # As in any integral, each pair of limits in reverse order changes the sign.
+        sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
+        corners.sort(axis=0)
+    return np.float64(sign * mixture.mass * mixture.box_measurer(model)(corners))

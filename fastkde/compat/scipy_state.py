@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastkde._engine.covariances import convolved, from_root
+from fastkde._core.weights import weight_range
+from fastkde._engine.covariances import from_root
 from fastkde._engine.inputs import Columns, Table, read_weights, real_array
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.limits import check_size
-from fastkde._engine.questions.boxes import box_probabilities
+from fastkde._engine.questions.boxes import box_measurer
 from fastkde._engine.questions.cumulative import Cumulative
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
@@ -58,14 +59,10 @@ def two_dimensional(data: Any, argument: str) -> np.ndarray:
 
 
 def unequal_weights(weights: np.ndarray, n: int) -> np.ndarray | None:
-    """A checked copy of the weights, or None if they are all the same."""
-    if (
-        weights.shape == (n,)
-        and 0 < weights[0] < math.inf
-        and not np.count_nonzero(weights != weights[0])
-    ):
-        return None
-    return read_weights(weights, n, "weights")
+    """The checked weights, or None if they are all the same."""
+    checked: Any = read_weights(weights, n, "weights", copy=False)
+    lightest, heaviest = weight_range(checked)
+    return None if lightest == heaviest else checked
 
 
 def fits_in_floats(covariance: np.ndarray) -> bool:
@@ -81,7 +78,7 @@ class _Snapshot:
         self._array, self._form = array, (array.shape, array.dtype)
         self._bytes = bytearray(array.ravel("K").data)
 
-    def matches(self, array: np.ndarray) -> bool:
+    def matches(self, array: Any) -> bool:
         # A bytearray compares itself with any buffer by `memcmp`, and copies nothing.
         same = array is self._array and self._form == (array.shape, array.dtype)
         return same and self._bytes == array.ravel("K").data
@@ -101,11 +98,19 @@ class Mixture:
             self.mass = float(self.weights.sum())
             if not (present := self.weights > 0).all():
                 self.points, self.weights = self.points[present], self.weights[present]
+        self.table = as_table(self.points.T, "dataset")
         self._engines: dict[str, tuple[Any, Any]] = {}
-        self.numpy_covariance: np.ndarray | None = None  # of the data, once `resample` needs it
 
-    def matches(self, dataset: np.ndarray, weights: np.ndarray) -> bool:
+    def matches(self, dataset: Any, weights: Any) -> bool:
         return self._dataset.matches(dataset) and self._weights.matches(weights)
+
+    def total_of_exp(self, logs: np.ndarray) -> np.float64:
+        """Σ w exp(logs) over the points. It overwrites the logs."""
+        with np.errstate(over="ignore", under="ignore"):
+            logs -= (top := np.maximum.reduce(logs))
+            terms = np.exp(logs, out=logs)
+            terms *= self.mass / len(logs) if self.weights is None else self.weights
+            return np.exp(top + np.log(np.add.reduce(terms)))
 
     def engine(self, bandwidth: Bandwidth, rtol: float = 0.0, **options: Any) -> KernelSum:
         d = self.points.shape[1]
@@ -126,7 +131,7 @@ class Mixture:
             early_calls = vars(model).setdefault("_early_calls", {})
             return self.engine(from_root(root), early_calls=early_calls)
 
-        return self._latest("densities", root.tobytes(), build)
+        return self.latest("densities", root.tobytes(), build)
 
     def for_integrals(self, model: Any) -> KernelSum:
         covariance = two_dimensional(model.covariance, "covariance")
@@ -137,26 +142,26 @@ class Mixture:
             d = self.points.shape[1]
             return self.engine(read_bandwidth(covariance, d), _BOX_RTOL.get(d, _BOX_RTOL_BEYOND))
 
-        return self._latest("integrals", covariance.tobytes(), build)
+        return self.latest("integrals", covariance.tobytes(), build)
 
-    def widened(self, model: Any, matrix: np.ndarray) -> KernelSum:
-        """For one query at a time, with this matrix added to the covariance."""
-        narrow = self.for_integrals(model)
+    def box_measurer(self, model: Any) -> Callable[[np.ndarray], float]:
+        """From a box's corners, (2, d) and in order, to its share of the mass."""
 
-        def build() -> KernelSum:
-            return self.engine(convolved(narrow.bandwidth, matrix), algorithm="direct")
+        def build() -> Callable[[np.ndarray], float]:
+            engine = self.for_integrals(model)
+            if self.points.shape[1] > 1 or len(self.points) < _FEWEST_TO_SORT:
+                return box_measurer(engine)
+            line = Cumulative(engine)
+            return lambda corners: line.between(*corners)[0]
 
-        return self._latest("widened", (narrow, matrix.tobytes()), build)
+        key = (
+            np.asarray(model.covariance).tobytes(),
+            np.asarray(getattr(model, "cho_cov", 0)).tobytes(),
+        )
+        return self.latest("boxes", key, build)
 
-    def box_share(self, model: Any, low: np.ndarray, high: np.ndarray) -> np.float64:
-        """The share of the mass between two corners of shape (1, d)."""
-        engine = self.for_integrals(model)
-        if self.points.shape[1] > 1 or len(self.points) < _FEWEST_TO_SORT:
-            return box_probabilities(engine, low, high)[0]
-        return self._latest("line", engine, lambda: Cumulative(engine)).between(*low, *high)[0]
-
-    def _latest(self, use: str, key: Any, build: Callable[[], Engine]) -> Engine:
-        """The engine for a use, which is built again when its key changes."""
+    def latest(self, use: str, key: Any, build: Callable[[], Engine]) -> Engine:
+        """What is kept for a use, which is built again when its key changes."""
         kept = self._engines.get(use)
         if kept is None or kept[0] != key:
             kept = self._engines[use] = (key, build())
@@ -167,12 +172,11 @@ MIXTURES: SideTable[Mixture] = SideTable()
 
 
 def mixture_of(model: Any) -> Mixture:
-    dataset = two_dimensional(model.dataset, "dataset")
-    weights = real_array(model.weights, "weights")
     mixture = MIXTURES.get(model)
-    if mixture is None or not mixture.matches(dataset, weights):
+    if mixture is None or not mixture.matches(model.dataset, model.weights):
         if mixture is not None:
             model._early_calls = {}
-        mixture = Mixture(dataset, weights)
+        dataset = two_dimensional(model.dataset, "dataset")
+        mixture = Mixture(dataset, real_array(model.weights, "weights"))
         MIXTURES.put(model, mixture)
     return mixture

@@ -5,7 +5,6 @@ and an instance of that class gets its `tree_` before it is pickled or the loan 
 """
 
 import math
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,14 +12,17 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors import KernelDensity as Original
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from fastkde._core.normal_draws import into_ball
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.inputs import (
     Columns,
     Table,
     read_choice,
+    read_count,
     read_lengths,
+    read_samples,
     read_weights,
     real_array,
 )
@@ -28,9 +30,12 @@ from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.pickles import stamp
+from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._engine.weights import rows_at, running_totals
 from fastkde._engine.whitening import Bandwidth
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
+from fastkde.estimators.base import fitted_columns
 
 LENT = ("__getstate__", "fit", "sample", "score_samples", "tree_")
 _original_sample, _original_score_samples = Original.sample, Original.score_samples
@@ -42,6 +47,7 @@ _METRICS = {
     **dict.fromkeys(("chebyshev", "infinity"), "chebyshev"),
     "haversine": "haversine",
 }
+_VALUES_PER_TASK = 1 << 14
 _MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -103,7 +109,7 @@ class KernelDensity(Original):
         with UnchangedOnError(self):
             points = _read(self, X, fitting=True).points(copy=True)
             n, d = points.shape
-            self._fitted = {
+            self._fitted: dict[str, Any] = {
                 "points": points,
                 "weights": read_weights(sample_weight, n),
                 "metric": _engine_metric(self, d),
@@ -146,11 +152,27 @@ class KernelDensity(Original):
         """Draw from a Gaussian or tophat model. A seed gives scikit-learn's draws."""
         if "tree_" in vars(self) or "_fitted" not in vars(self):
             return _original_sample(self, n_samples, random_state)
-        stand_in, fitted = Original(kernel=self.kernel), self._fitted
-        check_size(n_samples, self.n_features_in_, "Drawing so many points")
-        stand_in.bandwidth_ = self.bandwidth_
-        stand_in.tree_ = SimpleNamespace(data=fitted["points"], sample_weight=fitted["weights"])
-        return _original_sample(stand_in, n_samples, random_state)
+        if self.kernel not in ("gaussian", "tophat"):
+            raise NotImplementedError(f"The {self.kernel} kernel cannot be drawn from. KDE can.")
+        points, weights = self._fitted["points"], self._fitted["weights"]
+        (n, d), count = points.shape, read_count(n_samples, "n_samples", 0)
+        check_size(count, d, "Drawing so many points")
+        # The generator is read as scikit-learn reads it: a share for each row, and then normals.
+        random = check_random_state(random_state)
+        shares = random.random_sample(count)
+        if weights is None:
+            rows = (shares * n).astype(np.int64)
+        else:
+            totals = running_totals(weights)
+            rows = rows_at(totals, shares * totals[-1], "left")
+        draws = random.standard_normal((count, d))
+        if self.kernel == "gaussian":
+            draws *= self.bandwidth_
+        else:
+            step = task_count(_VALUES_PER_TASK, d)
+            run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
+        draws += points.take(rows, axis=0)
+        return draws
 
     def __getstate__(self) -> dict[str, Any]:
         state, fitted = dict(super(Original, self).__getstate__()), _fitted_by_us(self)
@@ -254,16 +276,33 @@ def _make_engine(
 
 
 def _read(model: Any, X: Any, *, fitting: bool) -> Table:
-    """X by scikit-learn's rules. A plain array skips its checks, which outlast a small sum."""
-    X = np.asarray(X) if type(X) is np.memmap else X  # so that it is read in slices
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiu"
-    plain = plain and not hasattr(model, "feature_names_in_")
+    """X by scikit-learn's rules. Plain data skips its checks, which outlast a small sum."""
+    plain = _plain_table(X)
     if plain and fitting:
-        model.n_features_in_ = X.shape[1]
-    if not (plain and X.shape[1] == getattr(model, "n_features_in_", None)):
-        if isinstance(X, np.ma.MaskedArray):
-            X = real_array(X, "X")  # scikit-learn would use the values under the mask
-        X = validate_data(
-            model, X, reset=fitting, dtype=np.float64, ensure_min_samples=int(fitting)
-        )
+        model.n_features_in_, names = plain.columns[:2]
+        vars(model).pop("feature_names_in_", None)
+        if names is not None:
+            model.feature_names_in_ = np.array(names, dtype=object)
+    if (
+        plain
+        and hasattr(model, "n_features_in_")
+        and plain.columns[:2] == fitted_columns(model)[:2]
+    ):
+        return plain
+    if isinstance(X, np.ma.MaskedArray):
+        X = real_array(X, "X")  # scikit-learn would use the values under the mask
+    X = validate_data(model, X, reset=fitting, dtype=np.float64, ensure_min_samples=int(fitting))
     return Table(X, Columns(X.shape[1]), "X")
+
+
+def _plain_table(X: Any) -> Table | None:
+    """A matrix of numbers, or a pandas frame of them whose columns have distinct names."""
+    if type(X) in (np.ndarray, np.memmap):
+        return read_samples(X) if X.ndim == 2 and X.size and X.dtype.kind in "fiu" else None
+    if (type(X).__module__.partition(".")[0], type(X).__name__) != ("pandas", "DataFrame"):
+        return None
+    try:
+        table = read_samples(X)
+    except (TypeError, ValueError):  # scikit-learn has its own words, and converts more types
+        return None
+    return table if len(set(table.columns.names or ())) == table.columns.width else None

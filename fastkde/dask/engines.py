@@ -14,12 +14,12 @@ from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.neighbours.knn import Rule
 from fastkde._engine.partitions.mixture import Mixture, add_grids, add_terms, grid_is_within
 from fastkde._engine.partitions.neighbours import Nearest, merge_nearest, queries_per_block
 from fastkde._engine.questions.asking import Questions
-from fastkde._engine.questions.levels import levels_for
-from fastkde._engine.questions.quantiles import read_masses
+from fastkde._engine.questions.levels import read_levels
 from fastkde._engine.questions.sampling import draw_samples
 from fastkde.dask.graphs import Blocks, Graph, Key
 
@@ -122,7 +122,6 @@ class PartitionedKernelSum(Partitioned):
         self.bandwidth = mixture.recipe.bandwidth
         self.rows_per_block = max(1, _VALUES_PER_BLOCK // columns.width)
         self._shares = np.exp(mixture.log_shares)
-        self._drawn_logs: np.ndarray | None = None
 
     def schedule(self, graph: Graph, blocks: list[Key]) -> list[Key]:
         mixture, everyone = graph.share(self._mixture), list(range(len(self._shares)))
@@ -172,12 +171,12 @@ class PartitionedKernelSum(Partitioned):
         return points[generator.permutation(n)]
 
     def levels(self, mass: Any) -> Any:
-        masses = read_masses(mass, "mass")
-        if self._drawn_logs is None:
-            draws = self.sample(_DRAWS_FOR_LEVELS, np.random.default_rng(0))
-            self._drawn_logs = np.sort(self.log_density(np.nan_to_num(draws)))[::-1]
-        levels = levels_for(self._drawn_logs, masses)
-        return levels if masses.ndim else float(levels)
+        return read_levels(mass, lambda: self._logs_by_mass)
+
+    @cached_property
+    def _logs_by_mass(self) -> np.ndarray:
+        draws = self.sample(_DRAWS_FOR_LEVELS, np.random.default_rng(0))
+        return np.sort(self.log_density(np.nan_to_num(draws)))[::-1]
 
     def probability(self, low: Any, high: Any) -> Any:
         return self._mean_mass(Questions.probability, low, high)

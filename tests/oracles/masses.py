@@ -52,3 +52,13 @@ def one_factor_box(X, low, high, scales, loadings):
         given = (special.ndtr(b) - special.ndtr(a)).prod(axis=1)
         total += integrate.trapezoid(given * np.exp(-(factor**2) / 2), factor)
     return total / len(X) / np.sqrt(2 * np.pi)
+
+
+def quadrant_mass(h, k, correlation):
+    """P(x < h, y < k) for standard normals, by integrating over x."""
+    with mp.workdps(20):
+        rho = mp.mpf(correlation)
+        rest = mp.sqrt((1 - rho) * (1 + rho))
+        steps = [(k + j * rest) / rho for j in (-9, -3, 0, 3, 9)] if correlation else []
+        cuts = [-12, *sorted(x for x in [-4, 0, 4, *steps] if -12 < x < h), h]
+        return float(mp.quad(lambda x: mp.npdf(x) * mp.ncdf((k - rho * x) / rest), cuts))

@@ -1,5 +1,6 @@
 """Reading bounds, periods and other ranges, in which None stands for no limit."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Set
 from typing import Any
@@ -51,7 +52,11 @@ def read_ranges(ranges: Any, d: int, argument: str) -> tuple[list[float], list[f
 
 def read_ends(values: Any, missing: float, argument: str) -> list[float]:
     """One number for each of `values`. Infinity is allowed, and None stands for `missing`."""
-    ends = real_array([missing if value is None else value for value in values], argument)
+    filled = [missing if value is None else value for value in values]
+    if all(type(value) in (int, float) and abs(value) >= 0 for value in filled):  # the usual case
+        with contextlib.suppress(OverflowError):
+            return list(map(float, filled))
+    ends = real_array(filled, argument)
     if ends.ndim != 1 or any(map(math.isnan, numbers := ends.astype(np.float64).tolist())):
         raise ValueError(f"{argument} must hold numbers or None, not {list(values)!r}.")
     return numbers

@@ -152,6 +152,8 @@ def on_axes(bandwidth: Bandwidth, axes: np.ndarray) -> Bandwidth:
     """The bandwidth with only these rows and columns of H."""
     if bandwidth.factor is None or len(axes) < 2:
         return Bandwidth(bandwidth.scales[axes])
+    if axes.tolist() == list(range(len(bandwidth.scales))):
+        return bandwidth
     upper = np.linalg.qr(bandwidth.factor[axes].T)[1]
     return Bandwidth(bandwidth.scales[axes], upper.T * np.sign(upper.diagonal()))
 

@@ -49,11 +49,11 @@ def _spaced(sizes: list[int], given: list[Any], defaults: list[Any]) -> Axes:
         high = default[1] if pair[1] is None else pair[1]
         if pair != (None, None) and (low > high or (low == high and count > 1)):
             raise ValueError(f"limits must have low < high, but axis {axis} has ({low}, {high}).")
-        axes.append(_evenly(low, high, count))
+        axes.append(evenly(low, high, count))
     return tuple(axes)
 
 
-def _evenly(low: float, high: float, count: int) -> np.ndarray:
+def evenly(low: float, high: float, count: int) -> np.ndarray:
     """As `np.linspace`, which takes several times as long, and overflows on the widest spans."""
     if count == 1 or not 1e-290 < high - low < 1e308:
         scale = 4.0 if high - low >= 1e308 else 1.0

@@ -9,10 +9,10 @@ from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import Columns
 from fastkde._engine.lazy import cached_property
-from fastkde._engine.questions.boxes import box_probabilities
+from fastkde._engine.questions.boxes import box_measurer, box_probabilities
 from fastkde._engine.questions.cumulative import Cumulative
 from fastkde._engine.questions.intervals import read_boxes, read_positions
-from fastkde._engine.questions.levels import levels_for, log_densities_of_draws
+from fastkde._engine.questions.levels import log_densities_by_mass, read_levels
 from fastkde._engine.questions.quantiles import quantiles, read_masses
 from fastkde._engine.questions.sampling import draw_samples
 
@@ -33,10 +33,11 @@ class Questions:
     def probability(self, low: Any, high: Any) -> Any:
         domain = self._model.domain if isinstance(self._model, DomainSum) else None
         lows, highs, single = read_boxes(low, high, self._columns, domain)
+        if single:
+            return box_measurer(self._model)(np.concatenate([lows, highs]))
         if self._columns.width == 1 and len(lows) > 1:
             return self._line.between(lows[:, 0], highs[:, 0])
-        masses = box_probabilities(self._model, lows, highs)
-        return float(masses[0]) if single else masses
+        return box_probabilities(self._model, lows, highs)
 
     def cdf(self, x: Any) -> Any:
         masses = self._line.cdf(read_positions(x, self._columns, "x")[:, 0])
@@ -48,14 +49,12 @@ class Questions:
         return points.reshape(masses.shape) if masses.ndim else float(points[0])
 
     def levels(self, mass: Any) -> Any:
-        masses = read_masses(mass, "mass")
-        levels = levels_for(self._drawn_logs, masses)
-        return levels if masses.ndim else float(levels)
+        return read_levels(mass, lambda: self._logs_by_mass)
 
     @cached_property
     def _line(self) -> Cumulative:
         return Cumulative(self._model)
 
     @cached_property
-    def _drawn_logs(self) -> np.ndarray:
-        return log_densities_of_draws(self._model)
+    def _logs_by_mass(self) -> np.ndarray:
+        return log_densities_by_mass(self._model)

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +11,18 @@ from fastkde._core.images import MOST_IMAGES
 from fastkde._core.kernels import GAUSSIAN
 from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
 from fastkde._core.normal_box import Accuracy
-from fastkde._core.normal_products import sum_normal_products
+from fastkde._core.normal_products import (
+    REACH,
+    ROUNDING,
+    correlation_rule,
+    sum_normal_products,
+    upright_mass,
+)
 from fastkde._engine.domains.domain import TOO_MANY_IMAGES
 from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.domains.images import on_axes
-from fastkde._engine.kernels import Hypercube
+from fastkde._engine.kernels import KERNELS, Hypercube
+from fastkde._engine.limits import BANDWIDTHS_FOR_MASSES
 from fastkde._engine.questions.intervals import (
     SMALLEST_MASS,
     Unfolded,
@@ -23,10 +32,29 @@ from fastkde._engine.questions.intervals import (
 )
 from fastkde._engine.questions.normal_box import check_sampled_error, normal_box_mass
 from fastkde._engine.slices import Progress, run, task_count
+from fastkde._engine.sums.kernel_sum import KernelSum
 
+_NOTHING, _NO_RULE = np.empty(0), np.empty((0, 3))
 _FIRST_GUESS = 0.02
 _ROUNDING = 1e-15
+_LEFT_OUT = 1e-18  # the mass in an axis's images beyond `REACH`
 _LEAST_QUADRATURE_TOLERANCE = 1e-11
+
+
+def box_measurer(model: Model) -> Callable[[np.ndarray], float]:
+    """A function from one box's corners, (2, d) and in order, to its mass."""
+    (least, most), (scales, factor) = BANDWIDTHS_FOR_MASSES, model.bandwidth
+    if (
+        isinstance(model, KernelSum)
+        and model.kernel is KERNELS["gaussian"]
+        and factor is None
+        and len(model.points) <= SAMPLES_PER_TASK
+        and least <= min(lengths := scales.tolist())
+        and max(lengths) <= most
+    ):
+        weights = _NOTHING if model.weights is None else model.weights
+        return partial(upright_mass, model.points, weights, scales)
+    return lambda corners: float(box_probabilities(model, corners[:1], corners[1:])[0])
 
 
 def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -61,6 +89,11 @@ def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
     correlated = len(axes) > 1 and unfolded.free.bandwidth.factor is not None
     tolerance = max(min(rtol, 0.01), _LEAST_QUADRATURE_TOLERANCE) if correlated else _ROUNDING
     guess = _FIRST_GUESS
+    if unfolded.shape == GAUSSIAN and (len(axes) == 2 or not correlated):
+        mass, error = _rough_normal_mass(unfolded, axes, box, correlated)
+        if error <= max(tolerance, ROUNDING) * mass:
+            return mass
+        guess = max(mass / 2, error, SMALLEST_MASS)
     while True:
         amount = tolerance * guess / 2
         reach = float(unfolded.reach(amount / len(axes)))
@@ -69,7 +102,7 @@ def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
             accuracy = Accuracy(amount, tolerance / 2, reach)
             mass, error = _correlated_mass(unfolded, axes, sides, accuracy)
         else:
-            mass, error = _product_mass(unfolded, axes, sides, reach, guess), 0.0
+            mass, error = _product_mass(unfolded, axes, sides, reach), 0.0
         # A compact kernel's sum drops nothing, and a tighter quadrature does not help sampling.
         if mass >= guess or guess <= SMALLEST_MASS or reach == 1 or error > 10 * amount:
             check_sampled_error(mass, error)
@@ -86,18 +119,37 @@ def _images(unfolded: Unfolded, axis: int, side: np.ndarray, reach: float) -> np
 
 
 def _product_mass(
-    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray], reach: float, guess: float
+    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray], reach: float
 ) -> float:
+    arguments, total = _products(unfolded, axes, sides)
+    sums = np.empty(task_count(len(unfolded.free.points), SAMPLES_PER_TASK))
+    run(sum_products, len(sums), unfolded.shape, *arguments, reach, sums)
+    return math.fsum(sums.tolist()) / total
+
+
+def _rough_normal_mass(
+    unfolded: Unfolded, axes: np.ndarray, box: np.ndarray, correlated: bool
+) -> tuple[float, float]:
+    """The mass, and a bound on its error, which is absolute and so too large in a far tail."""
+    sides = [_images(unfolded, axis, box[axis], REACH) for axis in axes.tolist()]
+    arguments, total = _products(unfolded, axes, sides)
+    factor = on_axes(unfolded.free.bandwidth, axes).factor if correlated else None
+    rule = _NO_RULE if factor is None else correlation_rule(*factor[1].tolist())
+    sums = np.empty((task_count(len(unfolded.free.points), SAMPLES_PER_TASK), 2))
+    run(sum_normal_products, len(sums), *arguments, rule, sums)
+    masses, errors = sums.T.tolist()
+    return math.fsum(masses) / total, sum(errors) / total + _LEFT_OUT * len(axes)
+
+
+def _products(
+    unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray]
+) -> tuple[tuple[np.ndarray, ...], float]:
+    """The arguments that the loops over products share, and the total of their weights."""
     points, weights = unfolded.free.points, unfolded.free.weights
-    weights = np.empty(0) if weights is None else weights / weights.max()
+    weights = _NOTHING if weights is None else weights / weights.max()
     starts = np.array([0, *itertools.accumulate(map(len, sides))])
-    sums = np.empty(task_count(len(points), SAMPLES_PER_TASK))
     arguments = (points, weights, unfolded.scales, axes, starts, np.concatenate(sides))
-    if unfolded.shape == GAUSSIAN and guess == _FIRST_GUESS:
-        run(sum_normal_products, len(sums), *arguments, sums)
-    else:
-        run(sum_products, len(sums), unfolded.shape, *arguments, reach, sums)
-    return math.fsum(sums.tolist()) / (float(weights.sum()) if len(weights) else len(points))
+    return arguments, float(weights.sum()) if len(weights) else len(points)
 
 
 def _correlated_mass(

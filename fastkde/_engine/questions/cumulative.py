@@ -43,6 +43,7 @@ class Cumulative:
                 self._weights = free.weights[order] / free.weights.max()
             self.values = free.points[order, 0]
         self.domain = model.domain if isinstance(model, DomainSum) else self.unfolded.domain
+        self._is_free = not isinstance(model, DomainSum)
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         """The mass below each x; on a cycle, from its start."""
@@ -53,6 +54,18 @@ class Cumulative:
         masses = np.empty(len(x))
         masses[order] = np.maximum.accumulate(self.between(np.full(len(x), -np.inf), x[order]))
         return masses
+
+    def below(self, x: np.ndarray) -> np.ndarray:
+        """The mass below each x."""
+        if self._is_free:
+            return _below(self._line, x)
+        return self.between(np.full(len(x), -np.inf), x)
+
+    def above_negated(self, x: np.ndarray) -> np.ndarray:
+        """The mass above each −x, which rises with x."""
+        if self._is_free:
+            return _below(self._mirrored, x)
+        return self.between(-x, np.full(len(x), np.inf))
 
     def between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         def masses(start: int, stop: int) -> np.ndarray:
@@ -143,10 +156,10 @@ class Cumulative:
 
 
 def _make_line(shape: int, scale: float, values: np.ndarray, weights: np.ndarray) -> Line:
-    n_leaves, spare = task_count(len(values), LEAF), -len(values) % LEAF
+    n, n_leaves = len(values), task_count(len(values), LEAF)
     moments = np.zeros((2 << (n_leaves - 1).bit_length(), _POLYNOMIAL_TERMS.get(shape, TERMS)))
-    padded = np.append(values, np.full(spare, values[-1])), np.append(weights, np.zeros(spare))
-    line = Line(shape, scale, *padded, moments)
+    line = Line(shape, scale, np.empty(n_leaves * LEAF), np.zeros(n_leaves * LEAF), moments)
+    line.values[:n], line.values[n:], line.weights[:n] = values, values[-1], weights
     run(measure_leaves, task_count(n_leaves, LEAVES_PER_TASK), line)
     merge_nodes(line)
     return line
@@ -154,7 +167,8 @@ def _make_line(shape: int, scale: float, values: np.ndarray, weights: np.ndarray
 
 def _below(line: Line, x: np.ndarray) -> np.ndarray:
     """The share of the line's mass below each x. Ends are often all equal, or already in order."""
-    rising, falling = bool((x[1:] >= x[:-1]).all()), bool((x[1:] <= x[:-1]).all())
+    rising = len(x) == 1 or not np.count_nonzero(x[1:] < x[:-1])
+    falling = len(x) == 1 or not np.count_nonzero(x[1:] > x[:-1])
     order: slice | np.ndarray
     if rising and falling:
         order = slice(1)
@@ -165,7 +179,7 @@ def _below(line: Line, x: np.ndarray) -> np.ndarray:
     n_tasks = task_count(len(queries), QUERIES_PER_TASK)
     run(sum_below, n_tasks, line, line.moments[1, 0], queries, found)
     if isinstance(order, slice):
-        return found[order]
+        return np.ascontiguousarray(found[order]) if len(found) == len(x) else found.repeat(len(x))
     masses = np.empty(len(x))
     masses[order] = found
     return masses

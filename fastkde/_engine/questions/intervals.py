@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
+from fastkde._core.scan import largest_magnitude
 from fastkde._engine.domains.arguments import read_ends
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import DomainSum, Model
@@ -118,7 +119,7 @@ def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
     """Queries that may be infinite."""
     table = read_queries(values, columns, "KDE", argument)
     points = table.points(check=False)
-    if np.isnan(points).any():
+    if math.isnan(largest_magnitude(points)):
         raise table.non_finite_error(np.where(np.isnan(points), np.nan, 0.0), 0)
     return points
 

@@ -1,26 +1,73 @@
 """The density thresholds of the smallest regions that hold given masses."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from fastkde._engine.domains.domain_sum import Model
+from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
+from fastkde._engine.arrays import scattered
+from fastkde._engine.domains.domain_grid import density_on
+from fastkde._engine.domains.domain_sum import DomainSum, Model
+from fastkde._engine.grids.axes import column_ranges, evenly
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.kernels import KERNELS
+from fastkde._engine.groups import distinct_rows, sort_by_cell
+from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.questions.even_points import lattice_points
-from fastkde._engine.questions.sampling import displace, draw_offsets, kernel_root, rows_at
+from fastkde._engine.questions.quantiles import read_masses
+from fastkde._engine.questions.sampling import displace, draw_offsets, kernel_root
 from fastkde._engine.slices import map_rows
 from fastkde._engine.trees import kd_order
+from fastkde._engine.weights import rows_at, running_totals
 
 _EVEN_DRAWS, _RANDOM_DRAWS = 1 << 16, 1 << 17
 _MOST_EVEN_COLUMNS = 32  # a lattice gains nothing beyond
+_PROBED_ROWS = 1 << 13
+# On a line: a kernel's reach, and the grid's points to a bandwidth. Kinks need more.
+_LINE_SETTINGS, _COMPACT_SETTINGS = {GAUSSIAN: (5.0, 16), EXPONENTIAL: (14.0, 32)}, (1.0, 64)
+_LEAST_LINE_POINTS, _MOST_LINE_POINTS = 1024, 1 << 18
+_LEAST_QUANTILES = 1 << 14
+_LINE_TOLERANCE = 1e-7  # a nearly flat density turns a small error into much mass
 
 
-def log_densities_of_draws(model: Model) -> np.ndarray:
-    """The log-density at a fixed set of points that are spread like the density, descending.
+def log_densities_by_mass(model: Model) -> np.ndarray:
+    """The log-density at a fixed set of points that are spread like the density, descending."""
+    logs = _along_a_line(model) if model.points.shape[1] == 1 else None
+    return np.sort(_at_draws(model) if logs is None else logs)[::-1]
 
-    Neighbouring samples share the draws out evenly, which leaves little more than the kernel's own
-    noise, and for a Gaussian a lattice removes most of that.
+
+def _along_a_line(model: Model) -> np.ndarray | None:
+    """At evenly spaced quantiles, which a first grid finds, unless no grid can resolve it."""
+    kernel, scale = model.kernel, model.bandwidth.scales.item()
+    if not isinstance(kernel, RadialKernel) or kernel.shape == TOPHAT:  # plateaus need exact values
+        return None
+    reach, points_per_bandwidth = _LINE_SETTINGS.get(kernel.shape, _COMPACT_SETTINGS)
+    low, high = column_ranges(model.points).ravel().tolist()
+    low, high = low - reach * scale, high + reach * scale
+    if isinstance(model, DomainSum):
+        first, last, period = (values.item() for values in model.domain)
+        low, high = (first, last) if period < math.inf else (max(low, first), min(high, last))
+    size = max((high - low) / scale * points_per_bandwidth, _LEAST_LINE_POINTS)
+    if not (size <= _MOST_LINE_POINTS and (high - low) / size > 1e-9 * max(-low, high, 1e-200)):
+        return None
+    axis = evenly(low, high, int(size))
+    density = density_on(model, (axis,), _LINE_TOLERANCE)
+    if not 0 < (peak := density.max()) < math.inf:
+        return None
+    with np.errstate(under="ignore", divide="ignore"):
+        below = np.cumsum(density / peak) - density / (2 * peak)
+        count = max(_LEAST_QUANTILES, 2 * len(axis))
+        step = (below[-1] - below[0]) / count
+        quantiles = np.interp(evenly(below[0] + step / 2, below[-1] - step / 2, count), below, axis)
+        return np.log(density_on(model, (np.maximum.accumulate(quantiles),), _LINE_TOLERANCE))
+
+
+def _at_draws(model: Model) -> np.ndarray:
+    """Neighbouring samples share the draws out evenly.
+
+    That leaves little more than the kernel's own noise, and for a Gaussian a lattice removes most
+    of that.
     """
     from scipy.special import ndtri
 
@@ -28,9 +75,12 @@ def log_densities_of_draws(model: Model) -> np.ndarray:
     even = model.kernel is KERNELS["gaussian"] and d <= _MOST_EVEN_COLUMNS
     size = _EVEN_DRAWS if even else _RANDOM_DRAWS
     uniforms = lattice_points(size, generator.random(1 + d * even))
-    order = np.argsort(model.points[:, 0], kind="stable") if d == 1 else kd_order(model.points)
-    weights = np.ones(n) if model.weights is None else model.weights[order]
-    rows = order[rows_at(weights, uniforms[0])]
+    order = _neighbours_together(model)
+    if model.weights is None:
+        rows = order[np.minimum(uniforms[0] * n, n - 1).astype(np.int64)]
+    else:
+        totals = running_totals(model.weights[order])
+        rows = order[rows_at(totals, uniforms[0] * totals[-1])]
 
     def log_density(start: int, stop: int) -> np.ndarray:
         if even:
@@ -40,14 +90,27 @@ def log_densities_of_draws(model: Model) -> np.ndarray:
         points = displace(model, kernel_root(model), rows[start:stop], offsets, generator)
         return model.log_density(np.nan_to_num(points, copy=False))
 
-    return np.sort(map_rows(log_density, size, 2 * d))[::-1]
+    return map_rows(log_density, size, 2 * d)
 
 
-def levels_for(logs: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """The highest densities that at least these shares of the draws reach; 0 for a mass of 1."""
+def _neighbours_together(model: Model) -> np.ndarray:
+    """An order of the samples. Nothing finer than the bandwidth matters, which may spare a tree."""
+    (n, d), scales = model.points.shape, model.bandwidth.scales
+    if n > _EVEN_DRAWS and d <= 2 and 1e-100 < scales.min() <= scales.max() < 2 * scales.min():
+        with np.errstate(over="ignore"):
+            cells = np.floor(scattered(model.points, _PROBED_ROWS) / scales.max())
+        if np.isfinite(cells).all() and len(distinct_rows(cells)[0]) < _PROBED_ROWS // 2:
+            return sort_by_cell(model.points, 1 / float(scales.max())).order
+    return kd_order(model.points)
+
+
+def read_levels(mass: Any, descending_logs: Callable[[], np.ndarray]) -> Any:
+    """The highest densities that at least these shares of the points reach; 0 for a mass of 1."""
+    masses, logs = read_masses(mass, "mass"), descending_logs()
     ranks = np.maximum(np.ceil(masses * len(logs)).astype(np.int64) - 1, 0)
     with np.errstate(over="ignore", under="ignore"):
-        return np.where(masses == 1, 0.0, np.exp(logs[ranks]))
+        levels = np.where(masses == 1, 0.0, np.exp(logs[ranks]))
+    return levels if masses.ndim else float(levels)
 
 
 def levels_on_grid(grid: Grid, masses: np.ndarray) -> tuple[np.ndarray, float]:

@@ -7,6 +7,7 @@ from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import for_slices
+from fastkde._engine.weights import rows_at, running_totals
 
 _VALUES_PER_BLOCK = 1 << 14  # so that every step works in the cache
 _WIDEST_FOLD = 1e8  # bandwidths per length: past it, folding loses digits and is uniform anyway
@@ -19,16 +20,16 @@ def draw_samples(model: Model, n: int, generator: np.random.Generator) -> np.nda
     # A generator seeded from the caller's, whose normal draws are the cheapest that NumPy has.
     generator = np.random.Generator(np.random.SFC64(generator.integers(2**63, size=4)))
     root, step = kernel_root(model), 1 + _VALUES_PER_BLOCK // d
-    points = np.empty((n, d))
+    points, weights = np.empty((n, d)), model.weights
+    totals = None if weights is None else running_totals(weights)
 
     def draw(start: int, stop: int) -> None:
-        weighted = (
-            None if model.weights is None else draw_rows(model.weights, stop - start, generator)
-        )
+        if totals is not None:
+            weighted = rows_at(totals, generator.random(stop - start) * totals[-1])
         for first in range(start, stop, step):
             size = min(step, stop - first)
             offsets = draw_offsets(model.kernel, size, d, generator)
-            if weighted is None:
+            if totals is None:
                 rows = generator.integers(n_rows, size=size)
             else:
                 rows = weighted[first - start : first - start + size]
@@ -36,20 +37,6 @@ def draw_samples(model: Model, n: int, generator: np.random.Generator) -> np.nda
 
     for_slices(draw, n, 2)
     return points
-
-
-def draw_rows(weights: np.ndarray, n: int, generator: np.random.Generator) -> np.ndarray:
-    # A search in order stays in the cache, and gains more than the sort and the shuffle cost.
-    rows = rows_at(weights, np.sort(generator.random(n)))
-    generator.shuffle(rows)
-    return rows
-
-
-def rows_at(weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The rows at which the running weight passes these shares, each in [0, 1), of the total."""
-    with np.errstate(under="ignore"):
-        below = np.cumsum(weights / weights.max())
-    return below[:-1].searchsorted(shares * below[-1], "right")
 
 
 def draw_offsets(kernel: Kernel, n: int, d: int, generator: np.random.Generator) -> np.ndarray:

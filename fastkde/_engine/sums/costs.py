@@ -21,6 +21,7 @@ TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
 SMALLEST_USUAL_SUM = 1e-11
 TIES_WORTH_MERGING = {"copies": 2, "fewest_rows": 512}
 TOO_FEW_FOR_SYMMETRY = 96  # samples in a direct sum
+MANY_TO_SORT = 4096  # queries, from which sorting by tile beats a KD order
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
 CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
 
@@ -95,6 +96,11 @@ def nearby_tiles_pay(missed: int, m: int, tiles: int, n: int) -> bool:
     return m > TOO_FEW_FOR_NEW_TILES and 1e5 + 20 * missed * tiles < 2 * n
 
 
+def most_nearby_samples(n: int) -> int:
+    """Beyond this, a tree of all the samples costs little more, and is kept."""
+    return n // 2
+
+
 def fine_tree_pays(work: float, n: int, d: int) -> bool:
     """Whether to build a KD-tree for this work, which is larger in a tree of whole tiles."""
     return work * d > kd_build(n, d)
@@ -115,6 +121,11 @@ def tile_gain(
     if -np.minimum(gains, 0).sum() < 2 * n * d:  # making them all may save building any tree
         gains = np.maximum(gains, 1.0)
     return np.where(neighbours > 0, gains, -1.0)
+
+
+def new_tiles_may_pay(m: int, n: int, d: int) -> bool:
+    """Whether so many queries could gain more from tiles than it costs to find out."""
+    return m * (100 * d + 0.08 * n) > 1e5 * d
 
 
 def tile_budget(values: int, nodes_per_tile: int) -> int:

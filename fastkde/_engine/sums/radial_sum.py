@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.kernels import GAUSSIAN, Profile
+from fastkde._core.kernels import GAUSSIAN, LOG2_E, Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF
 from fastkde._engine.arrays import scattered
 from fastkde._engine.lazy import cached_property
@@ -135,9 +135,9 @@ class RadialSum:
             if not len(missed):
                 return logs
         tree = self._tree if fine else self._tile_tree
-        if len(missed) > LEAF and fine:
+        if fine or len(missed) < costs.MANY_TO_SORT:
             missed = missed[kd_order(queries[missed])]
-        elif len(missed) > LEAF:
+        else:
             missed = self._transform.sort(queries, missed).order
         logs[missed] = tree.log_sums(queries, missed, extra, self._places(tree, missed, skip_own))
         return logs
@@ -158,16 +158,22 @@ class RadialSum:
         skip_own: bool,
         logs: np.ndarray,
     ) -> np.ndarray:
-        """Sum over the samples near some queries. Return those to which the rest may matter."""
-        tolerance = tolerance_for(self._rtol) / 2
-        floor = tolerance * costs.SMALLEST_USUAL_SUM * self._transform.total_weight / self._n
-        near, rest = self._transform.samples_near(queries[rows], floor)
-        if not len(near):
-            return rows
-        profile = self._profile._replace(rough=False, log2_tolerance=math.log2(tolerance))
-        nearby = PairSum(tree_in_order(self._points, near), self._weights, profile, prune=True)
-        logs[rows] = nearby.log_sums(queries, rows, extra, self._places(nearby, rows, skip_own))
-        return rows[rest > logs[rows] + math.log(tolerance)]
+        """Sum over the samples near some queries. Return those to which the rest may matter.
+
+        What is near depends on the sums. The first try guesses them, and the second knows enough.
+        """
+        transform, log_tolerance = self._transform, math.log(tolerance_for(self._rtol) / 2)
+        profile = self._profile._replace(rough=False, log2_tolerance=log_tolerance * LOG2_E)
+        logs[rows] = math.log(costs.SMALLEST_USUAL_SUM * transform.total_weight / self._n)
+        for spare in (0.0, math.log(2 * transform.n_tiles)):
+            near, rest = transform.samples_near(queries[rows], logs[rows] + log_tolerance - spare)
+            if not 0 < len(near) <= costs.most_nearby_samples(self._n):
+                break
+            nearby = PairSum(tree_in_order(self._points, near), self._weights, profile, prune=True)
+            logs[rows] = nearby.log_sums(queries, rows, extra, self._places(nearby, rows, skip_own))
+            if not len(rows := rows[rest > logs[rows] + log_tolerance]):
+                break
+        return rows
 
     def _pair_work(self, queries: np.ndarray, rows: np.ndarray) -> float:
         """The cost of a tree's terms for these queries, if that could be much."""

@@ -94,7 +94,7 @@ class GaussTransform:
         self, queries: np.ndarray, rows: np.ndarray, removed: np.ndarray | None, sums: np.ndarray
     ) -> None:
         """Answer some rows from fields that are made where they pay, and dropped after use."""
-        if not len(rows):
+        if not costs.new_tiles_may_pay(len(rows), *self._points.shape):
             return
         groups = self.sort(queries, rows)
         for batch in self._batches(
@@ -103,16 +103,21 @@ class GaussTransform:
             span = groups.order[groups.starts[batch[0]] : groups.starts[batch[-1] + 1]]
             self._gather(self._field(groups.keys[batch]), queries, span, removed, sums)
 
-    def samples_near(self, queries: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in the tiles that may add more than `floor` to the sum at some query, and for
-        each query the logarithm of a bound on what all other rows add."""
+    def samples_near(
+        self, queries: np.ndarray, log_floors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that matter to some queries, and the log of a bound on what the rest add.
+
+        Those are the tiles that may add more than a query's floor, and the one that may add most.
+        """
         keys, per_unit = self._occupied.keys, self._lattice.tiles_per_unit
         slack = 0.5 + 1e-15 * np.abs(keys) + 1e-9  # half a tile, and its rounding
         with np.errstate(all="ignore"):
             gaps = np.fmax(np.abs(queries[:, None] * per_unit - (keys + 0.5)) - slack, 0)
             depths = 0.5 * ((gaps * self._plan.lattice.tile_size) ** 2).sum(axis=2)
             bounds = np.log(self._masses[:-1]) - depths
-        near = bounds.max(axis=0) > math.log(floor)
+        most = bounds.max(axis=1)
+        near = (bounds >= np.minimum(log_floors, most)[:, None]).any(axis=0)
         rest = bounds[:, ~near].max(axis=1, initial=-np.inf) + math.log(len(near))
         if self._line is not None:
             rows = rows_on_line(self._points.ravel(), per_unit, keys.item(0), near)
