@@ -130,7 +130,7 @@ def line(job: Job, row: dict[str, Any]) -> str:
     if "ratio" not in row:
         return start
     notes = " SHORT" * falls_short(job, row) + " WRONG" * (not row["right"])
-    return f"{start}{report.times(row['ratio']):>10}  {row['peer']}{notes}"
+    return f"{start}{report.times(row['ratio']):>12}  {row['peer']}{notes}"
 
 
 def write_page(fresh: dict[str, dict[str, Any]]) -> None:

@@ -51,8 +51,8 @@ def plain(data: Data, names: str = "XQ") -> Data:
     return data
 
 
-def with_frames(case: Case, data: Data) -> Case:
-    """Every side gets pandas frames. A peer converts each of them once, within its time."""
+def with_frames(case: Case, data: Data, same_call: bool) -> Case:
+    """Every side gets pandas frames. Most peers convert each of them once, within their time."""
     import pandas
 
     def frame(rows: Any) -> Any:
@@ -60,14 +60,15 @@ def with_frames(case: Case, data: Data) -> Case:
 
     framed = replace(data, X=frame(data.X), Q=frame(data.Q))
     readers = [functools.partial(plain, names=name) for name in "XQ"]
-    return replace(case, data=lambda: framed, peers=[converting(p, *readers) for p in case.peers])
+    peers = case.peers if same_call else [converting(peer, *readers) for peer in case.peers]
+    return replace(case, data=lambda: framed, peers=peers)
 
 
 def _case(call: Call, kind: str, n: int, d: int, choices: list[Any], frames: bool) -> Case:
     data = make_data(kind, n, d, call.queries(n, d, *choices))
     data = call.prepare(data, *choices)
     case = call.make(data, *choices)
-    return with_frames(case, data) if frames else replace(case, data=lambda: data)
+    return with_frames(case, data, call.same_call) if frames else replace(case, data=lambda: data)
 
 
 def jobs() -> list[Job]:

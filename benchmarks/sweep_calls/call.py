@@ -37,6 +37,7 @@ class Call(NamedTuple):
     choices: tuple[tuple[Any, ...], ...] = ()
     weighted: bool = False  # whether a peer takes weights too
     frames: bool = True  # whether the samples are read within the time
+    same_call: bool = False  # whether the peer is given frames just as we are
     rounds: int = 1  # over the sizes and widths
     largest: int = 32 * 10**6  # values in X
     narrowest: int = 1

@@ -105,7 +105,9 @@ def method(make: Callable[..., Case], *choices: tuple[str, ...], **options: Any)
 
 CALLS = {
     **{
-        name: Call(functools.partial(scoring, name), largest=3 * 10**6, queries=per_kernel)
+        name: Call(
+            functools.partial(scoring, name), same_call=True, largest=3 * 10**6, queries=per_kernel
+        )
         for name in drop_ins.LIBRARIES
     },
     "integrate_box_1d": method(integrate_box_1d, widest=1, rounds=3),

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastkde._core.jit import compiled
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import load, maximum, minimum, splat, store
 
@@ -34,14 +33,3 @@ def measure_columns(task: int, points: np.ndarray, rows_per_task: int, ranges: n
             column = (offset + lane) % d
             lows[column] = min(lows[column], lanes[0, lane])
             highs[column] = max(highs[column], lanes[1, lane])
-
-
-@compiled
-def pick_rows(weights: np.ndarray, total: float, rows: np.ndarray) -> None:
-    """Fill `rows` with those at the middles of equal shares of the running weight."""
-    step, row, below = total / len(rows), np.uint64(0), weights[0]
-    for pick in range(len(rows)):
-        while below < (pick + 0.5) * step and row < np.uint64(len(weights) - 1):
-            row += np.uint64(1)
-            below += weights[row]
-        rows[pick] = row

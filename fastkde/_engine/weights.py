@@ -80,3 +80,16 @@ def rows_at(
     n_tasks = task_count(len(values), VALUES_PER_TASK)
     run(count_ends, n_tasks, totals, starts, values, side == "right", rows)
     return rows
+
+
+def evenly_by_weight(weights: np.ndarray, count: int) -> np.ndarray:
+    """The rows at the middles of so many equal shares of the running weight."""
+    totals = running_totals(weights)
+    return totals[:-1].searchsorted(np.arange(0.5, count) * (totals[-1] / count), "right")
+
+
+def log_sum(logs: np.ndarray) -> np.ndarray:
+    """log Σ exp over the first axis."""
+    top = np.maximum(logs.max(axis=0), np.finfo(float).min)
+    with np.errstate(divide="ignore", under="ignore"):
+        return top + np.log(np.exp(logs - top).sum(axis=0))

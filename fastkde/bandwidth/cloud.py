@@ -90,7 +90,8 @@ class Cloud:
         else:
             self.reference = Bandwidth(np.full(d, multiple))
         self._domain: Domain | None = None
-        self._place(rows.only(self._has_company()))
+        if (accompanied := rows.only(self._has_company())) is not rows or domain is not None:
+            self._place(accompanied)
         if domain is not None:
             self._domain = self._standard_domain(domain)
             if d > 1:  # even data would ask for ever wider kernels, and with them ever more images
@@ -109,11 +110,17 @@ class Cloud:
 
     def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
         """At each distinct row, the log-density of all the observations but one there."""
-        m = len(self.shares)
-        if self._thorough or self._domain is not None:
-            return self._kernel_sum(bandwidth).log_density_left_out()[:m]
-        sums = self.neighbourhoods(bandwidth).log_sums()
-        return sums - np.log(weight_of_others(self.weights)[:m]) + self._log_peak(bandwidth)
+        scales, factor = bandwidth
+        key = scales.tobytes(), None if factor is None else factor.tobytes()
+        if key not in self._left_out:  # searches come back to the same bandwidths
+            m = len(self.shares)
+            if self._thorough or self._domain is not None:
+                logs = self._kernel_sum(bandwidth).log_density_left_out()[:m]
+            else:
+                logs = self.neighbourhoods(bandwidth).log_sums() + self._log_peak(bandwidth)
+                logs -= np.log(weight_of_others(self.weights)[:m])
+            self._left_out[key] = logs
+        return self._left_out[key]
 
     def at_rows(self, bandwidth: Bandwidth) -> np.ndarray:
         """At each distinct row, the log-density of all the observations."""
@@ -141,6 +148,7 @@ class Cloud:
     def _place(self, rows: Tally) -> None:
         tied = rows.copies > 1 + 1e-9
         self.shares = rows.weights
+        self._left_out: dict[tuple[bytes, bytes | None], np.ndarray] = {}
         self.points = np.vstack([rows.points, rows.points[tied]])
         self.weights = np.append(rows.single, (rows.weights - rows.single)[tied])
 

@@ -92,8 +92,11 @@ def _step(values: np.ndarray, tally: Tally) -> float:
 def _quartiles(values: np.ndarray, tally: Tally) -> list[float]:
     """Interpolated as `numpy.quantile` does it for repeated rows."""
     ends = np.cumsum(tally.weights) - (tally.single + tally.single[0]) / 2
-    knots = np.column_stack([ends - (tally.weights - tally.single), ends]).ravel()
-    ranks = np.interp(np.array([0.25, 0.5, 0.75]) * ends[-1], knots, np.arange(len(knots)) // 2)
+    levels = np.array([0.25, 0.5, 0.75]) * ends[-1]
+    after = ends.searchsorted(levels).clip(1, len(ends) - 1)
+    # A value holds from its start until its end, and the next is approached from there.
+    starts, before = ends[after] - (tally.weights[after] - tally.single[after]), ends[after - 1]
+    ranks = after - 1 + ((levels - before) / np.maximum(starts - before, 1e-300)).clip(0, 1)
     ranks = ranks.round(9)  # lest a rounding error take a part of the gap to an outlier
     below, above = values[np.floor(ranks).astype(int)], values[np.ceil(ranks).astype(int)]
     return (below + (above - below) * (ranks % 1)).tolist()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastkde._engine.samples import Samples
+from fastkde._engine.weights import log_sum
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth.cloud import Cloud
 from fastkde.bandwidth.shape import reshaped
@@ -50,8 +51,9 @@ def _likelihood(cloud: Cloud, bandwidth: Bandwidth) -> float:
 def _least_squares(cloud: Cloud, bandwidth: Bandwidth) -> float:
     """−log(2 Σ wᵢ p₋ᵢ(xᵢ) − ∫ p²). Where undefined, a large loss sloping that way."""
     bandwidth = cloud.limited(bandwidth)
-    square = _log_mean(cloud.at_rows(bandwidth.times(math.sqrt(2))), cloud.shares)
-    overlap = math.log(2) + _log_mean(cloud.left_out(bandwidth), cloud.shares)
+    log_shares = np.log(cloud.shares)
+    square = float(log_sum(cloud.at_rows(bandwidth.times(math.sqrt(2))) + log_shares))
+    overlap = math.log(2) + float(log_sum(cloud.left_out(bandwidth) + log_shares))
     if square < overlap:
         return -overlap - math.log(-math.expm1(square - overlap))
     return 1e6 + min(square - overlap, 1e9)
@@ -138,8 +140,3 @@ def _lowest_between(narrower: float, wider: float) -> float:
     a = (narrower + wider) / 2.25
     b = (wider + 0.75 * a) / _RUNG
     return math.sqrt(2 * a / b) if b > 0 else 1.0
-
-
-def _log_mean(logs: np.ndarray, weights: np.ndarray) -> float:
-    top = logs.max()
-    return float(top + math.log((weights * np.exp(logs - top)).sum()))

@@ -8,17 +8,21 @@ import math
 
 import numpy as np
 
-from fastkde._core.neighbourhoods import WIDTH, weigh_neighbours
+from fastkde._core.neighbourhoods import LOWEST_POWER, WIDTH, sum_both_ways, weigh_neighbours
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.whitening import Bandwidth, Whitening
 
-_ROWS_PER_TASK = 128
+_ROWS_PER_TASK, _MOST_SYMMETRIC_TASKS = 128, 8
+_LEAST_SUM = 2.0 ** (LOWEST_POWER + 30)
 _TO_POWERS_OF_TWO = math.sqrt(0.5 / math.log(2))  # exp(−u² / 2) = 2^(−(this · u)²)
 
 
 class Neighbourhoods:
-    """The first `len(shares)` points are left out in turn, and u = `bandwidth.root()`⁻¹ x."""
+    """The first `len(shares)` points are left out in turn, and u = `bandwidth.root()`⁻¹ x.
+
+    The weights add up to 1.
+    """
 
     def __init__(
         self, points: np.ndarray, weights: np.ndarray, shares: np.ndarray, bandwidth: Bandwidth
@@ -29,17 +33,26 @@ class Neighbourhoods:
         self._axes = aligned_empty((d, padded))
         self._axes[:, :n] = whitening(points).T * (_TO_POWERS_OF_TWO / whitening.radius)
         self._axes[:, n:] = 0.0
-        self._log2_weights = np.append(np.log2(weights), np.full(padded - n, -np.inf))
+        self._weights = np.zeros(padded)
+        self._weights[:n] = weights
         self._shares = shares
 
     def log_sums(self) -> np.ndarray:
         """log Σⱼ wⱼ exp(−|uⱼ − uᵢ|² / 2), over j ≠ i."""
-        return self._weigh(offsets=False)[0][:, 0] * math.log(2)
+        m, padded = len(self._shares), len(self._weights)
+        parts = aligned_empty((min(task_count(m, _ROWS_PER_TASK), _MOST_SYMMETRIC_TASKS), padded))
+        parts.fill(0.0)
+        run(sum_both_ways, len(parts), self._axes, self._weights, parts)
+        sums = parts.sum(axis=0)[:m]
+        logs = np.log(sums)
+        if len(isolated := np.flatnonzero(sums < _LEAST_SUM)):
+            logs[isolated] = self._weigh(isolated, offsets=False)[0][isolated, 0] * math.log(2)
+        return logs
 
     def offsets(self) -> tuple[np.ndarray, float]:
         """C = Σᵢ shareᵢ Σⱼ rᵢⱼ (uⱼ − uᵢ)(uⱼ − uᵢ)ᵀ, and how many neighbours carry a typical sum."""
         axes, shares, m = self._axes, self._shares, len(self._shares)
-        results, received = self._weigh(offsets=True)
+        results, received = self._weigh(np.arange(m), offsets=True)
         masses = received.sum(axis=0)
         masses[:m] += shares
         # BLAS would leave its threads spinning beside Numba's.
@@ -47,10 +60,12 @@ class Neighbourhoods:
         spread = np.einsum("ji,ki", axes * masses, axes) - crossed - crossed.T
         return spread / _TO_POWERS_OF_TWO**2, 1 / float((shares * results[:, 1]).sum())
 
-    def _weigh(self, *, offsets: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _weigh(self, rows: np.ndarray, *, offsets: bool) -> tuple[np.ndarray, np.ndarray]:
         (d, padded), m = self._axes.shape, len(self._shares)
-        n_tasks = task_count(m, _ROWS_PER_TASK)
+        n_tasks = task_count(len(rows), _ROWS_PER_TASK)
+        with np.errstate(divide="ignore"):
+            powers = np.log2(self._weights)
         results, received = np.empty((m, 2 + d * offsets)), np.zeros((n_tasks * offsets, padded))
-        arguments = (self._axes, self._log2_weights, self._shares, results, received)
+        arguments = (self._axes, powers, rows, self._shares, results, received)
         run(weigh_neighbours, n_tasks, _ROWS_PER_TASK, *arguments)
         return results, received

@@ -33,7 +33,7 @@ class _Problem:
                 "Use 'auto', 'likelihood_cv' or 'least_squares_cv'."
             )
         samples = observations(samples)
-        drawn, column, whole = _survey(samples, _SURVEY)
+        drawn, column, whole = _survey(samples, _SURVEY, slack=2)  # a draw is slower than a sort
         self._narrowing = samples.thinning() ** -0.2
         if not whole and _is_plain(samples, drawn, column):
             values, weights, self.size = samples.points[:, 0], samples.weights, samples.size()
@@ -140,9 +140,9 @@ def _isj(problem: _Problem) -> float:
     return problem.solve(implied, problem.reference / min(16, math.sqrt(problem.size)))
 
 
-def _survey(samples: Samples, most: int) -> tuple[Tally, Column, bool]:
+def _survey(samples: Samples, most: int, slack: float = 1) -> tuple[Tally, Column, bool]:
     """A tally of so many observations, what it says, and whether those are all that there are."""
-    part = subsample(samples, most)
+    part = subsample(samples, most, slack)
     drawn = tally(part)
     return drawn, describe(drawn), part.points is samples.points
 

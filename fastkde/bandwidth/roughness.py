@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.binning import bin_on_circle
+from fastkde._core.binning import LAGS_AT_ONCE, bin_on_circle, correlate, damped_moment
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.slices import run, task_count
 
@@ -18,11 +18,8 @@ _FEWEST_BINS = 4  # in a bandwidth
 _LEVEL_RATIO = 8  # between the bin widths of one level and the next
 _LAGS = 512  # 16 of the widest bandwidth that a level serves
 _LONGEST_CIRCLE = 1 << 15
-_SMALLEST_COMPILED = 1 << 17  # values
-_TASKS = 4
+_TASKS, _FEWEST_TO_SHARE = 4, 1 << 17  # values
 _FREQUENCIES = np.linspace(0, np.pi, _LAGS + 1)  # radians a bin
-_SQUARES = _FREQUENCIES**2
-_POWERS = _SQUARES ** np.arange(8)[:, None]
 # The trapezoid rule, over what linear binning does to the power at each frequency.
 _QUADRATURE = np.r_[0.5, np.ones(_LAGS - 1), 0.5] / _LAGS / np.sinc(_FREQUENCIES / 2 / np.pi) ** 4
 
@@ -55,38 +52,33 @@ class Roughness:
         width = self._base * float(_LEVEL_RATIO) ** level
         if level not in self._spectra:
             self._spectra[level] = self._spectrum(width)
-        damping = np.exp(np.maximum(-0.5 * (pilot / width) ** 2 * _SQUARES, -100))
-        total = float(self._spectra[level][order] @ damping)
+        total = damped_moment(self._spectra[level], order, pilot / width)
         return max(total, 1e-30) / width ** (2 * order + 1)
 
     def _spectrum(self, width: float) -> np.ndarray:
-        """For each order s, ω²ˢ times the power of the pairs that are within `_LAGS` bins."""
+        """At each frequency, the power of the pairs that are within `_LAGS` bins."""
         line = self._line
         needed = min(line.span / width + _LAGS, _LONGEST_CIRCLE)
         length = 1 << math.ceil(math.log2(needed))
         length = round(min(length, max(line.period / width, 2)))
-        transform = np.fft.rfft(_binned(line, width, length))
-        power = 2 * transform.real**2 if line.mirrored else transform.real**2 + transform.imag**2
-        pairs = np.fft.irfft(power)[np.arange(_LAGS + 1) % length]
-        return _POWERS * (np.fft.hfft(pairs)[: _LAGS + 1] * _QUADRATURE)
+        bins, pairs = _binned(line, width, length), np.empty(_LAGS + LAGS_AT_ONCE)
+        if line.mirrored:
+            bins = (bins + np.roll(bins[::-1], 1)) * math.sqrt(0.5)
+        laps = np.tile(bins[: len(pairs)], task_count(len(pairs), length))
+        correlate(np.concatenate([bins, laps[: len(pairs)]]), pairs)
+        return np.fft.hfft(pairs[: _LAGS + 1])[: _LAGS + 1] * _QUADRATURE
 
 
 def _binned(line: Line, width: float, length: int) -> np.ndarray:
-    """The share of the weight in each bin of a circle. Small inputs compile nothing."""
+    """The share of the weight in each bin of a circle."""
     values, weights, n = line.values, line.weights, len(line.values)
-    bins_per_unit = 1 / width / line.scale
-    if n >= _SMALLEST_COMPILED:
-        parts = np.zeros((_TASKS, length + 1))
-        arguments = (for_loops(values), np.empty(0) if weights is None else weights, line.origin)
-        run(bin_on_circle, _TASKS, task_count(n, _TASKS), *arguments, bins_per_unit, parts)
-        bins = parts.sum(axis=0)
-    else:
-        positions = ((values - line.origin) * bins_per_unit).clip(-(2.0**50), 2.0**50)
-        below = np.floor(positions)
-        places = below.astype(np.int64) & (length - 1)
-        upper = positions - below if weights is None else (positions - below) * weights
-        moved = np.bincount(places, upper, length + 1)
-        bins = np.bincount(places, weights, length + 1) - moved
-        bins[1:] += moved[:-1]
-    bins[0] += bins[-1]
-    return bins[:-1] / (n if weights is None else weights.sum())
+    parts = np.zeros((_TASKS if n >= _FEWEST_TO_SHARE else 1, length, 2))
+    arguments = (for_loops(values), np.empty(0) if weights is None else weights, line.origin)
+    per_unit = 1 / width / line.scale
+    run(bin_on_circle, len(parts), task_count(n, len(parts)), *arguments, per_unit, parts)
+    whole, moved = (parts.sum(axis=0) if len(parts) > 1 else parts[0]).T
+    bins = whole - moved
+    bins[1:] += moved[:-1]
+    bins[0] += moved[-1]
+    bins /= n if weights is None else weights.sum()
+    return bins

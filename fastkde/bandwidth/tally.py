@@ -93,7 +93,10 @@ def merge(points: np.ndarray, weights: np.ndarray | None, single: np.ndarray | N
         if d > 1 and (first[1:] == first[:-1]).any():
             order = np.lexsort(points.T[::-1])
         rows = points[order]
-    starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+    is_new = rows[1:, 0] != rows[:-1, 0] if d == 1 else (rows[1:] != rows[:-1]).any(axis=1)
+    if weights is None and is_new.all():
+        return Tally(rows, shares := np.full(n, 1 / n), shares)
+    starts = np.flatnonzero(np.append(True, is_new))
     if weights is None or single is None:
         return Tally(rows[starts], np.diff(starts, append=n) / n, np.full(len(starts), 1 / n))
     totals = np.add.reduceat(weights[order], starts)
@@ -101,14 +104,15 @@ def merge(points: np.ndarray, weights: np.ndarray | None, single: np.ndarray | N
     return Tally(rows[starts], totals / totals.sum(), squares / totals / totals.sum())
 
 
-def subsample(samples: Samples, most: int) -> Samples:
+def subsample(samples: Samples, most: int, slack: float = 1) -> Samples:
     """About `most` observations, drawn with a fixed seed, in which no column is constant.
 
-    A strided or stratified draw would follow a period in the rows, or be too even on sorted ones.
+    All are kept if they are within `slack` times that. A strided or stratified draw would follow a
+    period in the rows, or be too even on sorted ones.
     """
     points, weights = samples.points, samples.weights
     total = samples.size() if samples.frequencies else len(points)
-    if max(total, len(points)) > most:
+    if max(total, len(points)) > most * slack:
         rows, counts = _draw(samples, most)
         kept = points[rows]
         constant = np.flatnonzero((kept == kept[0]).all(axis=0))

@@ -22,6 +22,7 @@ from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.kernel_sum import KernelSum, same_rows
+from fastkde._engine.weights import log_sum
 from fastkde._engine.whitening import Bandwidth
 
 _MOST_PAIRS_AT_ONCE = 1 << 14
@@ -275,13 +276,6 @@ def _log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> _Share
     heaviest = np.argmax(whole)  # the only row whose subtraction can cancel
     remaining[heaviest] = log_sum(np.append(np.delete(whole, heaviest), kept[heaviest]))
     return _Shares(whole, removed, kept, remaining)
-
-
-def log_sum(logs: np.ndarray) -> np.ndarray:
-    """log Σ exp over the first axis."""
-    top = np.maximum(logs.max(axis=0), np.finfo(float).min)
-    with np.errstate(divide="ignore", under="ignore"):
-        return top + np.log(np.exp(logs - top).sum(axis=0))
 
 
 def _refuse_huge(length: float) -> None:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
-from fastkde._core.ranges import measure_columns, pick_rows
+from fastkde._core.ranges import measure_columns
 from fastkde._engine.arrays import scattered
 from fastkde._engine.domains.arguments import read_pairs
-from fastkde._engine.grids.task import Axes, plain_weights
+from fastkde._engine.grids.task import Axes
 from fastkde._engine.inputs import read_count, real_array
 from fastkde._engine.kernels import Hypercube, RadialKernel
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._engine.weights import evenly_by_weight
 
 MAX_GRID_POINTS = 1 << 28  # 2 GB
 MAX_GRID_AXES = 32
@@ -146,8 +147,7 @@ def _central_ranges(model: KernelSum) -> list[list[float]]:
     if model.weights is None:
         sample = scattered(model.points, _QUANTILE_SAMPLE)
     else:
-        rows = np.empty(_QUANTILE_SAMPLE, np.int64)
-        pick_rows(*plain_weights(model), rows)
+        rows = evenly_by_weight(model.weights, _QUANTILE_SAMPLE)
         sample = model.points.take(rows, axis=0)
     skipped = math.ceil(_TAIL_SHARE * len(sample)) if len(sample) >= 1 / _TAIL_SHARE else 0
     return np.sort(sample, axis=0)[[skipped, -1 - skipped]].T.tolist()

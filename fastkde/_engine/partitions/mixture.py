@@ -13,12 +13,13 @@ import numpy as np
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_grid import density_on
-from fastkde._engine.domains.domain_sum import Model, kernel_sum_on, log_sum
+from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
 from fastkde._engine.grids.task import Axes
 from fastkde._engine.kernels import Hypercube, UserKernel, read_kernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.partitions.survey import Survey
 from fastkde._engine.samples import Samples
+from fastkde._engine.weights import log_sum
 from fastkde._engine.whitening import Bandwidth
 
 ROWS_FOR_FLOORS = 1 << 14

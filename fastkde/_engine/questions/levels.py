@@ -1,34 +1,34 @@
 """The density thresholds of the smallest regions that hold given masses."""
 
+import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fastkde._core.even_masses import at_even_masses
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
-from fastkde._engine.arrays import scattered
 from fastkde._engine.domains.domain_grid import density_on
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.axes import column_ranges, evenly
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.groups import distinct_rows, sort_by_cell
 from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.questions.even_points import lattice_points
 from fastkde._engine.questions.quantiles import read_masses
 from fastkde._engine.questions.sampling import displace, draw_offsets, kernel_root
 from fastkde._engine.slices import map_rows
 from fastkde._engine.trees import kd_order
-from fastkde._engine.weights import rows_at, running_totals
+from fastkde._engine.weights import evenly_by_weight
 
 _EVEN_DRAWS, _RANDOM_DRAWS = 1 << 16, 1 << 17
 _MOST_EVEN_COLUMNS = 32  # a lattice gains nothing beyond
-_PROBED_ROWS = 1 << 13
 # On a line: a kernel's reach, and the grid's points to a bandwidth. Kinks need more.
 _LINE_SETTINGS, _COMPACT_SETTINGS = {GAUSSIAN: (5.0, 16), EXPONENTIAL: (14.0, 32)}, (1.0, 64)
 _LEAST_LINE_POINTS, _MOST_LINE_POINTS = 1024, 1 << 18
 _LEAST_QUANTILES = 1 << 14
-_LINE_TOLERANCE = 1e-7  # a nearly flat density turns a small error into much mass
+_LINE_TOLERANCE = 1e-5  # a nearly flat density turns a small error into much mass
 
 
 def log_densities_by_mass(model: Model) -> np.ndarray:
@@ -38,7 +38,7 @@ def log_densities_by_mass(model: Model) -> np.ndarray:
 
 
 def _along_a_line(model: Model) -> np.ndarray | None:
-    """At evenly spaced quantiles, which a first grid finds, unless no grid can resolve it."""
+    """At evenly spaced quantiles, which a grid finds, unless no grid can resolve it."""
     kernel, scale = model.kernel, model.bandwidth.scales.item()
     if not isinstance(kernel, RadialKernel) or kernel.shape == TOPHAT:  # plateaus need exact values
         return None
@@ -51,16 +51,16 @@ def _along_a_line(model: Model) -> np.ndarray | None:
     size = max((high - low) / scale * points_per_bandwidth, _LEAST_LINE_POINTS)
     if not (size <= _MOST_LINE_POINTS and (high - low) / size > 1e-9 * max(-low, high, 1e-200)):
         return None
-    axis = evenly(low, high, int(size))
-    density = density_on(model, (axis,), _LINE_TOLERANCE)
-    if not 0 < (peak := density.max()) < math.inf:
+    density = density_on(model, (evenly(low, high, int(size)),), _LINE_TOLERANCE)
+    if not 1e-280 < density.max() < 1e280:
         return None
-    with np.errstate(under="ignore", divide="ignore"):
-        below = np.cumsum(density / peak) - density / (2 * peak)
-        count = max(_LEAST_QUANTILES, 2 * len(axis))
-        step = (below[-1] - below[0]) / count
-        quantiles = np.interp(evenly(below[0] + step / 2, below[-1] - step / 2, count), below, axis)
-        return np.log(density_on(model, (np.maximum.accumulate(quantiles),), _LINE_TOLERANCE))
+    places, values = np.empty((2, max(_LEAST_QUANTILES, 2 * len(density))))
+    at_even_masses(density, places, values)
+    if kernel.shape != GAUSSIAN:  # no polynomial follows a kink
+        quantiles = np.minimum(low + places * ((high - low) / (len(density) - 1)), high)
+        values = density_on(model, (np.maximum.accumulate(quantiles),), _LINE_TOLERANCE)
+    with np.errstate(divide="ignore"):
+        return np.log(values)
 
 
 def _at_draws(model: Model) -> np.ndarray:
@@ -69,39 +69,32 @@ def _at_draws(model: Model) -> np.ndarray:
     That leaves little more than the kernel's own noise, and for a Gaussian a lattice removes most
     of that.
     """
-    from scipy.special import ndtri
-
-    (n, d), generator = model.points.shape, np.random.default_rng(0)
+    (n, d), generator = model.points.shape, np.random.default_rng(1)
     even = model.kernel is KERNELS["gaussian"] and d <= _MOST_EVEN_COLUMNS
     size = _EVEN_DRAWS if even else _RANDOM_DRAWS
-    uniforms = lattice_points(size, generator.random(1 + d * even))
-    order = _neighbours_together(model)
+    order = kd_order(model.points)
     if model.weights is None:
-        rows = order[np.minimum(uniforms[0] * n, n - 1).astype(np.int64)]
+        rows = order[np.arange(1, 2 * size, 2) * n // (2 * size)]
     else:
-        totals = running_totals(model.weights[order])
-        rows = order[rows_at(totals, uniforms[0] * totals[-1])]
+        rows = order[evenly_by_weight(model.weights[order], size)]
 
     def log_density(start: int, stop: int) -> np.ndarray:
         if even:
-            offsets = ndtri(uniforms[1:, start:stop].T.clip(1e-16, None), order="C")
+            offsets = _even_normals(d)[start:stop].copy()
         else:
             offsets = draw_offsets(model.kernel, stop - start, d, generator)
         points = displace(model, kernel_root(model), rows[start:stop], offsets, generator)
-        return model.log_density(np.nan_to_num(points, copy=False))
+        return model.log_density(points.clip(-sys.float_info.max, sys.float_info.max, out=points))
 
     return map_rows(log_density, size, 2 * d)
 
 
-def _neighbours_together(model: Model) -> np.ndarray:
-    """An order of the samples. Nothing finer than the bandwidth matters, which may spare a tree."""
-    (n, d), scales = model.points.shape, model.bandwidth.scales
-    if n > _EVEN_DRAWS and d <= 2 and 1e-100 < scales.min() <= scales.max() < 2 * scales.min():
-        with np.errstate(over="ignore"):
-            cells = np.floor(scattered(model.points, _PROBED_ROWS) / scales.max())
-        if np.isfinite(cells).all() and len(distinct_rows(cells)[0]) < _PROBED_ROWS // 2:
-            return sort_by_cell(model.points, 1 / float(scales.max())).order
-    return kd_order(model.points)
+@functools.lru_cache(maxsize=1)
+def _even_normals(d: int) -> np.ndarray:
+    from scipy.special import ndtri
+
+    uniforms = lattice_points(_EVEN_DRAWS, np.random.default_rng(0).random(1 + d))[1:]
+    return ndtri(uniforms.T.clip(1e-16, None), order="C")
 
 
 def read_levels(mass: Any, descending_logs: Callable[[], np.ndarray]) -> Any:

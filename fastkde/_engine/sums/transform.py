@@ -62,6 +62,7 @@ class GaussTransform:
             counts = np.full(len(keys), len(points) // len(keys))
         self._occupied, self.total_weight = RowIndex(keys), float(masses.sum())
         self.n_tiles = len(keys)
+        self._full_tiles: dict[int, np.ndarray] = {}
         # Index -1, which stands for an empty tile, reads the 0 at the end.
         self._counts, self._masses = np.append(counts, 0.0), np.append(masses, 0.0)
 
@@ -189,6 +190,10 @@ class GaussTransform:
         if self._line is not None:
             return self._line[1][tiles]
         starts, stops = self.samples.starts[tiles], self.samples.starts[tiles + 1]
+        # A tile with more samples than nodes is worth keeping for the next field that needs it.
+        full = np.flatnonzero(stops - starts > self._nodes_per_tile).tolist()
+        kept = {i: self._full_tiles.get(tiles.item(i)) for i in full}
+        stops[[i for i, nodes in kept.items() if nodes is not None]] = 0
         step = costs.samples_per_spread(len(self._points))
         crowded = np.flatnonzero(stops - starts > step)
         extras = [(i, first) for i in crowded for first in range(starts[i] + step, stops[i], step)]
@@ -200,6 +205,11 @@ class GaussTransform:
         run(spread, len(spans), *self._shape, *arguments)
         for owner, extra in zip(owners, nodes[len(tiles) :], strict=True):
             nodes[owner] += extra
+        for i, known in kept.items():
+            if known is None:
+                self._full_tiles[tiles.item(i)] = nodes[i].copy()
+            else:
+                nodes[i] = known
         return nodes
 
     def _spread_line(self) -> tuple[np.ndarray, np.ndarray] | None:
