@@ -73,6 +73,7 @@ def eager_tiles(monkeypatch):
         return np.where((queries >= busiest.min(initial=N)) & (neighbours > 0), queries, -1.0)
 
     monkeypatch.setattr(costs, "tile_gain", gain)
+    monkeypatch.setattr(costs, "new_tiles_may_pay", lambda m, *_: m > 0)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -96,6 +97,32 @@ def test_other_kernels(shape, kernel):
     for d in (1, 3):
         for algorithm, rtol in [("direct", 0), ("tree", 0), ("tree", 1e-3)]:
             check(shape, d, kernel, algorithm, rtol)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("d", [1, 2])
+def test_missed_queries_are_summed_over_nearby_tiles(shape, d, eager_tiles, monkeypatch):
+    monkeypatch.setattr(costs, "nearby_tiles_pay", lambda *_: True)
+    monkeypatch.setattr(costs, "most_nearby_samples", lambda n: n)
+    for rtol in (1e-6, 0):
+        check(shape, d, "gaussian", "transform", rtol)
+
+
+@pytest.mark.parametrize("kernel", ["exponential", "epanechnikov", "linear", "cosine"])
+@pytest.mark.parametrize("h", [1e-3, 0.4, 300])
+@pytest.mark.parametrize("spread", [0, 3, 250])
+def test_a_tree_on_a_line_adds_whole_nodes(kernel, h, spread):
+    random = np.random.default_rng(spread)
+    X, weights = 1e5 + random.lognormal(size=20_001), 10 ** random.uniform(-spread, spread, 20_001)
+    Q = np.concatenate([X[:30] + h * random.uniform(-1.1, 1.1, 30), [0, 1e9, 1e160]])
+    model = KDE(h, kernel=kernel, algorithm="tree", rtol=0).fit(X, sample_weight=weights)
+    with np.errstate(over="ignore"):
+        right = oracle.log_density(X, Q[:-1], h, kernel, weights)
+    found = model.score_samples(Q)
+    oracle.assert_within_contract(found[:-1], right, 0)
+    assert found[-1] == pytest.approx(-1e160 / h if kernel == "exponential" else -np.inf)
+    right = oracle.log_density_left_out(X, range(20), h, kernel, weights)
+    oracle.assert_within_contract(model.loo_score_samples()[:20], right, 0)
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ def no_queries(*_: Any) -> int:
 
 
 def per_kernel(n: int, d: int, kernel: str = "gaussian") -> int:
-    """Only the Gaussian and the window in few dimensions escape quadratic work."""
-    linear = kernel in ("gaussian", "hypercube") and d <= 2
+    """Only a line, and the Gaussian and the window on a plane, escape quadratic work."""
+    linear = d == 1 or (kernel in ("gaussian", "hypercube") and d == 2)
     return n if linear else min(n, 10**10 // n // d**2 + 100)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from fastkde._core.simd import VectorType, call_llvm, constant
+from fastkde._core.jit import inline
+from fastkde._core.simd import Vector, VectorType, call_llvm, constant
 
 # Chebyshev fits, highest power first. 2^x on [-1/2, 1/2], with relative errors 1.2e-7 and 3e-16:
 _EXP2_ROUGH = (
@@ -90,6 +91,12 @@ exp2 = _power_of_two(_EXP2)
 rough_exp2 = _power_of_two(_EXP2_ROUGH)
 cosine_ratio = _polynomial(_COSINE_RATIO)
 arc_ratio = _polynomial(_ARC_RATIO)
+
+
+@inline
+def quarter_cosine(t: Vector) -> Vector:
+    """cos(π t / 2), for |t| ≤ 1."""
+    return (1.0 - t * t) * cosine_ratio(t * t)
 
 
 @intrinsic

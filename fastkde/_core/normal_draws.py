@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastkde._core.bins import at
-from fastkde._core.elementary import cosine_ratio, exp2, log2_below
+from fastkde._core.elementary import exp2, log2_below, quarter_cosine
 from fastkde._core.jit import inline
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import Vector, bits, fma, load, maximum, splat, sqrt, store, where
@@ -23,12 +23,6 @@ def _log(x: Vector) -> Vector:
     z = (ratio - 1.0) / (ratio + 1.0)
     s = z * z
     return rough * _LOG_2 + z * (2.0 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9)))))
-
-
-@inline
-def _quarter_cosine(t: Vector) -> Vector:
-    """cos(π t / 2), for |t| ≤ 1."""
-    return (1.0 - t * t) * cosine_ratio(t * t)
 
 
 @parallel
@@ -52,7 +46,7 @@ def normal_points(
         for place in range(0, d * ROWS, ROWS):
             radius = sqrt(maximum(-2.0 * _log(1.0 - load(values, start + place, _PAIRS)), 0.0))
             t = 2.0 * load(values, start + place + _PAIRS, _PAIRS) - 1.0  # the angle is π t
-            cosine, sine = _quarter_cosine(t), _quarter_cosine(1.0 - abs(t))  # of half of it
+            cosine, sine = quarter_cosine(t), quarter_cosine(1.0 - abs(t))  # of half of it
             store(normals, place, radius * (cosine - sine) * (cosine + sine))
             store(normals, place + _PAIRS, radius * 2.0 * cosine * where(t < 0.0, -sine, sine))
         block = values[start // d :]

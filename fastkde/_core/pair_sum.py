@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.elementary import log2_below
-from fastkde._core.jit import compiled, helper, inline
+from fastkde._core.jit import helper, inline
 from fastkde._core.kernels import (
-    EPANECHNIKOV,
     TOPHAT,
     Profile,
     log2_kernel,
@@ -25,8 +24,6 @@ from fastkde._core.simd import (
     Vector,
     bits,
     fma,
-    lane_numbers,
-    lanes_of,
     load,
     lowest_bit,
     max_lanes,
@@ -40,6 +37,7 @@ from fastkde._core.simd import (
 )
 from fastkde._core.terms import SHIFT_SLACK, SMALLEST_SUM, measure, sum_terms
 from fastkde._core.tree import EUCLIDEAN, LEAF, Tree, extend_distance
+from fastkde._core.whole_nodes import add_whole_node
 
 ONE_SIDED = -1
 _WORTH_A_DETOUR = 8.0  # log₂ of the gain in its sum for which a query leaves its block's order
@@ -49,13 +47,12 @@ _STACK = 128  # two pending nodes for each level
 
 class Sources(NamedTuple):
     tree: Tree
-    masses: (
-        np.ndarray
-    )  # in tree order: weights, as log₂ for an unbounded kernel; or one leaf of them
+    # In tree order: weights, as log₂ for an unbounded kernel. Or one leaf of them, for all.
+    masses: np.ndarray
     # For each node, log₂ of its weight over its share of the error, and in the unused place 0, log₂
     # of the mean weight. Empty for a direct sum.
     levels: np.ndarray
-    moments: np.ndarray  # (n_nodes, d + 2): see `_add_whole_node`; empty if the kernel has no use
+    moments: np.ndarray  # (n_nodes, d + 2): see `whole_nodes.py`; empty if the kernel has no use
     run: int  # the most leaves that a query meets in one go, which then stay in cache
     least_run: int  # a node with no more leaves is not split
     compact_size: float  # nor is one with a smaller squared diagonal
@@ -134,33 +131,6 @@ def _add_leaves(
             total = 0.0
         sums[query] += total
         lanes, turn = others, 1 - turn
-
-
-# Inside the support, Σ w = W for the tophat, and for the Epanechnikov kernel
-#     Σ w (R² − |q − x|²) = W (R² − |q − c|²) − S,
-# where c is the node's centre of mass and S = Σ w |x − c|². A row of `moments` is (W, S, c − low):
-# measured from the box's corner, c keeps its digits in data with a large offset.
-@helper
-def _add_whole_node(
-    profile: Profile, sources: Sources, node: int, block: np.ndarray, sums: np.ndarray, lanes: int
-) -> int:
-    """Add a node to those of the queries whose support holds all of it, and return the others."""
-    tree, moments = sources.tree, sources.moments
-    farthest, to_centre = splat(0.0, LEAF), splat(0.0, LEAF)
-    for axis in range(len(block) // LEAF):
-        q = load(block, axis * LEAF, LEAF)
-        above = q - tree.low[node, axis]
-        gap = maximum(above, tree.high[node, axis] - q)
-        farthest = extend_distance(profile.metric, farthest, gap)
-        gap = above - moments[node, 2 + axis]
-        to_centre = fma(gap, gap, to_centre)
-    wanted = lanes_of(lanes, LEAF)
-    inside = wanted & (squared_distance(profile, farthest) < profile.edge)
-    total = splat(moments[node, 0], LEAF)
-    if profile.shape == EPANECHNIKOV:
-        total = maximum(total * (profile.edge - to_centre) - moments[node, 1], 0.0) / profile.edge
-    store(sums, 0, load(sums, 0, LEAF) + where(inside, total, 0.0))
-    return lanes & ~bits(inside)
 
 
 @inline
@@ -267,8 +237,8 @@ def sum_pairs(
                     if len(targets.own):
                         own = load(targets.own, start, LEAF)
                         hosts = lanes & bits((own >= first * LEAF) & (own < stop * LEAF))
-                    lanes = hosts | _add_whole_node(
-                        profile, sources, node, block, sums, lanes & ~hosts
+                    lanes = hosts | add_whole_node(
+                        profile, tree, sources.moments, node, block, sums, shifts, lanes & ~hosts
                     )
                 if not lanes:
                     continue
@@ -318,33 +288,3 @@ def sum_pairs(
             top -= detour == 0
     for i in range(min(len(mirror), m - root * group_size)):
         targets.sums[0, root * group_size + i] += mirror[i]
-
-
-@compiled
-def measure_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> None:
-    """Fill the `moments` of `_add_whole_node`, which start as zeros, from the leaves up."""
-    n_leaves, d, _ = tree.leaves.shape
-    first_leaf = len(tree.low) // 2
-    stride = LEAF if len(weights) > LEAF else 0
-    for leaf in range(n_leaves):
-        node = first_leaf + leaf
-        filled = lane_numbers(LEAF) < len(tree.order) - leaf * LEAF
-        w = where(filled, load(weights, leaf * stride, LEAF), 0.0)
-        moments[node, 0] = total = sum_lanes(w)
-        for axis in range(d):
-            x = load(tree.leaves, (leaf * d + axis) * LEAF, LEAF) - tree.low[node, axis]
-            x = where(filled, x, 0.0)
-            moments[node, 2 + axis] = centre = sum_lanes(w * x) / total
-            moments[node, 1] += sum_lanes(w * (x - centre) * (x - centre))
-    for node in range(first_leaf - 1, 0, -1):
-        left, right = 2 * node, 2 * node + 1
-        moments[node, 0] = total = moments[left, 0] + moments[right, 0]
-        moments[node, 1] = moments[left, 1] + moments[right, 1]
-        for axis in range(d):
-            a = moments[left, 2 + axis] + (tree.low[left, axis] - tree.low[node, axis])
-            b = moments[right, 2 + axis] + (tree.low[right, axis] - tree.low[node, axis])
-            moments[node, 2 + axis] = a
-            if moments[right, 0] > 0:
-                share_a, share_b = moments[left, 0] / total, moments[right, 0] / total
-                moments[node, 2 + axis] = share_a * a + share_b * b
-                moments[node, 1] += moments[left, 0] * share_b * (b - a) * (b - a)

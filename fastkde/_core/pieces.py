@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.elementary import cosine_ratio, exp2
+from fastkde._core.elementary import exp2, quarter_cosine
 from fastkde._core.jit import compiled, inline
 from fastkde._core.kernels import EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, LOG2_E, TOPHAT
 from fastkde._core.parallel import parallel
@@ -187,11 +187,6 @@ def join_pieces(
 
 
 @inline
-def _cosine(u: Vector) -> Vector:
-    return (1.0 - u * u) * cosine_ratio(u * u)
-
-
-@inline
 def _series(
     shape: int, u: Vector, side: Vector, m0: Vector, m1: Vector, m2: Vector, m3: Vector
 ) -> tuple[Vector, Vector]:
@@ -213,9 +208,11 @@ def _series(
         return (1.0 - square) * m0 - fma(u, m1, m2) * 2.0, m0
     if shape == LINEAR:
         return m0 - side * fma(u, m0, m1), m0
-    slope = _cosine(1.0 - abs(u)) * _QUARTER_TURN
+    slope = quarter_cosine(1.0 - abs(u)) * _QUARTER_TURN
     bend = -(_QUARTER_TURN**2)
-    return _cosine(u) * fma(m2, bend, m0) + where(u < 0.0, slope, -slope) * fma(m3, bend, m1), m0
+    return quarter_cosine(u) * fma(m2, bend, m0) + where(u < 0.0, slope, -slope) * fma(
+        m3, bend, m1
+    ), m0
 
 
 @parallel

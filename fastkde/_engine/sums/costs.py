@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
-from fastkde._core.tree import LEAF
+from fastkde._core.kernels import EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
+from fastkde._core.tree import EUCLIDEAN, LEAF
 
 HIGHEST_TRANSFORM_DIMENSION = 3
 # The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
@@ -58,7 +58,9 @@ class Job(NamedTuple):
     def tree(self, share: float) -> Cost:
         """`share` is the part of the samples in the leaves that a typical query opens."""
         visited = self.n * share
-        if self.profile.shape == TOPHAT:
+        if self.d == 1 and adds_whole_nodes(self.profile, 1):
+            visited = min(visited, 6 * LEAF)
+        elif self.profile.shape == TOPHAT:
             visited = min(visited, 30 * visited ** (1 - 1 / self.d))
         pairs = self.m * visited * (0.6 if self.at_samples else 1.0)
         ordering = 0 if self.at_samples else kd_build(self.m, self.d)
@@ -73,6 +75,14 @@ class Job(NamedTuple):
         point = 2 + (0.1 if order == 8 else 0.15) * order**self.d
         setup = 2.5e5 * self.d + self.n * (self.d + point) + 1.8 * tiles * tile_cost(self.d, side)
         return Cost(setup, self.m * point + 5e3)
+
+
+def adds_whole_nodes(profile: Profile, d: int) -> bool:
+    """Whether a tree can add a node without visiting its samples."""
+    if d == 1:
+        return profile.shape != GAUSSIAN
+    flat = profile.metric == EUCLIDEAN and not profile.on_sphere
+    return profile.shape == TOPHAT or (profile.shape == EPANECHNIKOV and flat)
 
 
 def kd_build(n: int, d: int) -> float:
@@ -155,8 +165,10 @@ def leaves_per_run(d: int) -> tuple[int, int]:
     return most, min(most, 1 if d < 4 else 2 if d < 8 else 4)  # boxes prune less as d grows
 
 
-def compact_node_size(profile: Profile) -> float:
+def compact_node_size(profile: Profile, d: int) -> float:
     """The squared diagonal below which splitting a node prunes too little to pay."""
+    if d == 1 and adds_whole_nodes(profile, d):
+        return 0.0
     diagonal = {GAUSSIAN: 3.0, EXPONENTIAL: 8.0}.get(profile.shape, 0.25)
     return (diagonal * profile.radius) ** 2
 

@@ -6,9 +6,10 @@ import sys
 import numpy as np
 
 from fastkde._core.elementary import ROUGH_EXP2_ERROR
-from fastkde._core.kernels import EPANECHNIKOV, GAUSSIAN, TOPHAT, Profile
-from fastkde._core.pair_sum import ONE_SIDED, Sources, Targets, measure_moments, sum_pairs
+from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
+from fastkde._core.pair_sum import ONE_SIDED, Sources, Targets, sum_pairs
 from fastkde._core.tree import EUCLIDEAN, LEAF, MANHATTAN, Tree
+from fastkde._core.whole_nodes import measure_cosines, measure_exponentials, measure_moments
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.sums import costs
@@ -17,6 +18,7 @@ ROUNDING_ALLOWANCE = 4e-13  # the part of the contract's 1e-12 that approximatio
 _NO_POSITIONS = np.empty(0, np.int64)
 _NOTHING = np.empty(0)
 _NO_MOMENTS = np.empty((0, 0))
+_LINE_MOMENTS = {COSINE: measure_cosines, EXPONENTIAL: measure_exponentials}
 _LN2 = math.log(2)
 # A symmetric sum has products of two weights and no shifts, so it needs weights in a range.
 _SYMMETRIC_WEIGHT_LIMIT = 2.0**150
@@ -55,14 +57,17 @@ class PairSum:
             np.take(weights, tree.order, out=masses[:n], mode="clip")
             masses[n:] = 0.0
         levels = self._levels(masses) if prune else _NOTHING
-        self._moments = _NO_MOMENTS
-        if prune and adds_whole_nodes(profile):
-            self._moments = np.zeros((len(tree.low), d + 2))
-            measure_moments(tree, masses, self._moments)
         if weights is not None and not self._compact:
             np.log2(masses[:n], out=masses[:n])
-        size = costs.compact_node_size(profile) if prune else math.inf
-        self._sources = Sources(tree, masses, levels, self._moments, *costs.leaves_per_run(d), size)
+        moments = _NO_MOMENTS
+        if prune and costs.adds_whole_nodes(profile, d):
+            moments = np.zeros((len(tree.low), d + 2))
+            if profile.shape in _LINE_MOMENTS:
+                _LINE_MOMENTS[profile.shape](tree, masses, profile.radius, moments)
+            else:
+                measure_moments(tree, masses, moments)
+        size = costs.compact_node_size(profile, d) if prune else math.inf
+        self._sources = Sources(tree, masses, levels, moments, *costs.leaves_per_run(d), size)
 
     def log_sums(
         self,
@@ -187,12 +192,6 @@ class PairSum:
             levels = np.log2(totals) - np.log2(shares)
         levels[0] = math.log2(totals[1] / n)
         return levels
-
-
-def adds_whole_nodes(profile: Profile) -> bool:
-    """Whether a node inside the kernel's support can be added without visiting its samples."""
-    flat = profile.metric == EUCLIDEAN and not profile.on_sphere
-    return profile.shape == TOPHAT or (profile.shape == EPANECHNIKOV and flat)
 
 
 def _over_nodes(combine: np.ufunc, values: np.ndarray, empty: float, n_nodes: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from fastkde._engine.arrays import scattered
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.sums import costs, probes
 from fastkde._engine.sums.costs import Job
-from fastkde._engine.sums.pair_sum import PairSum, adds_whole_nodes, tolerance_for
+from fastkde._engine.sums.pair_sum import PairSum, tolerance_for
 from fastkde._engine.sums.transform import GaussTransform
 from fastkde._engine.sums.transform_plan import Plan, make_plan
 from fastkde._engine.trees import kd_order, kd_tree, tree_in_order
@@ -61,7 +61,7 @@ class RadialSum:
         if method == "direct":
             symmetric = self._n > costs.TOO_FEW_FOR_SYMMETRY
             return self._direct.log_sums_at_samples(self._points, kept, symmetric=symmetric)
-        whole_nodes = adds_whole_nodes(self._profile)
+        whole_nodes = costs.adds_whole_nodes(self._profile, self._d)
         symmetric = not whole_nodes or costs.symmetry_pays(self._job(self._points), self._own_share)
         return self._tree.log_sums_at_samples(self._points, kept, symmetric=symmetric)
 
