@@ -1,5 +1,6 @@
 """`probability`, `cdf` and `ppf`."""
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,8 @@ from scipy import special
 
 from fastkde import KDE
 from fastkde._core.normal_products import correlation_rule, sum_normal_products
+from fastkde._core.normal_tails import LANES, below, far_below, quantile
+from fastkde._core.simd import load, store
 from fastkde._engine.slices import run
 from tests.oracles.kernel_sum import KERNELS
 from tests.oracles.masses import interval_mass, one_factor_box, quadrant_mass
@@ -149,12 +152,40 @@ def test_the_vector_sum_of_two_correlated_columns_keeps_its_bound(correlation):
         assert abs(sums[0, 0] - quadrant_mass(h, k, correlation)) <= sums[0, 1] < 2e-14
 
 
-@pytest.mark.parametrize("low", [-1, 2.5])
+def test_the_vector_normal_functions_keep_their_bounds():
+    @numba.njit
+    def apply(z, p):
+        out = np.empty((3, len(z)))
+        for i in range(0, len(z), LANES):
+            store(out, i, below(load(z, i, LANES)))
+            store(out, len(z) + i, far_below(load(z, i, LANES)))
+            store(out, 2 * len(z) + i, quantile(load(p, i, LANES)))
+        return out
+
+    z = np.linspace(-36.9, 12, 100 * LANES)
+    p = special.ndtr(np.minimum(z, 5))
+    near, far, inverse = apply(z, p)
+    assert_allclose(near, special.ndtr(z), 0, 2e-15)
+    assert_allclose(far, special.ndtr(z), 1e-10)
+    assert_allclose(inverse, special.ndtri(p), 0, 1e-8)
+
+
+@pytest.mark.parametrize("width", [1e-12, 2e-5])
+def test_a_sampled_box_may_be_thin(width):
+    loadings, X = np.linspace(0.2, 0.8, 5), np.random.default_rng(3).normal(size=(5, 5)) / 2
+    model = KDE(np.outer(loadings, loadings) + np.diag(1 - loadings**2)).fit(X)
+    low = np.array([0, -1, -1, -1, -1])
+    expected = one_factor_box(X, low, np.array([1e-6, 1, 1, 1, 1]), 1, loadings) * width / 1e-6
+    assert model.probability(low, [width, 1, 1, 1, 1]) == pytest.approx(expected, rel=3e-4, abs=0)
+
+
+@pytest.mark.parametrize("low", [-1, 2.5, 14])
 def test_boxes_on_many_correlated_columns_are_sampled(low):
     loadings, X = np.linspace(0.2, 0.8, 5), np.random.default_rng(3).normal(size=(5, 5)) / 2
     model = KDE(np.outer(loadings, loadings) + np.diag(1 - loadings**2)).fit(X)
     expected = one_factor_box(X, low, low + 3, 1, loadings)
-    assert model.probability(low, low + 3) == pytest.approx(expected, rel=3e-4, abs=0)
+    error = 3e-4 if low < 10 else 3e-3
+    assert model.probability(low, low + 3) == pytest.approx(expected, rel=error, abs=0)
 
 
 @pytest.mark.parametrize("bandwidth", [[0.3, 0.2], [[0.09, 0.05], [0.05, 0.04]], [9, 0.2]], ids=str)

@@ -114,6 +114,16 @@ def log2_below(typing: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+@inline
+def log(x: Vector) -> Vector:
+    """A rough logarithm, plus the series 2 atanh((r − 1) / (r + 1)) for the ratio r left over."""
+    rough = log2_below(x)
+    ratio = x * exp2(-rough)
+    z = (ratio - 1.0) / (ratio + 1.0)
+    s = z * z
+    return rough * math.log(2) + z * (2.0 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9)))))
+
+
 @intrinsic
 def exact_fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c for scalars with one rounding, on any processor."""

@@ -5,24 +5,13 @@ import math
 import numpy as np
 
 from fastkde._core.bins import at
-from fastkde._core.elementary import exp2, log2_below, quarter_cosine
-from fastkde._core.jit import inline
+from fastkde._core.elementary import exp2, log, quarter_cosine
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import Vector, bits, fma, load, maximum, splat, sqrt, store, where
+from fastkde._core.simd import bits, fma, load, maximum, splat, sqrt, store, where
 
 ROWS = 32  # points are made in blocks of this many
 _PAIRS = ROWS // 2
 _LOG_2 = math.log(2)
-
-
-@inline
-def _log(x: Vector) -> Vector:
-    """A rough logarithm, plus the series 2 atanh((r − 1) / (r + 1)) for the ratio r left over."""
-    rough = log2_below(x)
-    ratio = x * exp2(-rough)
-    z = (ratio - 1.0) / (ratio + 1.0)
-    s = z * z
-    return rough * _LOG_2 + z * (2.0 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9)))))
 
 
 @parallel
@@ -44,7 +33,7 @@ def normal_points(
     size = blocks_per_task * d * ROWS
     for start in range(task * size, min((task + 1) * size, values.size), d * ROWS):
         for place in range(0, d * ROWS, ROWS):
-            radius = sqrt(maximum(-2.0 * _log(1.0 - load(values, start + place, _PAIRS)), 0.0))
+            radius = sqrt(maximum(-2.0 * log(1.0 - load(values, start + place, _PAIRS)), 0.0))
             t = 2.0 * load(values, start + place + _PAIRS, _PAIRS) - 1.0  # the angle is π t
             cosine, sine = quarter_cosine(t), quarter_cosine(1.0 - abs(t))  # of half of it
             store(normals, place, radius * (cosine - sine) * (cosine + sine))
@@ -81,7 +70,7 @@ def into_ball(task: int, rows_per_task: int, radius: float, normals: np.ndarray)
             term *= x * (1 / divisor)
             series += term
         store(
-            lanes, 0, exp2((_log(series) - x - log_gamma) / (d * _LOG_2)) * (radius / math.sqrt(2))
+            lanes, 0, exp2((log(series) - x - log_gamma) / (d * _LOG_2)) * (radius / math.sqrt(2))
         )
         for lane in range(count):
             for axis in range(d):

@@ -6,56 +6,29 @@ Two columns may be correlated. By Plackett's identity, that adds to the mass bel
 
 import math
 import sys
-from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import legendre
 
 from fastkde._core.elementary import exp2
 from fastkde._core.jit import compiled, inline
 from fastkde._core.kernels import GAUSSIAN, LOG2_E
 from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
+from fastkde._core.normal_tails import LANES, REACH, below
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import Vector, bits, fma, load, maximum, minimum, splat, sum_lanes, where
+from fastkde._core.simd import Vector, bits, fma, load, maximum, minimum, splat, sum_lanes
 from fastkde._core.weights import weight_range
 
-_LANES = 32
-REACH = 9.0  # the tail beyond holds 1e-19
 ROUNDING = 5e-13  # a mass with this relative error counts as exact
 _ERROR = 4e-15  # of one interval's mass
 _GAUSS_NODES, _GAUSS_WEIGHTS = legendre.leggauss(14)
 _PANEL_RATIO = 2.0
-_BEND = 4.0
-
-
-def _fit_tail_ratio() -> np.ndarray:
-    """Φ(−z) exp(z²/2) as a polynomial in s = (stretch · z − bend) / (z + bend), on [−1, 1]."""
-
-    def ratios(nodes: Any) -> Any:
-        zs = (_BEND * (1 + nodes) / (_STRETCH - nodes)).tolist()
-        return np.array([math.erfc(z * math.sqrt(0.5)) * math.exp(z * z / 2) / 2 for z in zs])
-
-    return chebyshev.cheb2poly(chebyshev.chebinterpolate(ratios, 16))[::-1].copy()
-
-
-_STRETCH = 1 + 2 * _BEND / REACH
-_TAIL_RATIO = _fit_tail_ratio()
-
-
-@inline
-def _below(z: Vector) -> Vector:
-    distance = minimum(abs(z), REACH)
-    s, ratio = fma(distance, _STRETCH, -_BEND) / (distance + _BEND), splat(0.0, _LANES)
-    for k in range(len(_TAIL_RATIO)):
-        ratio = fma(ratio, s, _TAIL_RATIO[k])
-    tail = ratio * exp2(distance * distance * (-0.5 * LOG2_E))
-    return where(z < 0.0, tail, 1.0 - tail)
 
 
 @inline
 def _coupling(h: Vector, k: Vector, rule: np.ndarray) -> Vector:
     """Plackett's integral, by a `correlation_rule`."""
-    total = splat(0.0, _LANES)
+    total = splat(0.0, LANES)
     if bits((abs(h) < REACH) & (abs(k) < REACH)):
         h, k = minimum(maximum(h, -REACH), REACH), minimum(maximum(k, -REACH), REACH)
         k = k if rule[0, 2] > 0 else -k
@@ -95,30 +68,30 @@ def sum_normal_products(
     sums: np.ndarray,
 ) -> None:
     """Set `sums[task]` to the sum and a bound on its error. An empty `rule` is no correlation."""
-    block = np.zeros(2 * _LANES)
-    total = errors = splat(0.0, _LANES)
+    block = np.zeros(2 * LANES)
+    total = errors = splat(0.0, LANES)
     stop = min((task + 1) * SAMPLES_PER_TASK, len(points))
-    for first in range(task * SAMPLES_PER_TASK, stop, _LANES):
-        filled = min(_LANES, stop - first)
-        for lane in range(_LANES):
+    for first in range(task * SAMPLES_PER_TASK, stop, LANES):
+        filled = min(LANES, stop - first)
+        for lane in range(LANES):
             block[lane] = 0.0 if lane >= filled else weights[first + lane] if len(weights) else 1.0
-        product = weight = load(block, 0, _LANES)
-        error = splat(0.0, _LANES)
+        product = weight = load(block, 0, LANES)
+        error = splat(0.0, LANES)
         for j in range(len(columns)):
-            place = (j & 1) * _LANES
+            place = (j & 1) * LANES
             for lane in range(filled):
                 block[place + lane] = points[first + lane, columns[j]]
-            x, scale, mass = load(block, place, _LANES), scales[columns[j]], splat(0.0, _LANES)
+            x, scale, mass = load(block, place, LANES), scales[columns[j]], splat(0.0, LANES)
             for k in range(starts[j], starts[j + 1]):
                 a, b = (intervals[k, 0] - x) / scale, (intervals[k, 1] - x) / scale
                 if bits((a < REACH) & (b > -REACH)):
-                    mass += _below(b) - _below(a) if intervals[k, 0] > -np.inf else _below(b)
+                    mass += below(b) - below(a) if intervals[k, 0] > -np.inf else below(b)
             doubt = _ERROR * (starts[j + 1] - starts[j])
             error, product = fma(error, mass + doubt, product * doubt), product * mass
         for one in range(2 * starts[1] if len(rule) else 0):
-            h = (intervals[one >> 1, one & 1] - load(block, 0, _LANES)) / scales[columns[0]]
+            h = (intervals[one >> 1, one & 1] - load(block, 0, LANES)) / scales[columns[0]]
             for other in range(2 * starts[1], 2 * starts[2]):
-                k = (intervals[other >> 1, other & 1] - load(block, _LANES, _LANES)) / scales[
+                k = (intervals[other >> 1, other & 1] - load(block, LANES, LANES)) / scales[
                     columns[1]
                 ]
                 part = _coupling(h, k, rule) * weight

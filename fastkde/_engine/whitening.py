@@ -15,7 +15,7 @@ from fastkde._engine.slices import run, task_count
 
 _NO_MIXING = np.empty((0, 0))
 _NO_MAP = (np.empty(0), np.empty(0), _NO_MIXING)
-_PRODUCTS_PER_TASK = 1 << 16
+_VALUES_PER_TASK, _PRODUCTS_PER_TASK = 1 << 16, 1 << 19
 _MEDIAN_SAMPLE = 255  # rows
 _PLAIN_RADII = (2.0**-200, 2.0**200)  # their squares and those of distances stay in range
 
@@ -133,15 +133,9 @@ class Whitening:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         if self.is_identity:
             return points
-        out = np.empty(points.shape)
-        step = task_count(_PRODUCTS_PER_TASK, self.map[2].size or points.shape[1])
-        arguments = (
-            points.ravel(),
-            *self.map,
-            unrolled(points),
-            step * points.shape[1],
-            out.ravel(),
-        )
+        out, d = np.empty(points.shape), points.shape[1]
+        step = task_count(min(_VALUES_PER_TASK, _PRODUCTS_PER_TASK // (len(self.map[2]) or 1)), d)
+        arguments = (points.ravel(), *self.map, unrolled(points), step * d, out.ravel())
         run(whiten, task_count(len(points), step), *arguments)
         return out
 

@@ -12,12 +12,12 @@ from fastkde._core.kernels import GAUSSIAN
 from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
 from fastkde._core.normal_box import Accuracy
 from fastkde._core.normal_products import (
-    REACH,
     ROUNDING,
     correlation_rule,
     sum_normal_products,
     upright_mass,
 )
+from fastkde._core.normal_tails import REACH
 from fastkde._engine.domains.domain import TOO_MANY_IMAGES
 from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.domains.images import on_axes

@@ -5,19 +5,14 @@ import math
 import numpy as np
 
 
-def lattice_points(size: int, shifts: np.ndarray) -> np.ndarray:
-    """(len(shifts), size) values in [0, 1), each row moved by its shift.
+def lattice_steps(d: int) -> np.ndarray:
+    """Point i of Richtmyer's sequence is (i · steps + shifts) mod 1, for any shifts.
 
-    The first row ascends in equal steps. The others step by the golden ratio and then by the square
-    roots of primes, which is Richtmyer's sequence.
+    The steps are the golden ratio and then the square roots of primes. Together with i itself, the
+    points fill a cube of d + 1 dimensions.
     """
-    roots = np.sqrt(_primes(len(shifts)))
-    steps = np.append((math.sqrt(5) - 1) / 2, np.delete(roots, np.flatnonzero(roots == 5**0.5)))
-    points = np.empty((len(shifts), size))
-    points[0] = (np.arange(size) + shifts[0]) / size
-    points[1:] = steps[: len(shifts) - 1, None] % 1 * np.arange(size) + shifts[1:, None]
-    points -= np.floor(points)
-    return points
+    roots = np.sqrt(_primes(d + 1))
+    return np.append((math.sqrt(5) - 1) / 2, roots[roots != 5**0.5])[:d] % 1
 
 
 def _primes(count: int) -> np.ndarray:

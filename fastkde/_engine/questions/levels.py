@@ -15,7 +15,7 @@ from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.axes import column_ranges, evenly
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.kernels import KERNELS, RadialKernel
-from fastkde._engine.questions.even_points import lattice_points
+from fastkde._engine.questions.even_points import lattice_steps
 from fastkde._engine.questions.quantiles import read_masses
 from fastkde._engine.questions.sampling import displace, draw_offsets, kernel_root
 from fastkde._engine.slices import map_rows
@@ -93,8 +93,9 @@ def _at_draws(model: Model) -> np.ndarray:
 def _even_normals(d: int) -> np.ndarray:
     from scipy.special import ndtri
 
-    uniforms = lattice_points(_EVEN_DRAWS, np.random.default_rng(0).random(1 + d))[1:]
-    return ndtri(uniforms.T.clip(1e-16, None), order="C")
+    shifts = np.random.default_rng(0).random(1 + d)[1:]
+    uniforms = np.arange(_EVEN_DRAWS)[:, None] * lattice_steps(d) + shifts
+    return ndtri((uniforms - np.floor(uniforms)).clip(1e-16, None))
 
 
 def read_levels(mass: Any, descending_logs: Callable[[], np.ndarray]) -> Any:

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from fastkde._core.normal_box import SAMPLES_PER_TASK, TOO_MANY_AXES, Accuracy, box_masses
+from fastkde._core.separation import NARROW, POINTS_PER_TASK, sum_separated
 from fastkde._engine.domains.images import on_axes
-from fastkde._engine.questions.even_points import lattice_points
+from fastkde._engine.questions.even_points import lattice_steps
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.whitening import Bandwidth
 
@@ -62,7 +63,7 @@ def _add_sampled(
     marginal masses and the product of them all.
     """
     low, high = ((end - points) / bandwidth.scales for end in box.T[:2])
-    marginals = _slices(low, high, box[:, 2] / bandwidth.scales)[2]
+    marginals = _side_masses(low, high, box[:, 2] / bandwidth.scales)
     with np.errstate(divide="ignore"):
         logs = np.log(marginals)
         guesses = (logs.min(axis=1) + logs.sum(axis=1)) / 2
@@ -74,20 +75,21 @@ def _add_sampled(
     axes = np.argsort((shares * guesses) @ marginals, kind="stable")  # the tightest first
     tightest_first = on_axes(bandwidth, axes)
     assert tightest_first.factor is not None
-    low, high, widths = low.T[axes], high.T[axes], box[axes, 2] / tightest_first.scales
+    sides = low.take(axes, axis=1), high.take(axes, axis=1), box[axes, 2] / tightest_first.scales
+    normals = *sides, np.ascontiguousarray(tightest_first.factor), guesses
 
     random, d = np.random.default_rng(0), len(axes)
+    steps = lattice_steps(d)
     for size in _POINTS_PER_ROUND:
         size = min(size, _VALUES_PER_ROUND // d + 1)
-        estimates = np.empty(_REPLICATES)
+        estimates, sums = np.empty(_REPLICATES), np.empty(task_count(size, POINTS_PER_TASK))
         with Progress(_REPLICATES) as progress:
             for replicate in range(_REPLICATES):
                 progress.reach(replicate)
-                uniforms = lattice_points(size, random.random(d + 1))
-                rows = order[below.searchsorted(uniforms[0] * below[-1])]
-                sides = (low[:, rows], high[:, rows], widths)
-                masses = _separated(*sides, tightest_first.factor, np.abs(2 * uniforms[1:] - 1))
-                estimates[replicate] = below[-1] * np.mean(masses / guesses[rows])
+                shifts = random.random(d + 1)
+                rows = order[below.searchsorted((np.arange(size) + shifts[0]) / size * below[-1])]
+                run(sum_separated, len(sums), *normals, rows, steps, shifts[1:], sums)
+                estimates[replicate] = below[-1] * sums.sum() / size
         mass = known + float(estimates.mean())
         error = 3 * mass * float((estimates / (mass or 1)).std(ddof=1)) / math.sqrt(_REPLICATES)
         if error <= max(accuracy.amount, max(accuracy.share, _LEAST_SAMPLED_TOLERANCE) * mass):
@@ -95,32 +97,13 @@ def _add_sampled(
     return mass, error
 
 
-def _separated(
-    low: np.ndarray, high: np.ndarray, widths: np.ndarray, factor: np.ndarray, uniforms: np.ndarray
-) -> np.ndarray:
-    """Draw each coordinate within its side given the earlier ones; multiply the sides' masses."""
-    from scipy.special import ndtri
-
-    draws, product = np.empty(uniforms.shape), np.ones(uniforms.shape[1])
-    for j, slope in enumerate(factor.diagonal()):
-        centre = factor[j, :j] @ draws[:j]
-        sides = ((low[j] - centre) / slope, (high[j] - centre) / slope, widths[j] / slope)
-        signs, outside, masses = _slices(*sides)
-        product *= masses
-        draws[j] = signs * ndtri(outside + uniforms[j] * masses).clip(-40, 40)
-    return product
-
-
-def _slices(
-    low: np.ndarray, high: np.ndarray, widths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Signs that turn intervals towards the lower tail, and then the mass below and within them."""
+def _side_masses(low: np.ndarray, high: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The standard normal's mass in intervals, roughly, but to scale in the tails."""
     from scipy.special import ndtr
 
-    low, high, signs = np.minimum(low, -high), np.minimum(high, -low), 1.0 - 2 * (low > -high)
-    outside = ndtr(low)
-    masses = ndtr(high) - outside
-    if np.any(narrow := widths < 1e-7):  # the difference has cancelled
-        heights = np.exp(-0.5 * high.clip(-40, 40) ** 2) / math.sqrt(2 * math.pi)
+    low, high = np.minimum(low, -high), np.minimum(high, -low)
+    masses = ndtr(high) - ndtr(low)
+    if np.any(narrow := widths < NARROW):  # the difference has cancelled
+        heights = np.exp(-0.5 * high.clip(-40, 40) ** 2) / math.sqrt(math.tau)
         masses = np.where(narrow, np.minimum(widths, 1.0) * heights, masses)
-    return signs, outside, masses
+    return masses
