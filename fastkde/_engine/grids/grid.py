@@ -8,6 +8,7 @@ import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._core.verdict import UNSURE, settle
+from fastkde._engine.grids.corners import sum_by_corners
 from fastkde._engine.grids.exponential import sum_exponentials
 from fastkde._engine.grids.lattice import sum_gaussians
 from fastkde._engine.grids.patches import sum_by_patches
@@ -105,7 +106,7 @@ def _route(
     if len(axes) == 1:
         return sum_by_pieces
     if isinstance(kernel, Hypercube):
-        return sum_by_patches
+        return sum_by_corners if model.bandwidth.factor is None else sum_by_patches
     return {GAUSSIAN: sum_gaussians, EXPONENTIAL: sum_exponentials}.get(
         kernel.shape, sum_by_patches
     )
