@@ -27,7 +27,7 @@ LARGE, LARGE_TARGET = 10**6, 2
 _REPEAT_SECONDS = 0.03
 _ONCE_SECONDS = 0.15  # a peer that takes this long is not run again
 # Noise could decide a row that is not this far past its target, so every side is timed again.
-_CLEAR_MARGIN, _MOST_ROUNDS = 1.5, 4
+_CLEAR_MARGIN, _MOST_ROUNDS = 1.6, 7
 _FIRST_PAIRS, _LEAST_QUERIES = 10**6, 16
 _CHECKED_VALUES = 3 * 10**6  # the references are naive, so large samples get few queries
 
@@ -38,7 +38,7 @@ This page is generated. The sweep times each public call at n = 100, 10,000 and 
 in 1, 2, 3, 8 and 32 dimensions, on skewed, tied and weighted data, from arrays and frames, with
 each kernel and metric and k from 1 to 1,000. Those choices are taken in turn, not in every
 combination. Each answer of ours is checked. Timings are short, so they are rougher than the
-[benchmarks](benchmarks.md). A close row is timed up to four times, and every side keeps its best.
+[benchmarks](benchmarks.md). A close row is timed in seven rounds, and shows their median ratio.
 
 Fitting is timed, except in `one-query` and the drop-ins' methods other than scoring. Where no
 library has a call, the peer is a few lines on NumPy, SciPy or a tree. On all but the smallest
@@ -103,18 +103,20 @@ def time_job(job: Job, with_peers: bool, rehearsed: set[str]) -> dict[str, Any]:
             rehearsed.add(peer.name)
             few = data.thinned(samples=max(1, job.n // 2000), queries=max(1, job.n // 2000))
             peer_seconds(peer, few, 0)
-    seconds, times = math.inf, dict.fromkeys((peer.name for peer in case.peers), math.inf)
-    for _ in range(_MOST_ROUNDS):
+    rounds: list[tuple[float, float, str]] = []
+    while len(rounds) < _MOST_ROUNDS and not (
+        rounds and rounds[0][0] > _CLEAR_MARGIN * target(job)
+    ):
         wait_for_idle_threads()
-        seconds = min(seconds, best_time(lambda: case.ours(data))[0])
+        seconds, times = best_time(lambda: case.ours(data))[0], {}
         for peer in case.peers:
             if job.n > 100:
                 wait_for_idle_threads()
-            times[peer.name] = min(times[peer.name], peer_seconds(peer, data, min(times.values())))
+            times[peer.name] = peer_seconds(peer, data, min(times.values(), default=math.inf))
         name = min(times, key=times.__getitem__)
-        if times[name] / seconds > _CLEAR_MARGIN * target(job):
-            break
-    return {"seconds": seconds, "right": right, "peer": name, "ratio": times[name] / seconds}
+        rounds.append((times[name] / seconds, seconds, name))
+    ratio, seconds, name = sorted(rounds)[len(rounds) // 2]
+    return {"seconds": seconds, "right": right, "peer": name, "ratio": ratio}
 
 
 def target(job: Job) -> int:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkde._engine.columns import Columns
 from fastkde._engine.grids.axes import read_axes_within
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.inputs import Columns, read_count, read_fraction, read_samples
+from fastkde._engine.inputs import read_samples
 from fastkde._engine.labels import read_labels
+from fastkde._engine.parameters import read_count, read_fraction
 from fastkde._engine.questions.levels import levels_on_grid
 from fastkde.estimators.base import Density
 from fastkde.estimators.gaussian import GaussianDensity

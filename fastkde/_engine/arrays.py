@@ -9,6 +9,7 @@ import numpy as np
 _JITTER_UNIT, _GOLDEN_STEP = 1 << 16, 40503
 _CACHE_LINE = 64
 _FLOAT = np.dtype(np.float64)
+_SMALLEST_VIEWED = 4096  # elements; fewer are copied sooner than a writable view is made
 _SMALLEST_ALIGNED = 1024  # below this many elements, aligning costs more than it saves
 
 
@@ -30,14 +31,14 @@ def is_plain(data: object) -> TypeGuard[np.ndarray]:
 
 
 def for_loops(array: np.ndarray) -> np.ndarray:
-    """`array` as C-contiguous float64, copied only if it is not that already. Never write to it.
+    """`array` as C-contiguous float64, which may share its memory. Never write to it.
 
     Numba compiles every loop again for a read-only array, so that flag is dropped from the view.
     """
     array = np.ascontiguousarray(array, _FLOAT)
     if array.flags.carray:
         return array
-    if not array.flags.aligned:
+    if array.size < _SMALLEST_VIEWED or not array.flags.aligned:
         return array.copy()
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.labels import number_integers
-from fastkde._engine.inputs import check_total_weight, real_array
+from fastkde._engine.conversion import real_array
+from fastkde._engine.inputs import check_total_weight
 from fastkde._engine.limits import check_size
 
 _WIDEST_COUNTED = 1 << 13  # integer labels that span more are sorted

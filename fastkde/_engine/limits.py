@@ -2,6 +2,7 @@
 
 MAX_ROWS = 2_000_000_000  # rows are labelled with 32-bit integers
 MAX_VALUES = 1 << 33  # 64 GiB of float64
+MAX_DIMENSION = 100_000
 MAX_MATRIX_WIDTH = 10_000  # one square matrix of this width takes 800 MB
 # Images of a point lie up to 1e5 copies of the domain away, and their differences must be finite.
 MAX_MAGNITUDE_ON_A_DOMAIN = 1e302

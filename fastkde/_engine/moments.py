@@ -14,7 +14,8 @@ from fastkde._core import moments as loops
 from fastkde._core.moment_algebra import Arrays, merge_into, remove_noise, settle, unit_for
 from fastkde._core.moments import BLOCK, PRODUCTS, TILE, Matrix
 from fastkde._core.weights import unit_of_weights, weight_range, weight_sums
-from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.columns import Columns
+from fastkde._engine.inputs import Table
 from fastkde._engine.slices import VALUES_PER_SLICE, for_slices, run, task_count
 
 _WIDEST_COMPILED = 1024  # beyond this many columns BLAS is faster at the products

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastkde._core.moment_algebra import covariance_into
 from fastkde._core.normal_draws import ROWS, normal_points
-from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.columns import Columns
+from fastkde._engine.inputs import Table
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_matrix_width, check_size
 from fastkde._engine.mahalanobis import Mahalanobis

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.weights import effective_size, weight_range, weight_sums
+from fastkde._engine.columns import Columns
 from fastkde._engine.domains.domain import Domain
-from fastkde._engine.inputs import Columns, read_samples, read_weights
+from fastkde._engine.inputs import read_samples, read_weights
 from fastkde._engine.moments import Moments
 
 

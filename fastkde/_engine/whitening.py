@@ -9,8 +9,9 @@ from scipy.linalg.lapack import dtrtri
 from fastkde._core.scan import largest_magnitude
 from fastkde._core.whiten import FARTHEST, whiten
 from fastkde._engine.arrays import rough_median, unrolled
-from fastkde._engine.inputs import read_lengths, real_array
+from fastkde._engine.conversion import real_array
 from fastkde._engine.lazy import cached_property
+from fastkde._engine.parameters import read_lengths
 from fastkde._engine.slices import run, task_count
 
 _NO_MIXING = np.empty((0, 0))

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.inputs import check_labels, read_choice
+from fastkde._engine.columns import check_labels
 from fastkde._engine.kernels import Kernel
+from fastkde._engine.parameters import read_choice
 from fastkde._engine.samples import Samples
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
 from fastkde.bandwidth import cross_validation, plug_in, rules

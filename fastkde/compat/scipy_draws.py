@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.inputs import read_generator
+from fastkde._engine.parameters import read_generator
 from fastkde._engine.questions.sampling import draw_samples
 from fastkde._engine.weights import rows_at
 from fastkde.compat.scipy_state import Mixture, fits_in_floats, mixture_of, two_dimensional

@@ -16,10 +16,12 @@ from scipy.stats import gaussian_kde as Original
 from fastkde._core.moment_algebra import log_diagonal
 from fastkde._core.scan import largest_magnitude
 from fastkde._engine.arrays import for_loops
+from fastkde._engine.conversion import real_array
 from fastkde._engine.covariances import convolved, unbiased_covariance
-from fastkde._engine.inputs import read_count, read_weights, real_array
+from fastkde._engine.inputs import read_weights
 from fastkde._engine.limits import check_size
 from fastkde._engine.mahalanobis import Mahalanobis
+from fastkde._engine.parameters import read_count
 from fastkde._engine.pickles import stamp
 from fastkde.compat.instances import UnchangedOnError, read_state
 from fastkde.compat.scipy_draws import resample

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastkde._core.weights import weight_range
+from fastkde._engine.columns import Columns
+from fastkde._engine.conversion import real_array
 from fastkde._engine.covariances import from_root
-from fastkde._engine.inputs import Columns, Table, read_weights, real_array
+from fastkde._engine.inputs import Table, read_weights
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.limits import check_size
 from fastkde._engine.questions.boxes import box_measurer

@@ -16,19 +16,13 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from fastkde._core.normal_draws import into_ball
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.inputs import (
-    Columns,
-    Table,
-    read_choice,
-    read_count,
-    read_lengths,
-    read_samples,
-    read_weights,
-    real_array,
-)
+from fastkde._engine.columns import Columns
+from fastkde._engine.conversion import real_array
+from fastkde._engine.inputs import Table, read_samples, read_weights
 from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
+from fastkde._engine.parameters import read_choice, read_count, read_lengths
 from fastkde._engine.pickles import stamp
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum

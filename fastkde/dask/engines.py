@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastkde._engine.arrays import for_loops
+from fastkde._engine.columns import Columns
 from fastkde._engine.domains.domain_grid import grid_axes
 from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.inputs import Table
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.neighbours.knn import Rule
 from fastkde._engine.partitions.mixture import Mixture, add_grids, add_terms, grid_is_within

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from fastkde._engine.columns import Columns
 from fastkde._engine.domains.arguments import read_domain
 from fastkde._engine.domains.domain import Domain
-from fastkde._engine.inputs import Columns, Table, check_total_weight
+from fastkde._engine.inputs import Table, check_total_weight
 from fastkde._engine.labels import Labels
 from fastkde._engine.partitions.mixture import ROWS_FOR_FLOORS, Mixture, Recipe, stand_in
 from fastkde._engine.partitions.neighbours import Neighbourhood

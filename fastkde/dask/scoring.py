@@ -7,7 +7,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fastkde._engine.inputs import Columns, check_columns, read_queries
+from fastkde._engine.columns import Columns, check_columns
+from fastkde._engine.inputs import read_queries
 from fastkde._engine.slices import task_count
 from fastkde.dask.engines import Partitioned
 from fastkde.dask.graphs import Graph, Key, naming_partition

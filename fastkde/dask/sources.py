@@ -9,7 +9,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastkde._engine.inputs import Columns, read_samples, real_array
+from fastkde._engine.columns import Columns
+from fastkde._engine.conversion import real_array
+from fastkde._engine.inputs import read_samples
 from fastkde._engine.labels import label_array
 from fastkde.dask.graphs import Blocks, Graph, Key
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.inputs import check_labels, read_lengths, read_queries
+from fastkde._engine.columns import check_labels
+from fastkde._engine.inputs import read_queries
+from fastkde._engine.parameters import read_lengths
 from fastkde._engine.sums import window
 from fastkde.dask.graphs import Graph, naming_partition
 from fastkde.dask.sources import read_source

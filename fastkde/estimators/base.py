@@ -7,15 +7,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
-from fastkde._engine.inputs import Columns, Table, read_queries
+from fastkde._engine.columns import Columns, unnamed
+from fastkde._engine.inputs import Table, read_queries
 from fastkde._engine.pickles import stamp, unstamp
 
 
 def fitted_columns(model: Any) -> Columns:
     """The columns that a model was fitted to, by scikit-learn's conventions."""
     names = getattr(model, "feature_names_in_", None)
-    names = None if names is None else tuple(names)
-    return Columns(model.n_features_in_, names, getattr(model, "_series_name", None))
+    series_name = getattr(model, "_series_name", None)
+    if names is None and series_name is None:
+        return unnamed(model.n_features_in_)
+    return Columns(model.n_features_in_, None if names is None else tuple(names), series_name)
 
 
 class Estimator(BaseEstimator):

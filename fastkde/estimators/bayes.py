@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from fastkde._engine.inputs import Columns, Table, check_columns, check_total_weight, read_weights
+from fastkde._engine.columns import Columns, check_columns
+from fastkde._engine.inputs import Table, check_total_weight, read_weights
 from fastkde._engine.labels import (
     Labels,
     join_classes,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._engine.inputs import Columns, Table
+from fastkde._engine.columns import Columns
+from fastkde._engine.inputs import Table
 from fastkde._engine.labels import naming_class
 from fastkde._engine.moments import merge, moments_of
 from fastkde._engine.samples import Samples

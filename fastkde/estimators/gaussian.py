@@ -5,20 +5,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.inputs import (
-    Columns,
-    check_columns,
-    check_total_weight,
-    read_choice,
-    read_count,
-    read_fraction,
-    read_generator,
-    read_samples,
-    read_weights,
-)
+from fastkde._engine.columns import Columns, check_columns
+from fastkde._engine.inputs import check_total_weight, read_samples, read_weights
 from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.moments import Moments, merge, moments_of
 from fastkde._engine.normal import Normal, Settings
+from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde.estimators.base import Density, fitted_columns
 
 

@@ -11,15 +11,10 @@ from fastkde._engine.domains.arguments import read_domain
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.inputs import (
-    read_choice,
-    read_count,
-    read_fraction,
-    read_generator,
-    read_samples,
-)
+from fastkde._engine.inputs import read_samples
 from fastkde._engine.kernels import Kernel, read_kernel
 from fastkde._engine.limits import check_matrix_width
+from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde._engine.questions.asking import Questions
 from fastkde._engine.samples import read_weighted
 from fastkde._engine.sums.kernel_sum import ALGORITHMS

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.tallies import Voters
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.inputs import read_choice
 from fastkde._engine.labels import read_priors
 from fastkde._engine.neighbours.kdtree import read_neighbour_count, total_weight
 from fastkde._engine.neighbours.search import Search
 from fastkde._engine.neighbours.votes import Ballot, leave_one_out_error, vote_factors
+from fastkde._engine.parameters import read_choice
 from fastkde._engine.trees import METRICS
 from fastkde.estimators.classifier import Classifier, read_labelled
 

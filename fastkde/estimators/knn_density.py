@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.inputs import read_choice, read_samples, read_weights
+from fastkde._engine.inputs import read_samples, read_weights
 from fastkde._engine.neighbours.kdtree import read_neighbour_count, total_weight
 from fastkde._engine.neighbours.knn import NeighbourDensity, Rule, automatic_k
+from fastkde._engine.parameters import read_choice
 from fastkde._engine.trees import METRICS
 from fastkde.estimators.base import Density
 

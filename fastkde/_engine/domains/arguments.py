@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fastkde._engine.columns import Columns, check_labels
+from fastkde._engine.conversion import real_array
 from fastkde._engine.domains.domain import Domain
-from fastkde._engine.inputs import Columns, check_labels, real_array
 
 
 def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:

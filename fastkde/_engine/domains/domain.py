@@ -8,7 +8,7 @@ import numpy as np
 from fastkde._core.edges import centre_cycles, mark_inside, within_cycles, wrap_rows
 from fastkde._core.images import MOST_IMAGES
 from fastkde._engine.arrays import for_loops
-from fastkde._engine.inputs import Columns
+from fastkde._engine.columns import Columns
 
 TOO_MANY_IMAGES = (
     f"The bounds and periods give a point more than {MOST_IMAGES:,} images within the kernel's "

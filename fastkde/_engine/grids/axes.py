@@ -9,10 +9,11 @@ import numpy as np
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._core.ranges import measure_columns
 from fastkde._engine.arrays import scattered
+from fastkde._engine.conversion import real_array
 from fastkde._engine.domains.arguments import read_pairs
 from fastkde._engine.grids.task import Axes
-from fastkde._engine.inputs import read_count, real_array
 from fastkde._engine.kernels import Hypercube, RadialKernel
+from fastkde._engine.parameters import read_count
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.weights import evenly_by_weight

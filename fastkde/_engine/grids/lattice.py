@@ -29,7 +29,7 @@ _TOLERANCE_OF_PATCHES = 1e-4
 _HEADROOM = 100  # how far the density may rise above the grid's peak before the bound fails
 _MOST_NODES = 1 << 24
 _NODES_PER_ITEM = 32  # for each sample and grid point; a sparser lattice is slower than a tree
-_TERMS_PER_TASK = 1 << 20
+_TERMS_PER_TASK = 1 << 19
 _HIGHER_ORDERS = 1.1  # covers the products of errors, and later terms of their series
 
 

@@ -8,17 +8,11 @@ from numpy.typing import ArrayLike
 from fastkde._core.tallies import ROUNDING
 from fastkde._core.weights import weight_sums
 from fastkde._engine.arrays import for_loops, is_plain
-from fastkde._engine.inputs import (
-    Columns,
-    Table,
-    check_total_weight,
-    read_choice,
-    read_count,
-    read_queries,
-    read_samples,
-    real_array,
-)
+from fastkde._engine.columns import Columns
+from fastkde._engine.conversion import real_array
+from fastkde._engine.inputs import Table, check_total_weight, read_queries, read_samples
 from fastkde._engine.neighbours.search import Search
+from fastkde._engine.parameters import read_choice, read_count
 from fastkde._engine.pickles import stamp, unstamp
 from fastkde._engine.trees import METRICS
 

@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike
 from fastkde._core.tallies import ROUNDING, finish_densities, weigh_neighbours
 from fastkde._engine.copies import has_many_copies, once_each
 from fastkde._engine.groups import distinct_rows
-from fastkde._engine.inputs import read_choice, read_queries, read_samples
+from fastkde._engine.inputs import read_queries, read_samples
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.neighbours.kdtree import read_neighbour_count
 from fastkde._engine.neighbours.search import Search
+from fastkde._engine.parameters import read_choice
 from fastkde._engine.trees import METRICS
 
 _NONE_LEFT_OUT, _ONE_LEFT_OUT = np.zeros(1), np.ones(1)

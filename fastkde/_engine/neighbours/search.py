@@ -70,7 +70,7 @@ class Search:
     def __init__(self, points: np.ndarray, metric: str) -> None:
         self.points, self.metric = points, metric
         self.n, self.d = points.shape
-        self._metric = _METRIC_TYPES[metric]
+        self._metric = _METRIC_TYPES[metric if self.d > 1 else "manhattan"]  # which needs no root
         self._queries_before_sorting = _QUERIES_WORTH_SORTING * (
             self.d >= _WIDE and self.n > _MOST_SCANNED
         )
@@ -205,7 +205,7 @@ class Search:
         return self._squares_are_safe and squares_are_safe(queries)
 
     def _metric_for(self, queries: np.ndarray) -> Metric:
-        if self.metric == "euclidean" and not self._is_ordinary(queries):
+        if self.metric == "euclidean" and self.d > 1 and not self._is_ordinary(queries):
             return (0,) * (WIDE_EUCLIDEAN + 1)
         return self._metric
 

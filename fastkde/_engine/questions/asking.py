@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastkde._engine.columns import Columns
 from fastkde._engine.domains.domain_grid import density_on, grid_axes
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.inputs import Columns
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.questions.boxes import box_measurer, box_probabilities
 from fastkde._engine.questions.cumulative import Cumulative

@@ -7,10 +7,12 @@ import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
 from fastkde._core.scan import largest_magnitude
+from fastkde._engine.columns import Columns, check_labels
+from fastkde._engine.conversion import real_array
 from fastkde._engine.domains.arguments import read_ends
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import DomainSum, Model
-from fastkde._engine.inputs import Columns, check_labels, read_queries, real_array
+from fastkde._engine.inputs import read_queries
 from fastkde._engine.kernels import Hypercube, UserKernel
 from fastkde._engine.limits import BANDWIDTHS_FOR_MASSES
 from fastkde._engine.sums.kernel_sum import KernelSum

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastkde._core.kernels import TOPHAT
 from fastkde._core.roots import COLUMNS, narrow_brackets, open_brackets
-from fastkde._engine.inputs import real_array
+from fastkde._engine.conversion import real_array
 from fastkde._engine.limits import check_size
 from fastkde._engine.questions.cumulative import Cumulative
 

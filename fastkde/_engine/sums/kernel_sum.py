@@ -55,10 +55,9 @@ class KernelSum:
         self.log_volume = bandwidth.log_volume() + kernel.log_volume(d)
 
         # A window along the axes is compared in the data's own units: whitening could move an edge.
-        self._sides = np.ones(d)
         self._place: Callable[[np.ndarray], np.ndarray]
         if isinstance(kernel, Hypercube) and bandwidth.factor is None:
-            self._place, self._sides = np.asarray, bandwidth.scales
+            self._place = np.asarray
         elif metric == "haversine":
             self._place, radius = on_unit_sphere, radius_on_sphere(bandwidth)
         else:
@@ -173,7 +172,8 @@ class KernelSum:
         if isinstance(self.kernel, UserKernel):
             return UserSum(points, weights, self.kernel.function, self._peak)
         if self._profile is None:
-            return WindowSum(points, weights, self._sides)
+            upright, scales = self.bandwidth.factor is None, self.bandwidth.scales
+            return WindowSum(points, weights, scales if upright else np.ones(len(scales)))
         return RadialSum(
             points, weights, self._profile, self.rtol, self.algorithm, self._early_calls
         )

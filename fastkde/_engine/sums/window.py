@@ -5,8 +5,10 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.tree import LEAF
 from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_few_windows, sum_windows
-from fastkde._engine.inputs import check_labels, read_lengths, read_queries, read_samples
+from fastkde._engine.columns import check_labels
+from fastkde._engine.inputs import read_queries, read_samples
 from fastkde._engine.lazy import cached_property
+from fastkde._engine.parameters import read_lengths
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.trees import kd_tree, query_order
 
