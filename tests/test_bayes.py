@@ -164,6 +164,8 @@ class Colour(enum.Enum):
         (["b", "c", "a"], pl.Series),
         ([-128, 127, 0], lambda y: np.array(y, np.int8)),
         ([2**63, 2**63 + 1, 2**63 + 9], lambda y: np.array(y, np.uint64)),
+        ([0, 2**64 - 1, 5], lambda y: np.array(y, np.uint64)),
+        ([-(2**63), 2**63 - 1, 0], np.array),
         ([10**12, -5, 0], lambda y: pd.array(y, "Int64")),
         ([True, False, False], np.array),
         ([2.0, -1.0, 0.0], np.array),

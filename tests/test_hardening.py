@@ -7,6 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KDTree, KNNClassifier, KNNDensity
+from fastkde._engine.sums import costs
 from fastkde.bandwidth import SELECTORS
 from tests.awkward import answered, assert_close_logs, assert_logs, problems
 from tests.oracles import domain, gaussian, kernel_sum, neighbours, window
@@ -117,6 +119,24 @@ def test_bounds_and_periods(problem, kernel, form, rtol, weight_type, kinds):
         assert_logs(model.loo_score_samples(), len(X))
 
 
+@given(problems(few_columns), forms, rtols, walls)
+def test_every_route_on_a_domain_agrees(problem, form, rtol, kinds):
+    X, Q, weights = problem[:3]
+    options = {"bandwidth": bandwidth_for(problem, form)[0], **domain_for(problem, kinds)}
+    with answered():
+        expected = KDE(rtol=0, algorithm="direct", **options).fit(X, None, weights).score_samples(Q)
+        for small, copies in [(True, False), (False, True)]:
+            forced = {
+                "is_small": mock.Mock(return_value=small),
+                "copying_samples_pays": mock.Mock(return_value=copies),
+            }
+            with mock.patch.multiple(costs, **forced):
+                found = KDE(rtol=rtol, **options).fit(X, None, weights).score_samples(Q)
+            assert_logs(found, len(Q))
+            if problem.judged and np.abs(X).max() < 1e4 * problem.unit:
+                assert_close_logs(found, expected, rtol)
+
+
 @given(problems(few_columns), kernels, forms, st.none() | walls, st.integers(1, 9))
 def test_questions(problem, kernel, form, kinds, size):
     X, Q, weights = problem[:3]
@@ -147,7 +167,7 @@ def test_questions(problem, kernel, form, kinds, size):
             assert ((masses >= 0) & (masses <= 1)).all()
             points = model.ppf([0, 1e-300, 0.3, 0.5, 1 - 1e-16, 1])
             assert (points[1:] >= points[:-1]).all()
-    if size == 9 and len(X) < 20 and kinds is None:  # it draws 1e5 points
+    if size == 9 and len(X) < 20 and (kinds is None or problem.d == 1):  # it draws 1e5 points
         with answered(must=must):
             levels = model.levels([1, 0.9, 0.5, 0])
             assert (levels[1:] >= levels[:-1]).all()
@@ -259,6 +279,7 @@ def test_the_scipy_drop_in(problem, rule):
         assert_logs(model.logpdf(Q.T), len(Q))
         assert (model(X.T) >= 0).all() and model.integrate_kde(model) >= 0
         assert not np.isnan(model.resample(5, seed=0)).any()
+        assert model.integrate_gaussian(X[0], np.eye(problem.d)) >= 0
         if problem.d <= 2:
             assert 0 <= model.integrate_box(X.min(axis=0), X.max(axis=0)) <= 1 + 1e-12
 
@@ -281,6 +302,8 @@ def test_the_scikit_learn_drop_in(problem, kernel, metric, rtol):
     with answered(must=problem.judged and metric != "haversine"):
         found = model.fit(X, sample_weight=weights).score_samples(Q)
         assert_logs(found, len(Q))
+        if kernel in ("gaussian", "tophat"):
+            assert not np.isnan(model.sample(len(Q), 0)).any()
     if problem.judged and metric in ("euclidean", "l2"):
         expected = kernel_sum.log_density(X / unit, Q[:6] / unit, h / unit, kernel, weights)
         assert_close_logs(found[:6], expected - problem.log_unit_volume, rtol)

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import KNNClassifier, bayes_error_bounds
-from fastkde._engine.neighbours import search
+from fastkde._engine.neighbours import search, votes
 from tests.oracles import neighbours as naive
 
 
@@ -123,6 +123,21 @@ def test_bounds_invert_the_leave_one_out_error():
     low, high = bayes_error_bounds(X, y.astype(str), metric="manhattan")
     assert high == pytest.approx(np.mean(y[naive.nearest(X, X, 2, "manhattan")[1][:, 1]] != y))
     assert low * (2 - 1.5 * low) == pytest.approx(high)
+
+
+@pytest.mark.parametrize("merges_copies", [False, True])
+@pytest.mark.parametrize("d", [1, 3])
+def test_the_error_is_averaged_over_copies_of_the_nearest_point(merges_copies, d, monkeypatch):
+    monkeypatch.setattr(votes, "has_many_copies", lambda points: merges_copies)
+    rng = np.random.default_rng(d)
+    X = rng.normal(size=(150, d))[rng.integers(150, size=200)]
+    y = (X[:, 0] + rng.normal(0, 0.5, 200)).round().clip(-1, 1)
+    errors = []
+    for row, point in enumerate(X):
+        others, labels = np.delete(X, row, axis=0), np.delete(y, row)
+        distances = np.linalg.norm(others - point, axis=1)
+        errors.append(np.mean(labels[distances == distances.min()] != y[row]))
+    assert bayes_error_bounds(X, y)[1] == pytest.approx(np.mean(errors), rel=1e-12)
 
 
 def test_bounds_in_degenerate_cases():

@@ -32,7 +32,7 @@ def unbiased_covariance(
     size = len(table.values) if weights is None else effective_size(weights)
     if size <= 1:
         raise np.linalg.LinAlgError("The weights amount to one point, which has no spread.")
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(all="ignore"):
         root = (moments.std * math.sqrt(size / (size - 1)))[:, None] * factor
         # Multiplied back, the two agree more closely, which shows in the last digits of far tails.
         if largest_magnitude(root) < _LARGEST_TO_SQUARE:

@@ -160,12 +160,13 @@ class KernelDensity(Original):
             totals = running_totals(weights)
             rows = rows_at(totals, shares * totals[-1], "left")
         draws = random.standard_normal((count, d))
-        if self.kernel == "gaussian":
-            draws *= self.bandwidth_
-        else:
-            step = task_count(_VALUES_PER_TASK, d)
-            run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
-        draws += points.take(rows, axis=0)
+        with np.errstate(over="ignore", under="ignore"):
+            if self.kernel == "gaussian":
+                draws *= self.bandwidth_
+            else:
+                step = task_count(_VALUES_PER_TASK, d)
+                run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
+            draws += points.take(rows, axis=0)
         return draws
 
     def __getstate__(self) -> dict[str, Any]:

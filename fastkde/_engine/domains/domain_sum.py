@@ -56,7 +56,8 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
     widths = bandwidth.scales / np.where(domain.periodic, 1, 2)
     if bandwidth.factor is not None:
         widths = widths / np.linalg.norm(np.linalg.inv(bandwidth.factor), axis=0)
-    return widths / math.sqrt(math.log(2 * d / tolerance) / 2) * math.pi > domain.lengths
+    with np.errstate(over="ignore"):
+        return widths * (math.pi / math.sqrt(math.log(2 * d / tolerance) / 2)) > domain.lengths
 
 
 class DomainSum:
