@@ -45,6 +45,11 @@ def test_draws_follow_the_cdf_however_wide_the_kernel(h, domain):
     assert stats.kstest(model.sample(5000, 2)[:, 0], model.cdf).pvalue > LEAST_P_VALUE
 
 
+def test_draws_stay_within_vast_bounds_under_the_widest_kernel():
+    points = KDE(1.7e308, bounds=(0, 1e302)).fit([1]).sample(2000, 0)[:, 0]
+    assert stats.kstest(points / 1e302, "uniform").pvalue > LEAST_P_VALUE
+
+
 def test_seeds_and_counts():
     model = KDE(1).fit([[0, 0], [100, 100]], sample_weight=[1, 2])
     assert_array_equal(model.sample(5, 7), model.sample(5, np.random.default_rng(7)))

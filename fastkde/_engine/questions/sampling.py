@@ -5,7 +5,7 @@ import numpy as np
 from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
-from fastkde._engine.limits import check_size
+from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN, check_size
 from fastkde._engine.slices import for_slices
 from fastkde._engine.weights import rows_at, running_totals
 
@@ -77,7 +77,10 @@ def displace(
     if not isinstance(model, DomainSum):
         return offsets
     domain = model.domain
-    for axis in np.flatnonzero(model.bandwidth.scales / _WIDEST_FOLD > domain.lengths):
+    # Only a flat axis may have a bandwidth so large that its offsets overflow.
+    scales = model.bandwidth.scales
+    uniform = (scales / _WIDEST_FOLD > domain.lengths) | (scales > MAX_MAGNITUDE_ON_A_DOMAIN)
+    for axis in np.flatnonzero(uniform):
         offsets[:, axis] = generator.uniform(domain.low[axis], domain.high[axis], len(rows))
     return domain.fold(offsets)
 
