@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastkde import KDE, Grid
 from fastkde._engine.grids import grid as engine
-from fastkde._engine.grids import lattice
+from fastkde._engine.grids import lattice, patches
 from fastkde._engine.grids.axes import read_axes
 from fastkde._engine.grids.task import GridTask
 from tests.oracles.grid import density_on_grid
@@ -69,6 +69,16 @@ def test_fast_routes_keep_their_own_bounds(kernel, d, shape, form, weighted, mon
     errors = (errors if len(errors) else 0) + share * np.abs(sums) + amount
     assert (np.abs(sums - expected.ravel()) <= errors + 1e-13 * expected.ravel()).all()
     assert np.mean(errors > task.tol * expected.max()) < 0.01
+
+
+@pytest.mark.parametrize("kernel", ["hypercube", "tophat", "epanechnikov", "linear", "cosine"])
+@pytest.mark.parametrize(("d", "stride"), [(2, 2), (2, 4), (3, 2)])
+def test_patches_may_interleave(kernel, d, stride, monkeypatch):
+    monkeypatch.setattr(patches, "_stride", lambda *_: stride)
+    rng = np.random.default_rng(stride)
+    X = np.vstack([rng.normal(size=(60, d)), rng.normal(0, 0.01, (300, d))])
+    H = 4 * (0.5 + 0.5 * np.eye(d))
+    check(X, H, kernel, (75, 53) if d == 2 else (17, 13, 21), [(-1.7, 2.1)] * d)
 
 
 @given(

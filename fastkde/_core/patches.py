@@ -1,7 +1,7 @@
 """Sums of a compact kernel on an even grid, pair by pair in single precision.
 
-The grid is tiled with patches of `PATCH` points, one to a lane, and space with cells of the same
-size. Samples are sorted by cell and measured from its centre, so that few digits suffice. The way
+The grid is covered by patches of `PATCH` points, one to a lane, and space by cells of the same
+span. Samples are sorted by cell and measured from its centre, so that few digits suffice. The way
 from a cell to the points of a patch depends only on their offset, and is tabulated in a stencil.
 
 Where the kernel is smooth across a crowded cell, a few proxies act for all of its samples.

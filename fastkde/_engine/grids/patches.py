@@ -29,6 +29,7 @@ from fastkde._engine.slices import run, task_count
 _PATCH_SHAPES = {2: (4, 4), 3: (2, 2, 4)}
 _RUN_ROUNDING = (RUN + 8) * SINGLE_ROUNDING
 _CELLS_TO_REPAY_PROXIES = 16
+_WIDEST_STRIDE, _FEWEST_CELLS_IN_REACH, _ENOUGH_IN_A_CELL = 4, 3.0, 8.0
 _MOST_CELLS = 1 << 23
 _MOST_STENCIL_CELLS = 1 << 15
 _SAMPLES_PER_SORT_TASK = (1 << 15, 1 << 22)  # least and most
@@ -54,16 +55,17 @@ def sum_by_patches(task: GridTask) -> Estimate | None:
 
 def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
     axes, d = task.axes, len(task.axes)
-    lengths, patch = np.array([len(axis) for axis in axes]), np.array(_PATCH_SHAPES[d])
-    steps = grid_steps(task)
+    lengths, steps = np.array([len(axis) for axis in axes]), grid_steps(task)
     if steps is None:
         return None
     root = task.model.bandwidth.root(symmetric=shape.measure == WIDEST)
     to_steps = root * (shape.radius / shape.edge) / steps[:, None]
+    extents = np.linalg.norm(to_steps, 1 if shape.measure == WIDEST else 2, axis=1)
+    stride = _stride(task, shape.edge * extents)
+    patch = stride * np.array(_PATCH_SHAPES[d])  # the grid points that a cell spans
     matrix = np.linalg.inv(to_steps) * patch
-    slip, blur = _rounding(task.axes, steps, matrix, shape)
-    norm = 1 if shape.measure == WIDEST else 2
-    reaches = (shape.edge + slip) * np.linalg.norm(to_steps, norm, axis=1)
+    slip, blur = _rounding(task.axes, steps, patch, matrix, shape)
+    reaches = (shape.edge + slip) * extents
     pads = np.ceil((reaches - 0.5) / patch)
     n_patches = -(-lengths // patch)
     if not (
@@ -77,25 +79,54 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
     cells = tuple((n_patches + 2 * pads).tolist())
     origin = np.array([axis[0] for axis in axes])
     tiling = Tiling(cells, origin, 1 / (steps * patch), pads + 0.5 / patch, matrix)
-    stencil = _stencil(tiling, pads, shape, slip, blur, task.tol)
+    stencil = _stencil(tiling, pads, patch, shape, slip, blur, task.tol)
     proxies_pay = np.count_nonzero(stencil.smooth) > _CELLS_TO_REPAY_PROXIES
     samples = _sorted(task, tiling, shape.coefficients is not None and bool(proxies_pay))
     own_cells = np.arange(math.prod(cells)).reshape(cells)
     own_cells = own_cells[tuple(map(slice, pads, pads + n_patches))].flatten()
-    sums, errors = np.empty((2, len(own_cells), PATCH))
+    sums, errors = np.empty((2, stride**d, len(own_cells), PATCH))
     visits = len(stencil.deltas) * (4 + len(task.model.points) // len(own_cells))
     per_task = 1 + _VISITS_PER_TASK // visits
-    arguments = (own_cells, shape.measure, shape.coefficients, blur, per_task, sums, errors)
-    run(sum_patches, task_count(len(own_cells), per_task), tiling, samples, stencil, *arguments)
+    options = (own_cells, shape.measure, shape.coefficients, blur, per_task)
+    for phase, shift in enumerate(itertools.product(range(stride), repeat=d)):
+        lanes = (stride * np.indices(_PATCH_SHAPES[d]).reshape(d, -1).T + shift + 0.5) / patch - 0.5
+        points = np.ascontiguousarray(stencil.points + matrix @ lanes.T, np.float32)
+        sources = (tiling, samples, stencil._replace(points=points))
+        run(
+            sum_patches,
+            task_count(len(own_cells), per_task),
+            *sources,
+            *options,
+            sums[phase],
+            errors[phase],
+        )
 
     def as_grid(tiles: np.ndarray) -> np.ndarray:
-        interleaved = [axis + d * inner for axis in range(d) for inner in range(2)]
-        grid = tiles.reshape(*n_patches, *patch).transpose(interleaved).reshape(n_patches * patch)
-        return grid[tuple(map(slice, lengths))]
+        tiles = tiles.reshape(*[stride] * d, *n_patches, *_PATCH_SHAPES[d])
+        interleaved = [axis + d * level for axis in range(d) for level in (1, 2, 0)]
+        return tiles.transpose(interleaved).reshape(n_patches * patch)[tuple(map(slice, lengths))]
 
     share = 0.0 if shape.coefficients is None else task.tol / 4
     amount = LEAST_WEIGHT * len(task.weights)
     return Estimate(as_grid(sums).ravel(), as_grid(errors).ravel(), share + _RUN_ROUNDING, amount)
+
+
+def _stride(task: GridTask, reaches: np.ndarray) -> int:
+    """The grid steps between a patch's points, where the kernel reaches so many on each axis.
+
+    A wide kernel on few samples would visit cells that are nearly empty. Wider patches, which
+    interleave, have larger cells.
+    """
+    d, stride = len(reaches), 1
+    crowding = len(task.model.points) * PATCH / math.prod(map(len, task.axes))
+    cells_in_reach = float((reaches / _PATCH_SHAPES[d]).min())
+    while (
+        stride < _WIDEST_STRIDE
+        and cells_in_reach / (2 * stride) >= _FEWEST_CELLS_IN_REACH
+        and crowding * stride**d < _ENOUGH_IN_A_CELL
+    ):
+        stride *= 2
+    return stride
 
 
 def grid_steps(task: GridTask) -> np.ndarray | None:
@@ -105,24 +136,30 @@ def grid_steps(task: GridTask) -> np.ndarray | None:
 
 
 def _rounding(
-    axes: Axes, steps: np.ndarray, matrix: np.ndarray, shape: Shape
+    axes: Axes, steps: np.ndarray, patch: np.ndarray, matrix: np.ndarray, shape: Shape
 ) -> tuple[float, float]:
     """How far rounding, of the samples and of the grid's own points, can move u; and z."""
     strays = [
         np.abs(axis - axis[0] - step * np.arange(len(axis))).max() / step + 1e-15 * len(axis)
         for axis, step in zip(axes, steps, strict=True)
     ]
-    slips = np.divide(strays, _PATCH_SHAPES[len(axes)]) + 2 * SINGLE_ROUNDING
+    slips = np.divide(strays, patch) + 2 * SINGLE_ROUNDING
     slip = math.hypot(*np.abs(matrix) @ slips) + 2 * SINGLE_ROUNDING * shape.edge
     blur = slip * (2 * shape.edge + slip if shape.measure == SQUARED else 1)
     return slip, blur + 3 * len(axes) * SINGLE_ROUNDING
 
 
 def _stencil(
-    tiling: Tiling, pads: np.ndarray, shape: Shape, slip: float, blur: float, tol: float
+    tiling: Tiling,
+    pads: np.ndarray,
+    patch: np.ndarray,
+    shape: Shape,
+    slip: float,
+    blur: float,
+    tol: float,
 ) -> Stencil:
+    """Its `points` are only the patch's centre, to which each lane's offset is yet to be added."""
     d, matrix, edge = len(pads), tiling.matrix, shape.edge
-    patch = np.array(_PATCH_SHAPES[d])
     offsets = np.indices(2 * pads + 1).reshape(d, -1).T - pads
     centres = -offsets @ matrix.T
     sides = matrix * (1 - 0.5 / patch)  # a pair's u is its centres' plus at most each column
@@ -135,9 +172,8 @@ def _stencil(
         distances = np.linalg.norm(centres, axis=1)
         nearest = distances - np.abs(centres @ sides).sum(axis=1) / np.maximum(distances, 1e-100)
     kept = nearest < edge + slip
-    lanes = (np.indices(_PATCH_SHAPES[d]).reshape(d, -1).T + 0.5) / patch - 0.5
     strides = [math.prod(tiling.shape[axis + 1 :]) for axis in range(d)]
-    points = np.ascontiguousarray(centres[kept, :, None] + matrix @ lanes.T, np.float32)
+    points = centres[kept, :, None]
     smooth, errors = farthest[kept] < edge - slip, np.zeros((len(points), 2))
     if shape.coefficients is not None:
         (a, b), radii = shape.roughness, np.maximum(nearest[kept] / edge, 1e-30)
