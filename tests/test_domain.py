@@ -104,6 +104,14 @@ def test_many_queries_meet_copies_of_the_samples(name, h, rtol):
     assert_within_contract(found[:24], np.array([log_mean(t, weights) for t in terms]), rtol)
 
 
+@pytest.mark.parametrize("n", [5, 3000])
+@pytest.mark.parametrize("high", [1e20, 1.7e308, np.finfo(float).max])
+def test_a_vast_upper_bound_acts_as_none(n, high):
+    X = np.random.default_rng(0).exponential(size=n)
+    expected = KDE(0.3, bounds=(0, None), rtol=0).fit(X).score_samples(X + 0.1)
+    assert_within_contract(KDE(0.3, bounds=(0, high)).fit(X).score_samples(X + 0.1), expected, 1e-6)
+
+
 @pytest.mark.parametrize("d", [2, 6])
 def test_a_query_beyond_the_range_of_squares(d):
     model = KDE(1, bounds=[(0, None)] + [(0, 1)] * (d - 1)).fit(np.full((3, d), 0.5))

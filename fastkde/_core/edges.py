@@ -11,6 +11,8 @@ from fastkde._core.bins import at
 from fastkde._core.images import Edges, cells_meeting, image_in
 from fastkde._core.jit import compiled
 
+_MOST_CELLS = 64  # on an axis, which also stops a count that has overflowed
+
 
 @compiled
 def mark_inside(
@@ -92,13 +94,15 @@ def append_copies(
 ) -> int:
     """After the first `count` rows, write their images that lie within `margins` of the domain.
 
-    Gives the new count, or -1 if the arrays are too short. Empty `weights` are left alone.
+    Gives the new count, or -1 if they are too many. Empty `weights` are left alone.
     """
     d = len(low)
     for j in range(d):
         edges, known = Edges(low[j], high[j], period[j]), count
         start, stop = low[j] - margins[j], high[j] + margins[j]
         cell, last = cells_meeting(edges, start, stop)
+        if not last - cell < _MOST_CELLS:
+            return -1
         while cell <= last:
             for row in range(known if cell else 0):
                 if count == len(points):

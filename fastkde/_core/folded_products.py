@@ -30,7 +30,7 @@ from fastkde._core.tree import LEAF
 NO_POWER = -1e307
 _LOWEST_POWER = -1e301  # of one axis, so that their sum stays above `NO_POWER`
 _SPARE = 9.0  # bandwidths past a sample's nearest image, where the rest hold under 1e-17 of it
-_MOST_ON_AN_AXIS = 64  # a Gaussian wide enough to have more is flat, and has none
+_FARTHEST_CELL = 31  # a Gaussian wide enough to reach beyond is flat, and has no images
 _AXES_PER_RESCALING = 64
 
 
@@ -58,7 +58,7 @@ def sum_folded(
     If `kept` is not empty the queries are the samples, and it replaces each one's own power.
     """
     d = axes.shape[1]
-    images, counts = np.empty((d, _MOST_ON_AN_AXIS)), np.empty(d, np.int64)
+    images, counts = np.empty((d, 2 * _FARTHEST_CELL + 2)), np.empty(d, np.int64)
     inverse_scales = np.empty(d)
     for row in range(task * per_task, min((task + 1) * per_task, len(queries))):
         for j in range(d):
@@ -69,7 +69,8 @@ def sum_folded(
             start, stop = axes[3, j] - distance, axes[4, j] + distance
             images[j, 0], counts[j], inverse_scales[j] = q, 1, 1 / scale
             cell, last = cells_meeting(edges, start, stop)
-            while cell <= last and counts[j] < _MOST_ON_AN_AXIS:
+            cell, last = max(cell, -_FARTHEST_CELL), min(last, _FARTHEST_CELL)  # they may overflow
+            while cell <= last:
                 images[j, counts[j]] = image_in(edges, q, cell)
                 counts[j] += cell != 0 and start <= images[j, counts[j]] <= stop
                 cell += 1
