@@ -324,3 +324,8 @@ def test_very_wide_data_needs_a_diagonal_covariance():
     with pytest.raises(ValueError, match="covariance_type='diag'"):
         GaussianDensity().fit(X)
     assert_allclose(GaussianDensity(covariance_type="diag").fit(X).mahalanobis(X).mean(), 20000)
+
+
+def test_a_spread_that_ddof_makes_overflow_is_refused():
+    with pytest.raises(ValueError, match="Rescale X"):
+        GaussianDensity(ddof=1).fit([-1.7e308, 1.7e308]).pdf([0])

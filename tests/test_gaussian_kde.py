@@ -166,6 +166,25 @@ def test_changed_attributes_act_as_in_scipy(d, change):
     assert_same_answers(*models)
 
 
+def test_attributes_of_the_wrong_dimension_are_refused():
+    points = np.random.default_rng(0).normal(size=(3, 20))
+    model, other = gaussian_kde(points), gaussian_kde(points[:2])
+    other.d = 3
+    with pytest.raises(ValueError, match="dimension 3 and 2"):
+        model.integrate_kde(other)
+    model.covariance = np.ones((1, 1))
+    with pytest.raises(ValueError, match="covariance must have shape"):
+        model.resample(2)
+
+
+def test_a_singular_covariance_can_be_drawn_from():
+    points = np.random.default_rng(0).normal(size=(2, 20))
+    models = gaussian_kde(points), stats.gaussian_kde(points)
+    for model in models:
+        model.covariance = np.ones((2, 2))
+    assert_array_equal(*(model.resample(5, 0) for model in models))
+
+
 def test_a_subclass_may_fix_its_own_covariance():
     def make(base):
         class Fixed(base):

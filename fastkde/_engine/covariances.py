@@ -55,6 +55,8 @@ def convolved(bandwidth: Bandwidth, other: Bandwidth | np.ndarray) -> Bandwidth:
     added = (
         _parts(other) if isinstance(other, Bandwidth) else (np.ones(len(unit)), for_loops(other))
     )
+    if added[1].shape != (len(unit), len(unit)):
+        raise ValueError(f"Covariances of dimension {len(unit)} and {len(added[1])} do not add.")
     upper, failed = dpotrf(add_covariances(_parts(bandwidth), added, unit).T)
     if failed:
         raise np.linalg.LinAlgError("The sum of the two covariances is not positive definite.")

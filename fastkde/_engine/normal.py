@@ -80,7 +80,12 @@ class Normal:
             )
         if self.settings == _PLAIN:
             return self.moments
-        std = std * math.sqrt(weight / (weight - ddof))
+        correction = math.sqrt(weight / (weight - ddof))
+        if max(std.tolist()) * correction == math.inf:
+            raise ValueError(
+                f"With ddof={ddof}, the spread is beyond the range of float64. Rescale X."
+            )
+        std = std * correction
         varies = std > 0
         if covariance_type == "spherical":
             std = np.full_like(std, _root_mean_square(std))

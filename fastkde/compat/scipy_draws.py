@@ -54,7 +54,8 @@ def _mixings(
     """
     if not fits_in_floats(covariance):
         return None
-    mixture.for_integrals(model)  # which checks the matrix
+    if covariance.shape != (d := mixture.points.shape[1], d):
+        raise ValueError(f"covariance must have shape {(d, d)}, not {covariance.shape}.")
     covariance = _rounded_as_in_scipy(model, mixture, covariance).astype(np.float64)
     left, values, right = np.linalg.svd(covariance)
     with np.errstate(all="ignore"):

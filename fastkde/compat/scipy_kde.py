@@ -142,10 +142,8 @@ class gaussian_kde(Original):
             if not largest_magnitude(values) < math.inf:
                 raise ValueError(f"{name} must not contain infs or NaNs.")
         mixture = mixture_of(self)
-        narrow = mixture.for_integrals(self).bandwidth
-        if len(narrow.scales) != self.d:
-            raise ValueError(f"The dataset has dimension {len(narrow.scales)}, not d = {self.d}.")
-        normal = Mahalanobis(centre, np.zeros(self.d), convolved(narrow, matrix))
+        widened = convolved(mixture.for_integrals(self).bandwidth, matrix)
+        normal = Mahalanobis(centre, np.zeros(self.d), widened)
         return mixture.total_of_exp(normal.log_density(mixture.table))
 
     def integrate_kde(self, other: Original) -> np.float64:
@@ -194,10 +192,9 @@ class gaussian_kde(Original):
             )
         if len({axis % d for axis in asked.tolist()}) < len(asked):
             raise ValueError("All elements of `dimensions` must be unique.")
-        model, dataset = (
-            gaussian_kde.__new__(gaussian_kde),
-            two_dimensional(self.dataset, "dataset"),
-        )
+        model = gaussian_kde.__new__(gaussian_kde)
+        dataset = two_dimensional(self.dataset, "dataset")
+        # Row by row, since indexing with a list is slow where the dataset is a transposed array.
         rows = np.array([dataset[axis] for axis in asked.tolist()]).reshape(-1, dataset.shape[1])
         _start(model, rows, self.covariance_factor(), self.weights)
         return model

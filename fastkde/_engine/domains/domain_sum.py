@@ -7,7 +7,7 @@ mass is 1 for any kernel and any H.
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,16 @@ from fastkde._core.scan import largest_magnitude
 from fastkde._engine.domains.copied_samples import CopiedSamples, copy_samples
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.folded_products import FoldedProducts
-from fastkde._engine.domains.images import Batch, Images, Reach, on_axes
+from fastkde._engine.domains.images import Images, Reach, on_axes
+from fastkde._engine.domains.left_out import ImagesLeftOut, log_shares
 from fastkde._engine.inputs import Table
 from fastkde._engine.kernels import KERNELS, Kernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.kernel_sum import KernelSum, same_rows
-from fastkde._engine.weights import log_sum
 from fastkde._engine.whitening import Bandwidth
 
-_MOST_PAIRS_AT_ONCE = 1 << 14
 _IMAGES_PER_COLUMN = 2  # about what a direct sum of folded products costs
 
 
@@ -106,38 +105,17 @@ class DomainSum:
         return self._at_placed(self.free.points)
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
-        """At each sample, the density of the others, without any image of that sample.
-
-        Its images are subtracted where they are a small part of the sum, and the other rows, which
-        are isolated or heavy, are summed again without them.
-        """
+        """At each sample, the density of the others, without any image of that sample."""
         points = self.free.points
         if self._is_small(points) and len(points) > 1:
-            shares = _log_shares(self.weights, len(points), frequencies)
+            shares = log_shares(self.weights, len(points), frequencies)
             if (logs := self._products.log_density(points, None, shares.kept)) is not None:
                 return logs - shares.remaining
         direct = self.free.log_density_left_out(frequencies=frequencies)
-        shares = _log_shares(self.weights, len(points), frequencies)
+        shares = log_shares(self.weights, len(points), frequencies)
         if (logs := self._by_products(points, direct, shares.kept)) is not None:
             return logs - shares.remaining
-        everyone, own = np.full((2, len(points)), -np.inf)
-        for batch in self._images.batches(points, direct):
-            batch.add(self._at_images(batch, direct), everyone[batch.rows])
-            gaps = batch.points - points[batch.owners]
-            batch.add(self._one_kernel.log_density(gaps), own[batch.rows])
-
-        logs = direct.copy()
-        rows = np.flatnonzero(everyone > -np.inf)
-        total = np.logaddexp(direct[rows], everyone[rows] - shares.remaining[rows])
-        with np.errstate(under="ignore", over="ignore"):
-            part = np.exp(own[rows] + (shares.removed - shares.remaining)[rows] - total)
-        logs[rows] = total + np.log1p(-np.minimum(part, 0.5))
-        hard = rows[part > 1 / 3]
-        if len(hard):
-            kept = own[hard] + shares.kept[hard]
-            images = np.logaddexp(self._images_of_others(hard, direct[hard], shares.whole), kept)
-            logs[hard] = np.logaddexp(direct[hard], images - shares.remaining[hard])
-        return logs
+        return ImagesLeftOut(self.free, self._images, shares).added_to(direct)
 
     def place(self, points: np.ndarray) -> np.ndarray:
         """Points of the domain, in the coordinates of the `free` sum."""
@@ -147,11 +125,8 @@ class DomainSum:
     def _at_placed(self, queries: np.ndarray) -> np.ndarray:
         if self._is_small(queries) and (logs := self._products.log_density(queries)) is not None:
             return logs
-        n, d = self.points.shape
-        gains = self.kernel is KERNELS["gaussian"] and costs.copying_samples_pays(
-            n, len(queries), d
-        )
-        if not (gains and (copied := self._copied)):
+        gains = costs.copying_samples_pays(len(self.points), *queries.shape)
+        if not (gains and self.kernel is KERNELS["gaussian"] and (copied := self._copied)):
             return self._by_images(queries)
         logs = copied.log_density(queries)
         if len(rows := np.flatnonzero(logs < copied.log_floor)):
@@ -175,61 +150,13 @@ class DomainSum:
         return self._products.log_density(queries, self._reach(floors), log_kept)
 
     def _by_images(self, queries: np.ndarray) -> np.ndarray:
-        free = self.free
-        logs = (
-            free.log_density_at_samples() if queries is free.points else free.log_density(queries)
-        )
+        free, own = self.free, queries is self.free.points
+        logs = free.log_density_at_samples() if own else free.log_density(queries)
         if (folded := self._by_products(queries, logs)) is not None:
             return folded
         for batch in self._images.batches(queries, logs):
-            batch.add(self._at_images(batch, logs), logs[batch.rows])
+            batch.add(batch.log_density(free, logs), logs[batch.rows])
         return logs
-
-    def _at_images(self, batch: Batch, floors: np.ndarray) -> np.ndarray:
-        """The free density at the images of queries whose log-densities are at least `floors`."""
-        counts = np.diff(batch.places)
-        allowed = floors[batch.rows] + np.log(0.2 / np.maximum(counts, 1))
-        return self.free.log_density(batch.points, np.repeat(allowed, counts))
-
-    def _images_of_others(
-        self, rows: np.ndarray, floors: np.ndarray, log_shares: np.ndarray
-    ) -> np.ndarray:
-        """For these samples, log Σ share · K over their images and all the other samples."""
-        logs = np.full(len(rows), -np.inf)
-        for batch in self._images.batches(self.free.points[rows], floors):
-            members, owners = rows[batch.rows], batch.owners - batch.rows.start
-            rest = np.delete(np.arange(len(log_shares)), members)
-            values = self._sum_among(members, batch.points, owners, log_shares)
-            if len(rest):
-                values = np.logaddexp(values, self._sum_over(rest, batch.points, log_shares))
-            batch.add(values, logs[batch.rows])
-        return logs
-
-    def _sum_among(
-        self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray, log_shares: np.ndarray
-    ) -> np.ndarray:
-        """The sum over `rows` at each query, without `rows[owner]`: each half serves the other."""
-        if len(rows) == 1 or not len(queries):
-            return np.full(len(queries), -np.inf)
-        if len(rows) * len(queries) <= _MOST_PAIRS_AT_ONCE:
-            gaps = (queries - self.free.points[rows, None]).reshape(-1, queries.shape[1])
-            terms = self._one_kernel.log_density(gaps).reshape(len(rows), -1)
-            terms[owners, np.arange(len(queries))] = -np.inf
-            return log_sum(terms + log_shares[rows, None])
-        logs = np.empty(len(queries))
-        for half in (0, 1):
-            asked = owners % 2 == half
-            near = self._sum_among(rows[half::2], queries[asked], owners[asked] // 2, log_shares)
-            far = self._sum_over(rows[1 - half :: 2], queries[asked], log_shares)
-            logs[asked] = np.logaddexp(near, far)
-        return logs
-
-    def _sum_over(
-        self, rows: np.ndarray, queries: np.ndarray, log_shares: np.ndarray
-    ) -> np.ndarray:
-        free, weights = self.free, None if self.weights is None else self.weights[rows]
-        part = KernelSum(free.points[rows], weights, self.kernel, free.bandwidth, free.rtol)
-        return part.log_density(queries) + log_sum(log_shares[rows])
 
     @cached_property
     def _reach(self) -> Reach:
@@ -247,36 +174,8 @@ class DomainSum:
     def _products(self) -> FoldedProducts:
         return FoldedProducts(self.free, self.folding)
 
-    @cached_property
-    def _one_kernel(self) -> KernelSum:
-        origin = np.zeros((1, self.points.shape[1]))
-        return KernelSum(origin, None, self.kernel, self.free.bandwidth, 0.0)
-
 
 Model = KernelSum | DomainSum
-
-
-class _Shares(NamedTuple):
-    """For each row, the logs of some shares of the total weight."""
-
-    whole: np.ndarray
-    removed: np.ndarray  # when the row is left out
-    kept: np.ndarray  # of its own
-    remaining: np.ndarray  # of all rows
-
-
-def _log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> _Shares:
-    if weights is None:
-        whole, remaining = np.full(n, -math.log(n)), np.full(n, math.log1p(-1 / n))
-        return _Shares(whole, whole, np.full(n, -np.inf), remaining)
-    removed = np.minimum(weights, 1.0) if frequencies else weights
-    with np.errstate(divide="ignore", under="ignore"):
-        logs = np.log([weights, removed, weights - removed])
-        whole, removed, kept = logs - log_sum(logs[0])
-        remaining = np.log1p(-np.exp(np.minimum(removed, 0.0)))
-    heaviest = np.argmax(whole)  # the only row whose subtraction can cancel
-    remaining[heaviest] = log_sum(np.append(np.delete(whole, heaviest), kept[heaviest]))
-    return _Shares(whole, removed, kept, remaining)
 
 
 def _refuse_huge(length: float) -> None:

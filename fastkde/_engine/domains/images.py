@@ -13,6 +13,7 @@ from fastkde._engine.domains.domain import TOO_MANY_IMAGES, Domain
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
 from fastkde._engine.slices import Progress, run, task_count
+from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.user_kernel import kernel_values
 from fastkde._engine.whitening import Bandwidth
 
@@ -35,6 +36,12 @@ class Batch(NamedTuple):
     def owners(self) -> np.ndarray:
         """The query of each image."""
         return np.repeat(np.arange(self.rows.start, self.rows.stop), np.diff(self.places))
+
+    def log_density(self, free: KernelSum, floors: np.ndarray) -> np.ndarray:
+        """The free density at the images of queries whose log-densities are at least `floors`."""
+        counts = np.diff(self.places)
+        allowed = floors[self.rows] + np.log(0.2 / np.maximum(counts, 1))
+        return free.log_density(self.points, np.repeat(allowed, counts))
 
     def add(self, values: np.ndarray, logs: np.ndarray) -> None:
         """Add a value for each image to the sums of these queries, all in logs."""
