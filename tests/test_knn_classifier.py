@@ -128,7 +128,7 @@ def test_bounds_invert_the_leave_one_out_error():
 @pytest.mark.parametrize("merges_copies", [False, True])
 @pytest.mark.parametrize("d", [1, 3])
 def test_the_error_is_averaged_over_copies_of_the_nearest_point(merges_copies, d, monkeypatch):
-    monkeypatch.setattr(votes, "has_many_copies", lambda points: merges_copies)
+    monkeypatch.setattr(votes, "has_many_copies", lambda *_, **__: merges_copies)
     rng = np.random.default_rng(d)
     X = rng.normal(size=(150, d))[rng.integers(150, size=200)]
     y = (X[:, 0] + rng.normal(0, 0.5, 200)).round().clip(-1, 1)

@@ -1,9 +1,10 @@
-"""`searchsorted` for many values in random order, through an index of equal bins."""
+"""Picking many rows at random: `searchsorted` through an index of equal bins, and fetching them."""
 
 import numpy as np
 
 from fastkde._core.bins import at, bin_of, equal_bins
 from fastkde._core.jit import compiled
+from fastkde._core.moments import Matrix
 from fastkde._core.parallel import parallel
 
 VALUES_PER_TASK = 1 << 14
@@ -48,3 +49,13 @@ def count_ends(
                 past = (low < high) & ((end < batch[i]) | (inclusive & (end == batch[i])))
                 lows[i], highs[i] = middle + 1 if past else low, high if past else middle
                 unsettled |= lows[i] < highs[i]
+
+
+@parallel
+def add_rows(task: int, matrix: Matrix, rows: np.ndarray, scale: float, draws: np.ndarray) -> None:
+    """draws[i] = draws[i] · scale + matrix[rows[i]]."""
+    values, _, d, row_step, column_step = matrix
+    for i in range(task * VALUES_PER_TASK, min((task + 1) * VALUES_PER_TASK, len(rows))):
+        first = rows[at(i)] * row_step
+        for axis in range(d):
+            draws[at(i), axis] = draws[at(i), axis] * scale + values[at(first + axis * column_step)]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastkde._engine.parameters import read_generator
-from fastkde._engine.questions.sampling import draw_samples
+from fastkde._engine.questions.sampling import around_rows, draw_samples
 from fastkde._engine.weights import rows_at
 from fastkde.compat.scipy_state import Mixture, fits_in_floats, mixture_of, two_dimensional
 
@@ -31,7 +31,9 @@ def resample(model: Any, count: int, seed: Any) -> np.ndarray:
     totals = np.asarray(model.weights, np.float64).cumsum()
     totals /= totals[-1]
     rows = rows_at(totals, random.random(count))
-    return two_dimensional(model.dataset, "dataset")[:, rows] + offsets.T
+    dataset = two_dimensional(model.dataset, "dataset")
+    draws = around_rows(dataset.T, rows, offsets).T
+    return draws.astype(dataset.dtype) if dataset.itemsize > 8 else draws
 
 
 def _generator(seed: Any) -> Any:

@@ -92,6 +92,10 @@ class Mixture:
     def __init__(self, dataset: np.ndarray, weights: np.ndarray) -> None:
         self._dataset, self._weights = _Snapshot(dataset), _Snapshot(weights)
         self.points = as_table(dataset, "dataset").points()
+        if weights.shape != (len(self.points),):
+            raise ValueError(
+                f"weights has shape {weights.shape}, but dataset has {len(self.points)} points."
+            )
         self.weights = unequal_weights(weights, len(self.points))
         # Weights that were edited need not add up to 1, and SciPy's results scale with them.
         if self.weights is None:

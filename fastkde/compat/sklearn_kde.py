@@ -24,6 +24,7 @@ from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.parameters import read_choice, read_count, read_lengths
 from fastkde._engine.pickles import stamp
+from fastkde._engine.questions.sampling import around_rows
 from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.weights import rows_at, running_totals
@@ -160,14 +161,11 @@ class KernelDensity(Original):
             totals = running_totals(weights)
             rows = rows_at(totals, shares * totals[-1], "left")
         draws = random.standard_normal((count, d))
-        with np.errstate(over="ignore", under="ignore"):
-            if self.kernel == "gaussian":
-                draws *= self.bandwidth_
-            else:
-                step = task_count(_VALUES_PER_TASK, d)
-                run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
-            draws += points.take(rows, axis=0)
-        return draws
+        if self.kernel == "gaussian":
+            return around_rows(points, rows, draws, float(self.bandwidth_))
+        step = task_count(_VALUES_PER_TASK, d)
+        run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
+        return around_rows(points, rows, draws)
 
     def __getstate__(self) -> dict[str, Any]:
         state, fitted = dict(super(Original, self).__getstate__()), _fitted_by_us(self)

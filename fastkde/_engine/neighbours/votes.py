@@ -52,7 +52,7 @@ def leave_one_out_error(points: np.ndarray, classes: np.ndarray, metric: str) ->
     Copies of a point are equally near, so the error is averaged over them. Taking the first would
     make it depend on whether the rows are sorted by class.
     """
-    if not has_many_copies(points):
+    if not has_many_copies(points, copies=2):
         # Ties rank by row, so the first copy of a point names its group.
         distances, rows = Search(points, metric).nearest(points, 2)
         groups = rows[:, 0].copy()
