@@ -81,6 +81,19 @@ def test_patches_may_interleave(kernel, d, stride, monkeypatch):
     check(X, H, kernel, (75, 53) if d == 2 else (17, 13, 21), [(-1.7, 2.1)] * d)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_line_coarser_than_the_kernel_finds_the_samples_at_its_edges(kernel, offset):
+    points, random = np.linspace(0, 700, 101), np.random.default_rng(0)
+    X = (
+        offset
+        + random.choice(points, 2000)
+        + random.choice([-1, 1], 2000)
+        * random.choice([0.0, 0.0625 - 1e-6, 0.125 - 1e-6, 0.125, 3.0], 2000)
+    )
+    check(X[:, None], 0.125, kernel, 101, (offset, offset + 700))
+
+
 @given(
     kernel=st.sampled_from(KERNELS),
     d=st.integers(1, 4),

@@ -43,7 +43,10 @@ def _largest_square(radius: float) -> float:
 
 @parallel
 def find_within(task: int, metric: Metric, tree: Tree, queries: Queries, balls: Balls) -> None:
-    """Answer one packet of queries. When only counting, a box inside a ball is taken whole."""
+    """Answer one packet of queries. When only counting, a box inside a ball is taken whole.
+
+    Rows are listed in the tree's order.
+    """
     first_leaf, n = len(tree.low) // 2, len(tree.order)
     members = queries.order[task * queries.per_packet : (task + 1) * queries.per_packet]
     packet = np.empty((tree.low.shape[1], PACKET))

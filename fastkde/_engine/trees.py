@@ -17,6 +17,7 @@ from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run, task_count
 
 METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
+TOO_FEW_TO_PRUNE = 4 * LEAF  # samples
 
 
 def kd_tree(points: np.ndarray) -> Tree:
@@ -45,7 +46,7 @@ def kd_order(points: np.ndarray) -> np.ndarray:
 
 def query_order(queries: np.ndarray, n_samples: int) -> np.ndarray:
     """The rows with neighbours together, if a tree of so many samples has enough to prune."""
-    return kd_order(queries) if n_samples > 4 * LEAF else np.arange(len(queries))
+    return kd_order(queries) if n_samples > TOO_FEW_TO_PRUNE else np.arange(len(queries))
 
 
 def tree_in_order(points: np.ndarray, order: np.ndarray) -> Tree:

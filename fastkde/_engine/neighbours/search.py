@@ -18,7 +18,7 @@ from fastkde._engine.arrays import aligned_empty, rough_median, scattered
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.slices import Progress, run, task_count
-from fastkde._engine.trees import METRICS, kd_tree, query_order, tree_in_order
+from fastkde._engine.trees import METRICS, TOO_FEW_TO_PRUNE, kd_tree, query_order, tree_in_order
 
 _CANDIDATES_PER_PACKET = 1 << 14  # so that they stay in the second-level cache
 _GAPS_PER_PACKET = 1 << 32  # if nothing is pruned; keeps Ctrl-C prompt
@@ -156,9 +156,10 @@ class Search:
         stops = counts.cumsum()
         starts, rows = stops - counts, np.empty(counts.sum(), np.int64)
         search(Balls(radii, starts.copy(), rows))
-        parts = [rows[run] for run in map(slice, starts.tolist(), stops.tolist())]
-        for part in parts:
-            part.sort()
+        parts = list(map(rows.__getitem__, map(slice, starts.tolist(), stops.tolist())))
+        if self.n > TOO_FEW_TO_PRUNE:  # or else they were met in order
+            for part in parts:
+                part.sort()
         return np.fromiter(parts, object, len(parts))
 
     def _kth_distance(self, queries: np.ndarray, k: int, coincident: np.ndarray) -> np.ndarray:
@@ -270,7 +271,8 @@ class Search:
     def _ball_search(self, queries: np.ndarray) -> Callable[[Balls], None]:
         n_tasks, packets = self._packets(queries, self._order(queries), 1)
         metric = self._metric_for(queries)
-        return partial(run, find_within, n_tasks, metric, self._sorted.tree, packets)
+        index = self._sorted if self.n > TOO_FEW_TO_PRUNE else self._unsorted
+        return partial(run, find_within, n_tasks, metric, index.tree, packets)
 
     @cached_property
     def _sorted(self) -> _Index:
