@@ -154,8 +154,7 @@ def write_page(fresh: dict[str, dict[str, Any]]) -> None:
         *(f"| `{title}` | {' | '.join(cell(title, size) for size in SIZES)} |" for title in CALLS),
         "\n## Shortfalls\n",
         f"Of {len(rows)} rows, {len(short)} are losses, or under {LARGE_TARGET}x at n = 1e6.\n",
-        "| Row | Ratio | Our time | Peer |",
-        "|---" * 4 + "|",
+        *(["| Row | Ratio | Our time | Peer |", "|---" * 4 + "|"] if short else []),
         *(
             f"| `{job.name}` | {report.times(row['ratio'])} | {report.duration(row['seconds'])} "
             f"| {row['peer']} |"

@@ -227,3 +227,11 @@ def test_tree_is_independent_of_its_input_and_pickles():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(KDTree([0, 1, 2]))
+
+
+@pytest.mark.parametrize("n", [1, 33, 128, 129])
+def test_rows_within_a_radius_rise_with_and_without_pruning(n):
+    X = np.random.default_rng(n).integers(0, 6, (n, 2)) * 1.0
+    inside = np.linalg.norm(X[:, None] - X, axis=2) <= 2
+    found = KDTree(X).query_radius(X, 2)
+    assert [rows.tolist() for rows in found] == [np.flatnonzero(row).tolist() for row in inside]
