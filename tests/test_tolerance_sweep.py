@@ -108,6 +108,16 @@ def test_missed_queries_are_summed_over_nearby_tiles(shape, d, eager_tiles, monk
         check(shape, d, "gaussian", "transform", rtol)
 
 
+def test_a_crowded_tile_is_spread_once_for_every_field():
+    random = np.random.default_rng(0)
+    X, Q = random.normal(0, 0.2, (40_000, 2)), random.uniform(-4, 4, (3000, 2))
+    model = KDE(H, algorithm="transform").fit(X)
+    first = model.score_samples(Q)
+    assert model._engine._merged._transform._full_tiles
+    oracle.assert_within_contract(first[:60], oracle.log_density(X, Q[:60], H), 1e-6)
+    np.testing.assert_array_equal(model.score_samples(Q), first)
+
+
 @pytest.mark.parametrize("kernel", ["exponential", "epanechnikov", "linear", "cosine"])
 @pytest.mark.parametrize("h", [1e-3, 0.4, 300])
 @pytest.mark.parametrize("spread", [0, 3, 250])
