@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fastkde._core.elementary import ROUNDER
 from fastkde._core.jit import compiled
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import fma, lane_numbers, load, splat, store, where
 
 LAGS_AT_ONCE = 64
 _BATCH = 256
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves an integer in the low bits
 _FARTHEST = 2.0**50  # in bins; beyond it a position has no fraction, and soon fits no integer
 
 
@@ -34,7 +34,7 @@ def bin_on_circle(
         for i in range(len(batch)):  # apart from the scattered additions, so that it vectorises
             position = (batch[i] - origin) * bins_per_unit
             below = np.floor(position) if abs(position) < _FARTHEST else 0.0
-            places[i] = np.float64(below + _ROUNDER).view(np.int64) & mask
+            places[i] = np.float64(below + ROUNDER).view(np.int64) & mask
             fractions[i] = position - below if abs(position) < _FARTHEST else -1.0
         for i in range(len(batch)):
             if fractions[i] >= 0:

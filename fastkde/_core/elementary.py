@@ -47,7 +47,7 @@ _COSINE_RATIO = (
 _ARC_RATIO = tuple(2 / (n * n * math.comb(2 * n, n)) for n in range(8, 0, -1))
 SHORT_CHORD = 0.06
 
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOWEST_POWER = -1000.0
 
 
@@ -74,7 +74,7 @@ def _power_of_two(coefficients: tuple[float, ...]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             floats = args[0].type
             words = context.get_value_type(VectorType(types.int64, vector.width))
-            lowest, rounder = constant(floats, _LOWEST_POWER), constant(floats, _ROUNDER)
+            lowest, rounder = constant(floats, _LOWEST_POWER), constant(floats, ROUNDER)
             x = builder.select(builder.fcmp_ordered(">", args[0], lowest), args[0], lowest)
             rounded = builder.fadd(x, rounder)
             fraction = builder.fsub(x, builder.fsub(rounded, rounder))

@@ -1,4 +1,4 @@
-"""Where the samples lie. NumPy is slow at this on narrow arrays."""
+"""The least and greatest value of each column. NumPy is slow at this on narrow arrays."""
 
 import numpy as np
 

@@ -30,7 +30,7 @@ from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.weights import rows_at, running_totals
 from fastkde._engine.whitening import Bandwidth
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
-from fastkde.estimators.base import fitted_columns
+from fastkde.estimators.base import fitted_columns, set_fitted_columns
 
 LENT = ("__getstate__", "fit", "sample", "score_samples", "tree_")
 _original_sample, _original_score_samples = Original.sample, Original.score_samples
@@ -272,10 +272,7 @@ def _read(model: Any, X: Any, *, fitting: bool) -> Table:
     """X by scikit-learn's rules. Plain data skips its checks, which outlast a small sum."""
     plain = _plain_table(X)
     if plain and fitting:
-        model.n_features_in_, names = plain.columns[:2]
-        vars(model).pop("feature_names_in_", None)
-        if names is not None:
-            model.feature_names_in_ = np.array(names, dtype=object)
+        set_fitted_columns(model, plain.columns)
     if (
         plain
         and hasattr(model, "n_features_in_")

@@ -21,6 +21,15 @@ def fitted_columns(model: Any) -> Columns:
     return Columns(model.n_features_in_, None if names is None else tuple(names), series_name)
 
 
+def set_fitted_columns(model: Any, columns: Columns) -> None:
+    """Record the width and the names, in scikit-learn's attributes."""
+    model.n_features_in_ = columns.width
+    if columns.names is None:
+        vars(model).pop("feature_names_in_", None)
+    else:
+        model.feature_names_in_ = np.array(columns.names, dtype=object)
+
+
 class Estimator(BaseEstimator):
     """An estimator whose fitted state is plain arrays, plus an `_engine` that is derived from them.
 
@@ -37,11 +46,8 @@ class Estimator(BaseEstimator):
         return None
 
     def _remember_columns(self, columns: Columns) -> None:
-        self.n_features_in_, self._series_name = columns.width, columns.series_name
-        if columns.names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        set_fitted_columns(self, columns)
+        self._series_name = columns.series_name
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")

@@ -35,14 +35,14 @@ def copy_samples(
     """None if a mirror would tilt the kernel, or the copies would be too many."""
     if free.bandwidth.factor is not None and (domain.confined > domain.periodic).any():
         return None
-    (n, d), weights = free.points.shape, free.weights
+    (n, d), weights = free.points.shape, free.centred_weights
     log_floor = reach.log_peak - math.log(n) - _SPARE_DEPTH
     margins = reach(np.array([log_floor])) * reach.widths
     points = np.empty((_MOST_GROWTH * n, d))  # memory that is never touched costs nothing
     shares = np.empty(0 if weights is None else len(points))
     points[:n] = free.points
     if weights is not None:
-        shares[:n] = free.centred_weights if free.centred_weights is not None else 1.0
+        shares[:n] = weights
     count = append_copies(points, shares, n, *domain, margins)
     if count < 0:
         return None

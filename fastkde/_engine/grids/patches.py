@@ -88,18 +88,13 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
     visits = len(stencil.deltas) * (4 + len(task.model.points) // len(own_cells))
     per_task = 1 + _VISITS_PER_TASK // visits
     options = (own_cells, shape.measure, shape.coefficients, blur, per_task)
+    n_tasks = task_count(len(own_cells), per_task)
+    first_phase = stride * np.indices(_PATCH_SHAPES[d]).reshape(d, -1).T
     for phase, shift in enumerate(itertools.product(range(stride), repeat=d)):
-        lanes = (stride * np.indices(_PATCH_SHAPES[d]).reshape(d, -1).T + shift + 0.5) / patch - 0.5
+        lanes = (first_phase + shift + 0.5) / patch - 0.5
         points = np.ascontiguousarray(stencil.points + matrix @ lanes.T, np.float32)
         sources = (tiling, samples, stencil._replace(points=points))
-        run(
-            sum_patches,
-            task_count(len(own_cells), per_task),
-            *sources,
-            *options,
-            sums[phase],
-            errors[phase],
-        )
+        run(sum_patches, n_tasks, *sources, *options, sums[phase], errors[phase])
 
     def as_grid(tiles: np.ndarray) -> np.ndarray:
         tiles = tiles.reshape(*[stride] * d, *n_patches, *_PATCH_SHAPES[d])

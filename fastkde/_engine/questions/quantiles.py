@@ -42,10 +42,7 @@ def quantiles(line: Cumulative, masses: np.ndarray) -> np.ndarray:
         if line.unfolded.shape >= TOPHAT:
             low, high = first, last
     wanted = min(4 * math.isqrt(len(masses)) + len(masses) // 8 + 1, _MOST_KNOTS)
-    tails = [
-        min(max(float(values[end]) + distance * line.scale, first), last)
-        for end, distance in _TAIL_KNOTS
-    ]
+    tails = [float(values[end]) + distance * line.scale for end, distance in _TAIL_KNOTS]
     knots = np.concatenate([values[:: 1 + len(values) // wanted], [*tails, first, last]])
     knots = np.sort(np.minimum(np.maximum(knots, first), last))
 
