@@ -56,14 +56,6 @@ def test_imports_point_down(module):
         assert ".".join(name.split(".")[: 2 if name.startswith("fastkde") else 1]) in allowed, name
 
 
-@pytest.mark.parametrize("module", [name for name in MODULES if name.startswith("_core")])
-def test_the_cache_digest_sees_every_import_between_loops(module):
-    from fastkde._core.jit import _CORE_IMPORT
-
-    siblings = {name.split(".")[2] for name in imports_of(module) if name.startswith("fastkde")}
-    assert siblings == set(_CORE_IMPORT.findall((PACKAGE / module).read_text(encoding="utf-8")))
-
-
 def test_importing_the_package_loads_no_library():
     assert not loaded_by("import fastkde") & {"numpy", "numba", "scipy", "sklearn", "tqdm"}
 

@@ -144,8 +144,8 @@ def test_a_stale_or_damaged_cache_is_compiled_again(install):
         return run(script, COUNT_COMPILATIONS, root=install, PYTHONDONTWRITEBYTECODE="1")
 
     assert [call(1), call(1), call(2)] == ["1 compiled", "1 cached", "2 compiled"]
-    (cached,) = install.rglob("*.nbc")
-    cached.write_bytes(cached.read_bytes()[:-100])
+    for cached in install.rglob("*.nbc"):
+        cached.write_bytes(cached.read_bytes()[:-100])
     assert call(2) == "2 compiled"
 
 
@@ -153,7 +153,7 @@ def test_a_stale_or_damaged_cache_is_compiled_again(install):
 @pytest.mark.parametrize("home_is_writable", [True, False])
 def test_a_read_only_install_works(install, home_is_writable):
     # A file where a folder should be stops even the superuser, whom permissions do not.
-    (install / "fastkde" / "_core" / "__pycache__").touch()
+    (install / "fastkde" / "__pycache__").touch()
     home = install / "home"
     home.mkdir() if home_is_writable else home.touch()
     variables = {"HOME": str(home), "XDG_CACHE_HOME": str(home)}

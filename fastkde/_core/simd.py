@@ -8,7 +8,7 @@ hides latency. Offsets count elements from the start of a C-contiguous array of 
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from llvmlite import ir
 from numba import types
@@ -20,6 +20,9 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class VectorType(types.Type):
+    # No loop refers to the code behind an operator. It is listed here for the cache to find.
+    definitions: ClassVar[list[Any]] = []
+
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(f"{dtype}x{width}")
@@ -30,6 +33,9 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.width))
+
+
+VectorType.definitions.append(_VectorModel)
 
 
 def constant(like: Any, value: float) -> Any:
@@ -88,6 +94,7 @@ def _lanewise(function: Any, arity: int, emit: Callable[..., Any], mask: bool = 
     for operands in itertools.product((VectorType, types.Number), repeat=arity):
         if VectorType in operands:
             lower_builtin(function, *operands)(generate)
+    VectorType.definitions.append((function, arity, emit, mask))
 
 
 def _instruction(on_floats: str, on_integers: str) -> Callable[..., Any]:
@@ -163,6 +170,7 @@ _lanewise(floor, 1, _llvm("floor"))
 _lanewise(fma, 3, _llvm("fmuladd"))
 _lanewise(minimum, 2, _chooser("<"))
 _lanewise(maximum, 2, _chooser(">"))
+VectorType.definitions.append(_lanewise)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: VectorType) -> Any:
