@@ -288,28 +288,15 @@ def add_samples(
     shape: int,
     radius: float,
     marks: np.ndarray,
-    per_step: float,
-    nearness: float,
 ) -> None:
-    """Add each sample's kernel to the points in its reach. The breaks are the `HIGH` marks.
-
-    A sample more than `nearness` from a whole number of steps past the origin reaches none.
-    """
+    """Add each sample's kernel to the points in its reach. The breaks are the `HIGH` marks."""
     own, pitch, zero, one = sums[task], marks.shape[1], splat(0.0, NARROW), splat(1.0, NARROW)
     slots, kept = np.empty(_BATCH, np.uint32), np.empty((_BATCH, 2), np.int64)
-    near, candidates = np.empty(_BATCH, np.bool_), np.empty(_BATCH, np.uint32)
     for start in range(bounds[task], bounds[task + 1], _BATCH):
         batch, count = samples[start : min(start + _BATCH, bounds[task + 1])], np.uint64(0)
         for i in range(len(batch)):
             slots[i] = np.int32(_position(cells, batch[i]) * cells.slots)
-            steps = (batch[i] - cells.origin) * per_step
-            near[i] = not abs(steps - np.rint(steps)) > nearness
-        # Drop those out of reach, roughly and then exactly, without a branch to mispredict.
-        n_candidates = np.uint64(0)
-        for i in range(len(batch)):
-            candidates[n_candidates] = i
-            n_candidates += np.uint64(near[i])
-        for i in candidates[:n_candidates]:
+        for i in range(len(batch)):  # drop those out of reach, without a branch to mispredict
             point = _rank(breaks, np.int64(earlier[slots[i]]), batch[i])
             kept[count, 0], kept[count, 1] = start + i, point
             count += np.uint64(marks[LOW, np.uint64(point)] <= batch[i])

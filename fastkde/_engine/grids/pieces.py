@@ -65,8 +65,7 @@ def sum_by_pieces(task: GridTask) -> Estimate:
     if last > _MOST_CELLS or _SAMPLE_TERMS_COST * n * per_sample < by_cells:
         marks, breaks, _, earlier = cut_line(axis, *gaps, (False, False, True), cells)
         arguments = (samples, task.weights, cells, breaks, earlier, shape, radius, marks)
-        sieve = _sieve(axis, gaps[1])
-        sums = tally(add_samples, n, 2 + int(8 * per_sample), marks.shape[1], *arguments, *sieve)
+        sums = tally(add_samples, n, 2 + int(8 * per_sample), marks.shape[1], *arguments)
         rounding = 1e-14 if shape > TOPHAT else 0.0
         return Estimate(sums[:m], NO_ERRORS, 1e-13, (tail + rounding) * task.total)
 
@@ -82,15 +81,6 @@ def sum_by_pieces(task: GridTask) -> Estimate:
     sources = (shape, cells, length, marks, moments, parts)
     run(sum_cells, task_count(m, per_task), *sources, error, per_task, sums, errors)
     return Estimate(sums[:m], errors[:m], 0.0, tail * task.total)
-
-
-def _sieve(axis: np.ndarray, reach: float) -> tuple[float, float]:
-    """The steps per unit of a grid that is coarser than the kernel, and the reach in steps."""
-    step = (axis.item(-1) - axis.item(0)) / (len(axis) - 1)
-    if step < 4 * reach:
-        return 0.0, 1.0
-    unevenness = np.abs((axis - axis[0]) / step - np.arange(len(axis))).max()
-    return 1 / step, reach / step + float(unevenness) + 1e-14 * len(axis)
 
 
 def _remainder(shape: int, length: float, reach: float) -> float:
