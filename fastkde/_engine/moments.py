@@ -21,6 +21,7 @@ from fastkde._engine.slices import VALUES_PER_SLICE, for_slices, run, task_count
 _WIDEST_COMPILED = 1024  # beyond this many columns BLAS is faster at the products
 _VALUES_PER_TASK = 1 << 16
 _MOST_NAMED = 10
+_ROUNDING = 2.0**-51  # two to four units in the last place
 _NO_WEIGHTS, NO_MATRIX = np.empty(0), np.empty((0, 0))
 _READ_IN_PLACE = np.dtype(np.float64), np.dtype(np.float32)
 
@@ -33,6 +34,10 @@ class Moments(NamedTuple):
     remainder: np.ndarray  # what rounding took from the mean, which matters at a large offset
     std: np.ndarray  # exactly 0 for a constant column
     correlation: np.ndarray | None  # unit diagonal; None if only the variances were asked for
+
+    def varies(self) -> np.ndarray:
+        """Which columns are not constant."""
+        return beyond_rounding(self.std, self.mean)
 
     def arrays(self) -> Arrays:
         _, mean, remainder, std, correlation = self
@@ -84,7 +89,7 @@ def correlation_factor(moments: Moments, columns: Columns, way_out: str) -> np.n
     Raises `LinAlgError`, a kind of `ValueError`, for constant or collinear columns. Its message
     names them and ends with the sentence `way_out`.
     """
-    refuse_constant(moments.std, columns, way_out)
+    refuse_constant(moments.varies(), columns, way_out)
     correlation = moments.correlation
     assert correlation is not None
     signal = correlation.copy()
@@ -97,9 +102,14 @@ def correlation_factor(moments: Moments, columns: Columns, way_out: str) -> np.n
     return upper.T
 
 
-def refuse_constant(std: np.ndarray, columns: Columns, way_out: str) -> None:
-    if np.count_nonzero(std) < len(std):
-        raise _singular(std == 0, "constant", columns, way_out)
+def beyond_rounding(spread: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Where values leave their centre by more than rounding, unlike 0.1 + 0.2 from 0.3."""
+    return spread > _ROUNDING * np.abs(centre)
+
+
+def refuse_constant(varies: np.ndarray, columns: Columns, way_out: str) -> None:
+    if np.count_nonzero(varies) < len(varies):
+        raise _singular(~varies, "constant", columns, way_out)
 
 
 def as_matrix(rows: np.ndarray) -> Matrix:

@@ -86,14 +86,14 @@ class Normal:
                 f"With ddof={ddof}, the spread is beyond the range of float64. Rescale X."
             )
         std = std * correction
-        varies = std > 0
+        varies = self.moments.varies()
         if covariance_type == "spherical":
             std = np.full_like(std, _root_mean_square(std))
         elif shrinkage > 0 and varies.any():
             # A constant column has no scale of its own, so it borrows that of the others.
             std = np.where(varies, std, math.sqrt(shrinkage) * _root_mean_square(std[varies]))
         if shrinkage > 0 and correlation is not None:
-            correlation = (1 - shrinkage) * correlation
+            correlation = (1 - shrinkage) * correlation * np.outer(varies, varies)
             np.fill_diagonal(correlation, 1.0)
         return self.moments._replace(std=std, correlation=correlation)
 
@@ -101,13 +101,13 @@ class Normal:
     def _factor(self) -> np.ndarray:
         """The Cholesky factor of the correlation, or empty if that is the identity."""
         shaped = self._shaped
-        if np.count_nonzero(shaped.std):
+        if np.count_nonzero(varies := shaped.varies()):
             way_out = "Drop such columns, or raise shrinkage (for example to 0.01)."
         else:
             way_out = "No shrinkage can help 1 sample or identical ones; add rows that differ."
         if shaped.correlation is not None and len(shaped.std) > 1:
             return correlation_factor(shaped, self.columns, way_out)
-        refuse_constant(shaped.std, self.columns, way_out)
+        refuse_constant(varies, self.columns, way_out)
         return NO_MATRIX
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._engine.moments import refuse_constant
+from fastkde._engine.moments import beyond_rounding, refuse_constant
 from fastkde._engine.samples import Samples
 from fastkde.bandwidth.rules import WAY_OUT
 
@@ -115,15 +115,15 @@ def subsample(samples: Samples, most: int, slack: float = 1) -> Samples:
     if max(total, len(points)) > most * slack:
         rows, counts = _draw(samples, most)
         kept = points[rows]
-        constant = np.flatnonzero((kept == kept[0]).all(axis=0))
+        constant = np.flatnonzero(~_differ(kept, kept[0]).any(axis=0))
         if len(constant):  # a column may differ in a few rows only
-            others = np.unique([np.argmax(points[:, j] != kept[0, j]) for j in constant])
+            others = np.unique([np.argmax(_differ(points[:, j], kept[0, j])) for j in constant])
             kept, counts = (
                 np.vstack([kept, points[others]]),
                 np.append(counts, np.ones(len(others))),
             )
         points, weights = kept, None if weights is None else counts
-    refuse_constant((points != points[0]).any(axis=0), samples.columns, WAY_OUT)
+    refuse_constant(_differ(points, points[0]).any(axis=0), samples.columns, WAY_OUT)
     return samples._replace(points=points, weights=weights)
 
 
@@ -144,6 +144,11 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     order = np.argsort(values)
     below = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(below, 0.49999 * below[-1])]])
+
+
+def _differ(values: np.ndarray, first: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", under="ignore"):
+        return beyond_rounding(np.abs(values - first), first)
 
 
 def _draw(samples: Samples, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -33,9 +33,9 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
     sizes = np.array([own.size() for own in classes.values()])
     moments = [moments_of(own.table, own.weights, diagonal=True) for own in classes.values()]
     sized = (part._replace(weight=size) for part, size in zip(moments, sizes, strict=True))
-    spread = functools.reduce(merge, sized).std
+    overall = functools.reduce(merge, sized)
     # A column that never varies says nothing about the class, and has no scale for a bandwidth.
-    used = np.flatnonzero(spread)
+    used, spread = np.flatnonzero(overall.varies()), overall.std
     if len(used) == 0:  # equal densities, so that the posteriors are the priors
         used, spread, sizes = np.arange(1), np.ones(1), np.ones_like(sizes)
     if len(used) < len(moments[0].std):
@@ -49,7 +49,7 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
         for step, (code, (label, table, weights)) in enumerate(classes.items()):
             progress.reach(step)
             rows: Any = table
-            if sizes[step] > 2 * (len(used) + 1) and moments[step].std[used].all():
+            if sizes[step] > 2 * (len(used) + 1) and moments[step].varies()[used].all():
                 with contextlib.suppress(ValueError):  # the selector's verdict, such as collinear
                     densities[code] = KDE().fit(rows, sample_weight=weights)
                     continue
@@ -87,7 +87,8 @@ def _std_without_outliers(own: ClassSamples) -> np.ndarray:
         low, high = np.partition(points, [cut, -1 - cut], axis=0)[[cut, -1 - cut]]
         # In a sparse column the extreme values are all that there is.
         points = np.where(low < high, points.clip(low, high), points)
-    return moments_of(points, own.weights, diagonal=True).std
+    moments = moments_of(points, own.weights, diagonal=True)
+    return moments.std * moments.varies()
 
 
 def only_columns(table: Table, axes: np.ndarray) -> Table:
