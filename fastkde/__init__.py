@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fastkde._core import thread_limit as _thread_limit  # noqa: F401  (registers itself)
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ PACKAGE = Path(fastkde.__file__).parent
 
 # From the bottom up: the parts of each layer, and the libraries that it adds to those below.
 LAYERS = [
-    ({"_core"}, {"numba", "llvmlite", "numpy"}),
+    ({"_core"}, {"numba", "llvmlite", "numpy", "threadpoolctl"}),
     ({"_engine"}, {"scipy", "tqdm"}),
     ({"bandwidth"}, set()),
     ({"one_call"}, set()),

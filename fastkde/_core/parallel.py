@@ -8,11 +8,9 @@ The loop reaches a task through its address. Calling it by name would have LLVM 
 three more times, once in each wrapper that Numba puts around a `prange` body.
 """
 
-import os
-import sys
-import threading
+import ctypes
+import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -22,12 +20,22 @@ from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from fastkde._core import threads
+from fastkde._core.clock import nanoseconds
 from fastkde._core.jit import compiled, helper
+from fastkde._core.threads import thread_count
 
+_SLICE_NANOSECONDS = 100_000_000
 _WORD = ir.IntType(64)
 _STEP = ir.FunctionType(_WORD, [_WORD, _WORD])  # (job, task) -> whether the task raised
-_CREW_ARGUMENTS = (types.int64,) * 5
-_ORDERS = (types.int64,) * 6  # what `_launch` takes besides the task function's arguments
+_RUNNER_ARGUMENTS = (types.int64,) * 5  # of `_work_alone` and `_work_as_team`
+_LAUNCH_ARGUMENTS = (types.int64,) * 6  # what `_launch` takes besides the task function's arguments
+
+# Written by the team that holds the lock: how long it stalled, and, on the way to that, when its
+# last worker began and when its last worker ended.
+_timings = (ctypes.c_int64 * 3)()
+_TIMINGS_ADDRESS = ctypes.addressof(_timings)
+_STALL, _LAST_BEGAN, _LAST_ENDED = range(3)
 
 
 class Launcher(NamedTuple):
@@ -50,57 +58,26 @@ class parallel:
         if fingerprint not in self._launchers:
             kinds = numba.typeof(args)
             address = _address_of(self.dispatcher, (types.int64, *kinds))
-            self._launchers[fingerprint] = Launcher(address, _launch.compile((*_ORDERS, kinds)))
+            launch = _launch.compile((*_LAUNCH_ARGUMENTS, kinds))
+            self._launchers[fingerprint] = Launcher(address, launch)
         return self._launchers[fingerprint]
 
 
-def run_until(deadline: int, code: Launcher, first: int, stop: int, args: tuple[Any, ...]) -> int:
-    """Run tasks from `first` until `stop` or `time.monotonic_ns() > deadline`; return the next."""
+def run_slice(code: Launcher, first: int, stop: int, args: tuple[Any, ...]) -> int:
+    """Run tasks from `first` until `stop`, or for about 100 ms. Return the next task's number."""
     address, launch = code
-    workers = min(stop - first, thread_count()) if stop - first > 1 else 1
+    workers = thread_count() if stop - first > 1 else 1
     # A second Python thread works alone: entering too would abort Numba's workqueue layer.
-    if workers > 1 and _team_lock.acquire(blocking=False):
+    if workers > 1 and threads.team_lock.acquire(blocking=False):
         try:
-            return launch(_crew(_work_as_team), workers, deadline, address, first, stop, args)
+            job = _runner(_work_as_team), workers, _TIMINGS_ADDRESS, address, first, stop, args
+            _timings[_STALL] = 0
+            done = threads.call_with_team(workers, launch, *job)
+            threads.note_stall(_timings[_STALL])
+            return done
         finally:
-            _team_lock.release()
-    return launch(_crew(_work_alone), 1, deadline, address, first, stop, args)
-
-
-def thread_count() -> int:
-    """How many workers a job may get."""
-    return 1 if _threads_lost else numba.get_num_threads()
-
-
-def _openmp_started() -> bool:
-    try:
-        return numba.threading_layer() == "omp"
-    except ValueError:
-        return False
-
-
-def _is_forked() -> bool:
-    """Read Linux's "forked, and no exec since" flag. Only there does OpenMP die in a fork."""
-    if sys.platform != "linux":
-        return False
-    try:
-        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
-    except OSError:
-        return False
-    return bool(int(flags) & 0x40)
-
-
-def _after_fork() -> None:
-    global _team_lock, _threads_lost
-    _team_lock = threading.Lock()
-    _threads_lost = _openmp_started()
-
-
-_team_lock = threading.Lock()
-# GNU OpenMP kills a forked child that enters a parallel loop. The fork may precede this import.
-_threads_lost = _openmp_started() and _is_forked()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_after_fork)
+            threads.team_lock.release()
+    return launch(_runner(_work_alone), 1, 0, address, first, stop, args)
 
 
 def _address_of(dispatcher: Any, signature: tuple[Any, ...]) -> int:
@@ -109,13 +86,9 @@ def _address_of(dispatcher: Any, signature: tuple[Any, ...]) -> int:
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
-_crews: dict[Any, int] = {}
-
-
-def _crew(dispatcher: Any) -> int:
-    if dispatcher not in _crews:
-        _crews[dispatcher] = _address_of(dispatcher, _CREW_ARGUMENTS)
-    return _crews[dispatcher]
+@functools.cache
+def _runner(dispatcher: Any) -> int:
+    return _address_of(dispatcher, _RUNNER_ARGUMENTS)
 
 
 @intrinsic
@@ -138,39 +111,38 @@ def _task_fails(typing: Any, step: Any, job: Any, task: Any) -> Any:
 
 
 @intrinsic
-def _now(typing: Any) -> Any:
-    """`time.monotonic_ns()`, through the entry point that needs no GIL."""
+def _raise_to(typing: Any, words: Any, position: Any, value: Any) -> Any:
+    """Atomically make a word at the address `words` at least `value`, and give what it held."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def declare(name: str, result: Any, *parameters: Any) -> Any:
-            prototype = ir.FunctionType(result, parameters)
-            return cgutils.get_or_insert_function(builder.module, prototype, name)
+        word = builder.gep(builder.inttoptr(args[0], _WORD.as_pointer()), [args[1]])
+        return builder.atomic_rmw("max", word, args[2], "monotonic")
 
-        if sys.version_info < (3, 13):
-            return builder.call(declare("_PyTime_GetMonotonicClock", _WORD), [])
-        time = cgutils.alloca_once(builder, _WORD)
-        builder.call(declare("PyTime_MonotonicRaw", ir.IntType(32), time.type), [time])
-        return builder.load(time)
-
-    return types.int64(), generate
+    return types.int64(types.int64, types.int64, types.int64), generate
 
 
 @helper
 def _work(step: int, job: int, stop: int, deadline: int) -> None:
     while True:
         task = _claim(job)
-        if task >= stop or _task_fails(step, job, task) or _now() > deadline:
+        if task >= stop or _task_fails(step, job, task) or nanoseconds() > deadline:
             return
 
 
 @compiled
-def _work_alone(workers: int, step: int, job: int, stop: int, deadline: int) -> None:
-    _work(step, job, stop, deadline)
+def _work_alone(workers: int, step: int, job: int, stop: int, timings: int) -> None:
+    _work(step, job, stop, nanoseconds() + _SLICE_NANOSECONDS)
 
 
-def _work_in_threads(workers: int, step: int, job: int, stop: int, deadline: int) -> None:
+def _work_in_threads(workers: int, step: int, job: int, stop: int, timings: int) -> None:
+    began = nanoseconds()
     for _ in numba.prange(workers):
-        _work(step, job, stop, deadline)
+        _raise_to(timings, _LAST_BEGAN, nanoseconds())
+        _work(step, job, stop, began + _SLICE_NANOSECONDS)
+        _raise_to(timings, _LAST_ENDED, nanoseconds())
+    late_start = _raise_to(timings, _LAST_BEGAN, 0) - began
+    late_end = nanoseconds() - _raise_to(timings, _LAST_ENDED, 0)
+    _raise_to(timings, _STALL, late_start + late_end)
 
 
 _work_as_team = compiled(_work_in_threads, parallel=True)
@@ -198,13 +170,20 @@ def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 @intrinsic
 def _run_job(
-    typing: Any, crew: Any, workers: Any, deadline: Any, task: Any, first: Any, stop: Any, args: Any
+    typing: Any,
+    runner: Any,
+    workers: Any,
+    timings: Any,
+    task: Any,
+    first: Any,
+    stop: Any,
+    args: Any,
 ) -> Any:
-    """Put a job on the stack, hand it to a crew, and raise what any task raised."""
+    """Put a job on the stack, hand it to the code at `runner`, and raise what any task raised."""
     kinds = (types.int64, *args)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        crew, workers, deadline, task, first, stop, packed = values
+        runner, workers, timings, task, first, stop, packed = values
         exception = context.call_conv.get_function_type(types.none, ()).args[1].pointee
         fields = [first, task, _borrowed(context, builder, args, packed)]
         fields += [ir.IntType(32)(0), exception(None)]
@@ -227,8 +206,9 @@ def _run_job(
             inner.store(status.excinfoptr, field(inner, shared, error))
         inner.ret(inner.zext(status.is_error, _WORD))
 
-        orders = [workers, builder.ptrtoint(step, _WORD), builder.ptrtoint(job, _WORD)]
-        status = _call_address(context, builder, crew, _CREW_ARGUMENTS, [*orders, stop, deadline])
+        addresses = builder.ptrtoint(step, _WORD), builder.ptrtoint(job, _WORD)
+        work = [workers, *addresses, stop, timings]
+        status = _call_address(context, builder, runner, _RUNNER_ARGUMENTS, work)
         with builder.if_then(status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         code = builder.load(field(builder, job, error_code))
@@ -238,11 +218,11 @@ def _run_job(
             context.call_conv.return_status_propagate(builder, failure)
         return builder.load(field(builder, job, counter))
 
-    return types.int64(crew, workers, deadline, task, first, stop, args), generate
+    return types.int64(runner, workers, timings, task, first, stop, args), generate
 
 
 @compiled
 def _launch(
-    crew: int, workers: int, deadline: int, task: int, first: int, stop: int, args: tuple[Any, ...]
+    runner: int, workers: int, timings: int, task: int, first: int, stop: int, args: tuple[Any, ...]
 ) -> int:
-    return _run_job(crew, workers, deadline, task, first, stop, args)
+    return _run_job(runner, workers, timings, task, first, stop, args)

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.parallel import parallel, run_until
+from fastkde._core.parallel import parallel, run_slice
 
-_SLICE_NANOSECONDS = 100_000_000
 _SECONDS_BEFORE_BAR = 2.0
 VALUES_PER_SLICE = 1 << 23  # 64 MB of float64
 
@@ -27,13 +26,13 @@ def run(loop: parallel, n_tasks: int, *args: Any) -> None:
     if n_tasks == 0:
         return
     code = loop.launcher(args)
-    done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, code, 0, n_tasks, args)
+    done = run_slice(code, 0, n_tasks, args)
     if done >= n_tasks:
         return
     with Progress(n_tasks) as progress:
         while done < n_tasks:
             progress.reach(done)
-            done = run_until(time.monotonic_ns() + _SLICE_NANOSECONDS, code, done, n_tasks, args)
+            done = run_slice(code, done, n_tasks, args)
 
 
 def for_slices(function: Callable[[int, int], None], n_rows: int, width: int) -> None:
@@ -107,8 +106,12 @@ _current: ContextVar[Progress | None] = ContextVar("fastkde_progress", default=N
 
 
 def _someone_is_watching() -> bool:
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    if type(sys.stderr).__module__.startswith("ipykernel"):
+        return True
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, OSError, ValueError):  # None, a logger's stand-in, or a closed file
+        return False
 
 
 def _open_bar(share: float) -> Any:
