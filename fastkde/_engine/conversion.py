@@ -1,7 +1,6 @@
 """Turning whatever users hold into an array of real numbers, or an error that names the cause."""
 
 import decimal
-import functools
 import itertools
 import numbers
 from collections.abc import Callable
@@ -13,15 +12,11 @@ from fastkde._engine.columns import Columns
 
 _NOT_REAL = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans", "V": "records"}
 _REAL_OBJECTS = (numbers.Real, decimal.Decimal, np.bool_)
-_ROWS_CHEAP_TO_BOX = 1000
 
 
 def real_array(data: Any, argument: str) -> np.ndarray:
     """`data` as an array of real numbers of any shape. A numeric array is not copied."""
-    if type(data) is np.ndarray and data.dtype.kind in "fiub":
-        return data
-    held_as: type = type(data)
-    array = _converter(held_as)(data, argument)
+    array = _converter(type(data))(data, argument)
     kind = array.dtype.kind
     if kind in "fiub":
         return array
@@ -38,17 +33,12 @@ def column_names(data: Any) -> tuple[str, ...] | None:
     )
     if labels is None:
         return None
-    if getattr(getattr(labels, "dtype", None), "storage", None) == "pyarrow":
-        labels = labels.array.__arrow_array__().to_pylist()  # several times quicker than pandas
     names = tuple(labels)
     return names if all(map(isinstance, names, itertools.repeat(str))) else None
 
 
 def _pandas_frame(frame: Any, argument: str) -> np.ndarray:
     """A frame's array, without a box around each number if it has nullable or bool columns."""
-    # Listing the columns' types takes longer than converting a small frame.
-    if len(frame) <= _ROWS_CHEAP_TO_BOX and (values := frame.to_numpy()).dtype.kind == "f":
-        return values
     dtypes = set(frame.dtypes.values)
     plain = all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in dtypes)
     if not plain and all(dtype.kind in "fiub" for dtype in dtypes):
@@ -79,7 +69,6 @@ def _array_like(data: Any, argument: str) -> np.ndarray:
         raise ValueError(f"{argument} must have rows of equal length: {error}") from error
 
 
-@functools.lru_cache
 def _converter(kind: type) -> Callable[[Any, str], np.ndarray]:
     """How to get the array of an object of this class, which may be a user's subclass."""
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}

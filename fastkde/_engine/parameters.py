@@ -13,8 +13,6 @@ from fastkde._engine.conversion import real_array
 
 def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
     """A positive length for each axis, from one number or d of them."""
-    if isinstance(value, float) and 0 < value < math.inf:
-        return np.array([value]).repeat(d)
     lengths = np.array(real_array(value, argument), dtype=np.float64)
     if lengths.shape not in ((), (d,)):
         raise ValueError(
@@ -27,16 +25,12 @@ def read_lengths(value: ArrayLike, d: int, argument: str) -> np.ndarray:
 
 
 def read_count(value: Any, argument: str, minimum: int = 1) -> int:
-    if type(value) is int and value >= minimum:
-        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"{argument} must be an integer of at least {minimum}, not {value!r}.")
     return int(value)
 
 
 def read_fraction(value: Any, argument: str) -> float:
-    if type(value) is float and 0 <= value <= 1:
-        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{argument} must be a number from 0 to 1, not {value!r}.")
     return float(value)
