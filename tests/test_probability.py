@@ -210,12 +210,11 @@ def test_hypercube_boxes_and_shapes_of_answers():
     assert line.cdf([]).shape == line.ppf([]).shape == line.probability([], []).shape == (0,)
 
 
-def test_named_corners_must_be_in_the_order_of_the_columns():
+def test_named_corners_go_by_label():
     frame = pd.DataFrame({"a": [0.0, 1.0], "b": [5.0, 7.0]})
     model = KDE(1).fit(frame)
     assert model.probability(frame.min(), frame.max()) == model.probability([0, 5], [1, 7])
-    with pytest.raises(ValueError, match="same order"):
-        model.probability(frame.min()[["b", "a"]], None)
+    assert model.probability(frame.min()[["b", "a"]], None) == model.probability([0, 5], None)
 
 
 @pytest.mark.parametrize(

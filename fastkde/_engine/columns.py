@@ -1,27 +1,49 @@
 """The columns of samples, which queries and other arguments must share."""
 
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 
 class Columns(NamedTuple):
     """What queries must share with the samples."""
 
     width: int
-    names: tuple[str, ...] | None = None
+    names: tuple[Hashable, ...] | None = None  # a frame's column labels, of any type
     series_name: str | None = None  # it labels plots, and queries need not share it
 
     def label(self, axis: int) -> str:
         return f"column {axis if self.names is None else repr(self.names[axis])}"
 
+    @property
+    def feature_names(self) -> tuple[Hashable, ...] | None:
+        """The names if all are text, which is when scikit-learn heeds them."""
+        return self.names if all(isinstance(name, str) for name in self.names or ()) else None
+
 
 unnamed = functools.lru_cache(Columns)  # looking one up is quicker than making it
 
 
+def are_positions(labels: Sequence[Hashable]) -> bool:
+    """Whether these are 0, 1, 2 and so on, which pandas gives to data that has no labels."""
+    return all(type(label) is int and label == place for place, label in enumerate(labels))
+
+
+def stand_for_positions(labels: Sequence[Hashable], others: Sequence[Hashable]) -> bool:
+    """Whether `labels` only count places, and none of them could mean one of the `others`."""
+    return are_positions(labels) and set(labels).isdisjoint(others)
+
+
 def check_columns(found: Columns, columns: Columns, owner: str, argument: str) -> None:
-    width, names, _ = found
-    if names is not None and columns.names is not None and names != columns.names:
-        raise ValueError(_other_names_message(argument, names, columns.names))
+    """Refuse another width, and other labels if both sides have labels."""
+    width, names, fitted = found.width, found.names, columns.names
+    if (
+        names is not None
+        and fitted is not None
+        and names != fitted
+        and not (stand_for_positions(names, fitted) or stand_for_positions(fitted, names))
+    ):
+        raise ValueError(_other_names_message(argument, names, fitted))
     if width == columns.width:
         return
     hint = " Reshape your data to (1, d) if it is a single point." if width == 1 else ""
@@ -32,14 +54,9 @@ def check_columns(found: Columns, columns: Columns, owner: str, argument: str) -
     )
 
 
-def check_labels(values: Any, columns: Columns, argument: str) -> None:
-    """A Series or frame with a value for each named column must have the columns' order."""
-    labels = tuple(values.keys()) if hasattr(values, "keys") else ()
-    if len(labels) == columns.width and all(isinstance(label, str) for label in labels):
-        check_columns(Columns(columns.width, labels), columns, "the model", argument)
-
-
-def _other_names_message(argument: str, names: tuple[str, ...], fitted: tuple[str, ...]) -> str:
+def _other_names_message(
+    argument: str, names: Sequence[Hashable], fitted: Sequence[Hashable]
+) -> str:
     """Say how the columns differ, in the words that scikit-learn uses for it."""
     lines = [
         f"{argument} has the columns {list(names)}, but the samples had {list(fitted)}. "
@@ -50,7 +67,7 @@ def _other_names_message(argument: str, names: tuple[str, ...], fitted: tuple[st
         ("Feature names seen at fit time, yet now missing:", set(fitted) - set(names)),
     ]:
         if odd:
-            lines += [heading, *(f"- {name}" for name in sorted(odd))]
+            lines += [heading, *(f"- {name}" for name in sorted(odd, key=str))]
     if len(lines) == 1:
         lines.append("Feature names must be in the same order as they were in fit.")
     return "\n".join(lines) + "\n"

@@ -83,7 +83,7 @@ def read_queries(
     table = _read_table(Q, argument)
     if table.columns == columns:
         return table
-    if len(table.values) == 0 and table.columns[:2] in ((0, None), (1, None)):  # [] has no width
+    if len(table.values) == 0 and table.columns[:2] in ((0, None), (0, ()), (1, None)):  # like []
         return Table(np.empty((0, columns.width)), columns, argument)
     check_columns(table.columns, columns, owner, argument)
     return table

@@ -2,13 +2,14 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastkde._core.labels import number_integers
-from fastkde._engine.conversion import real_array
+from fastkde._engine.by_label import by_label, has_labels, label_text
+from fastkde._engine.conversion import as_array, real_array
 from fastkde._engine.inputs import check_total_weight
 from fastkde._engine.limits import check_size
 
@@ -42,7 +43,7 @@ def label_array(y: Any, argument: str = "y") -> np.ndarray:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         raise _missing(argument, int(np.ma.getmaskarray(y).argmax()))
-    values = np.asarray(y)
+    values = as_array(y)
     if values.dtype.kind in "US" and isinstance(y, list | tuple):
         objects = np.asarray(y, dtype=object)  # NumPy would turn 1 and NaN into text
         if not all(issubclass(kind, str | bytes) for kind in set(map(type, objects.flat))):
@@ -87,18 +88,16 @@ def join_classes(*classes: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
 
 
 def read_priors(priors: Any, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The prior of each class: its share of the weight, or as given by a sequence or a mapping."""
+    """The prior of each class: its share of the weight, or as given in order or by label."""
     if priors is None:
         shares = counts / (counts.max(initial=0.0) or 1.0)
         return shares / (shares.sum() or 1.0)
-    by_label = isinstance(priors, Mapping)
-    given = real_array(list(priors.values()) if by_label else priors, "priors").astype(np.float64)
+    entries = [prior for _, prior in priors.items()] if has_labels(priors) else priors
+    given = real_array(entries, "priors").astype(np.float64)
     if given.ndim != 1 or not ((given >= 0).all() and abs(given.sum() - 1) < 1e-6):
         raise ValueError(f"priors must be non-negative numbers that sum to 1, not {priors!r}.")
-    if by_label:  # it may name classes that these samples lack
-        if lacking := [label for label in classes if label not in priors]:
-            raise ValueError(f"priors has no entry for class {_label_text(lacking[0])}.")
-        given = np.array([priors[label] for label in classes], dtype=np.float64)
+    # Labels may name classes that these samples lack.
+    given = np.array(by_label(priors, list(classes), "priors", "class"), dtype=np.float64)
     if len(given) != len(classes):
         raise ValueError(f"priors has {len(given)} entries, but there are {len(classes)} classes.")
     if not given[counts > 0].any():
@@ -112,13 +111,8 @@ def naming_class(label: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        error.args = (f"In class {_label_text(label)}: {error}",)
+        error.args = (f"In class {label_text(label)}: {error}",)
         raise
-
-
-def _label_text(label: Any) -> str:
-    """A label as a user would type it."""
-    return repr(label.item() if isinstance(label, np.generic) else label)
 
 
 def _number(values: np.ndarray) -> Labels:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.columns import check_labels
+from fastkde._engine.by_label import bandwidth_by_column
 from fastkde._engine.kernels import Kernel
 from fastkde._engine.parameters import read_choice
 from fastkde._engine.samples import Samples
@@ -35,7 +35,7 @@ def choose(bandwidth: Any, samples: Samples, kernel: Kernel) -> Bandwidth:
     """
     d = samples.columns.width
     if bandwidth is not None and not isinstance(bandwidth, str):
-        check_labels(bandwidth, samples.columns, "bandwidth")
+        bandwidth = bandwidth_by_column(bandwidth, samples.columns)
         return read_bandwidth(bandwidth, d)
     selector = SELECTORS[read_choice(bandwidth, SELECTORS, "A bandwidth that is not numbers")]
     if len(samples.points) < 2:

@@ -30,9 +30,9 @@ from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.weights import rows_at, running_totals
 from fastkde._engine.whitening import Bandwidth
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
-from fastkde.estimators.base import fitted_columns, set_fitted_columns
+from fastkde.estimators.base import fitted_columns, set_fitted_columns, stored_attributes
 
-LENT = ("__getstate__", "fit", "sample", "score_samples", "tree_")
+LENT = ("__dir__", "__getstate__", "fit", "sample", "score_samples", "tree_")
 _original_sample, _original_score_samples = Original.sample, Original.score_samples
 _TREES = {"kd_tree": KDTree, "ball_tree": BallTree}
 _RADIAL = [name for name, kernel in KERNELS.items() if isinstance(kernel, RadialKernel)]
@@ -167,6 +167,9 @@ class KernelDensity(Original):
         run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
         return around_rows(points, rows, draws)
 
+    def __dir__(self) -> list[str]:
+        return stored_attributes(self)
+
     def __getstate__(self) -> dict[str, Any]:
         state, fitted = dict(super(Original, self).__getstate__()), _fitted_by_us(self)
         state.pop("_fitted", None)
@@ -295,4 +298,4 @@ def _plain_table(X: Any) -> Table | None:
         table = read_samples(X)
     except (TypeError, ValueError):  # scikit-learn has its own words, and converts more types
         return None
-    return table if len(set(table.columns.names or ())) == table.columns.width else None
+    return table if len(set(table.columns.feature_names or ())) == table.columns.width else None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from fastkde._engine.by_label import bandwidth_by_column
 from fastkde._engine.columns import Columns
 from fastkde._engine.domains.arguments import read_domain
 from fastkde._engine.domains.domain import Domain
@@ -119,7 +120,7 @@ class KernelPlan(Plan):
         self._domain = read_domain(estimator.bounds, estimator.period, columns)
         self._needs_moments, most = False, ROWS_FOR_FLOORS
         if not isinstance(estimator.bandwidth, str):
-            read_bandwidth(estimator.bandwidth, columns.width)
+            read_bandwidth(bandwidth_by_column(estimator.bandwidth, columns), columns.width)
         elif estimator.bandwidth in _RULES_OF_MOMENTS:
             self._needs_moments = True
         else:

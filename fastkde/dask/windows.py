@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.columns import check_labels
+from fastkde._engine.by_label import by_column
 from fastkde._engine.inputs import read_queries
 from fastkde._engine.parameters import read_lengths
 from fastkde._engine.sums import window
@@ -21,7 +21,7 @@ def window_count(X: Any, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
     X : Dask array, frame or series
     Q : array-like of shape (m, d) or (m,)
         In memory. For lazy queries, fit a `KDE` with ``kernel="hypercube"``.
-    side : float or array-like of shape (d,)
+    side : float, array-like of shape (d,), or mapping by column
 
     Returns
     -------
@@ -30,7 +30,7 @@ def window_count(X: Any, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
     source = read_source(X, "X")
     columns, graph = source.columns("X"), Graph(source.blocks)
     queries = graph.share(read_queries(Q, columns, "window_count").points())
-    check_labels(side, columns, "side")
+    side = by_column(side, columns, "side")
     sides = read_lengths(side, columns.width, "side")
     counts = [
         graph.call(_count, block, queries, sides=sides, number=number)

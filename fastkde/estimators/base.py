@@ -1,6 +1,8 @@
 """What the estimators share: column checks, pickling, and the densities' common methods."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,12 +11,50 @@ from sklearn.exceptions import NotFittedError
 
 from fastkde._engine.columns import Columns, unnamed
 from fastkde._engine.inputs import Table, read_queries
+from fastkde._engine.lazy import cached_property
 from fastkde._engine.pickles import stamp, unstamp
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def also_named_q(method: Method) -> Method:
+    """Let the queries, which scikit-learn calls X, be passed as Q too.
+
+    Q stays out of the signature, where scikit-learn would take it for metadata to route.
+    """
+
+    @functools.wraps(method)
+    def with_either_name(self: Any, *args: Any, **options: Any) -> Any:
+        if "Q" in options:
+            if args or "X" in options:
+                raise TypeError(f"{method.__name__} takes the queries once, as X or as Q.")
+            options["X"] = options.pop("Q")
+        return method(self, *args, **options)
+
+    return cast(Method, with_either_name)
+
+
+def stored_attributes(model: Any) -> list[str]:
+    """`dir`, less the fitted attributes that are computed when they are read.
+
+    To display a model, scikit-learn reads all that `dir` lists.
+    """
+
+    def is_computed(name: str) -> bool:
+        member = getattr(type(model), name, None)
+        is_fitted_attribute = name.endswith("_") and not name.startswith("_")
+        return is_fitted_attribute and isinstance(member, property | cached_property)
+
+    return [
+        name
+        for name in object.__dir__(model)
+        if name in vars(model) or (not is_computed(name) and hasattr(model, name))
+    ]
 
 
 def fitted_columns(model: Any) -> Columns:
     """The columns that a model was fitted to, by scikit-learn's conventions."""
-    names = getattr(model, "feature_names_in_", None)
+    names = getattr(model, "feature_names_in_", getattr(model, "_column_labels", None))
     series_name = getattr(model, "_series_name", None)
     if names is None and series_name is None:
         return unnamed(model.n_features_in_)
@@ -24,7 +64,7 @@ def fitted_columns(model: Any) -> Columns:
 def set_fitted_columns(model: Any, columns: Columns) -> None:
     """Record the width and the names, in scikit-learn's attributes."""
     model.n_features_in_ = columns.width
-    if columns.names is None:
+    if columns.feature_names is None:
         vars(model).pop("feature_names_in_", None)
     else:
         model.feature_names_in_ = np.array(columns.names, dtype=object)
@@ -48,6 +88,11 @@ class Estimator(BaseEstimator):
     def _remember_columns(self, columns: Columns) -> None:
         set_fitted_columns(self, columns)
         self._series_name = columns.series_name
+        # Labels that are not all text have no attribute in scikit-learn.
+        self._column_labels = None if columns.feature_names else columns.names
+
+    def __dir__(self) -> list[str]:
+        return stored_attributes(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
@@ -82,41 +127,47 @@ class Density(DensityMixin, Estimator):
         """The log-density at checked points, of which there may be none."""
         raise NotImplementedError
 
-    def score_samples(self, Q: ArrayLike) -> np.ndarray:
+    @also_named_q
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Compute the log-density at each query.
 
         Parameters
         ----------
-        Q : array-like of shape (m, d), or (m,) for one variable
+        X : array-like of shape (m, d), or (m,) for one variable
+            The queries. The keyword Q names them too.
 
         Returns
         -------
         ndarray of shape (m,)
         """
-        return self._read_queries(Q).map(self._log_density)
+        return self._read_queries(X).map(self._log_density)
 
-    def pdf(self, Q: ArrayLike) -> np.ndarray:
+    @also_named_q
+    def pdf(self, X: ArrayLike) -> np.ndarray:
         """Compute the density at each query.
 
         Parameters
         ----------
-        Q : array-like of shape (m, d), or (m,) for one variable
+        X : array-like of shape (m, d), or (m,) for one variable
+            The queries. The keyword Q names them too.
 
         Returns
         -------
         ndarray of shape (m,)
             Far in the tails this underflows to 0, and `score_samples` does not.
         """
-        log_density = self.score_samples(Q)
+        log_density = self.score_samples(X)
         with np.errstate(over="ignore", under="ignore"):
             return np.exp(log_density, out=log_density)
 
-    def score(self, Q: ArrayLike, y: None = None) -> float:
+    @also_named_q
+    def score(self, X: ArrayLike, y: None = None) -> float:
         """Compute the total log-density of the queries.
 
         Parameters
         ----------
-        Q : array-like of shape (m, d), or (m,) for one variable
+        X : array-like of shape (m, d), or (m,) for one variable
+            The queries. The keyword Q names them too.
         y : ignored
 
         Returns
@@ -124,4 +175,4 @@ class Density(DensityMixin, Estimator):
         float
         """
         with np.errstate(over="ignore"):
-            return float(self.score_samples(Q).sum())
+            return float(self.score_samples(X).sum())

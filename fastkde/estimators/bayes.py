@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
+from fastkde._engine.by_label import by_label, has_labels
 from fastkde._engine.columns import Columns, check_columns
 from fastkde._engine.inputs import Table, check_total_weight, read_weights
 from fastkde._engine.labels import (
@@ -37,7 +38,7 @@ class BayesClassifier(Classifier):
         Anything with `fit` and `score_samples`; each class gets a clone. The default is `KDE()`,
         except that a class which is too small for it, or constant in a column, borrows its
         scale from the other classes, and a column that is constant throughout is left out.
-    priors : array-like of shape (n_classes,) or mapping, optional
+    priors : array-like of shape (n_classes,), mapping or Series, optional
         Probabilities that sum to 1, in the order of `classes_` or by label. The default is each
         class's share of the sample weight.
 
@@ -148,17 +149,19 @@ class BayesClassifier(Classifier):
         ----------
         densities : mapping
             From each label to a fitted density with `score_samples` and `n_features_in_`.
-        counts : mapping
+        counts : mapping or Series
             From each label to its number of rows or their total weight, for the default priors.
 
         Returns
         -------
         self
         """
-        if not densities or densities.keys() != counts.keys():
+        if not densities or set(densities) != set(counts.keys()):
             raise ValueError("densities and counts must have the same labels, and at least one.")
         labels = read_labels(list(densities), None, "densities")
-        weights = read_weights([counts[label] for label in densities], len(counts), "counts")
+        weights = read_weights(
+            by_label(counts, list(densities), "counts", "class"), len(counts), "counts"
+        )
         columns = fitted_columns(next(iter(densities.values())))
         for label, density in densities.items():
             with naming_class(label):
@@ -193,7 +196,8 @@ class BayesClassifier(Classifier):
 
     def _awaits_classes(self, classes: np.ndarray) -> bool:
         """Whether `priors` is a sequence that allows for classes which are still to come."""
-        return np.ndim(self.priors) == 1 and len(self.priors) > len(classes)
+        in_order = not has_labels(self.priors) and np.ndim(self.priors) == 1
+        return in_order and len(self.priors) > len(classes)
 
     def _become(
         self,

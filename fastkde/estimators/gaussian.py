@@ -11,7 +11,7 @@ from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.moments import Moments, merge, moments_of
 from fastkde._engine.normal import Normal, Settings
 from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
-from fastkde.estimators.base import Density, fitted_columns
+from fastkde.estimators.base import Density, also_named_q, fitted_columns
 
 
 class GaussianDensity(Density):
@@ -128,24 +128,27 @@ class GaussianDensity(Density):
         self._require_fitted()
         return self._engine.covariance()
 
-    def score_samples(self, Q: ArrayLike) -> np.ndarray:
-        queries = self._read_queries(Q)
+    @also_named_q
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        queries = self._read_queries(X)
         return self._engine.log_density(queries)
 
     score_samples.__doc__ = Density.score_samples.__doc__
 
-    def mahalanobis(self, Q: ArrayLike) -> np.ndarray:
+    @also_named_q
+    def mahalanobis(self, X: ArrayLike) -> np.ndarray:
         """Compute the squared Mahalanobis distance of each query from the mean.
 
         Parameters
         ----------
-        Q : array-like of shape (m, d), or (m,) for one variable
+        X : array-like of shape (m, d), or (m,) for one variable
+            The queries. The keyword Q names them too.
 
         Returns
         -------
         ndarray of shape (m,)
         """
-        queries = self._read_queries(Q)
+        queries = self._read_queries(X)
         return self._engine.mahalanobis(queries)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:

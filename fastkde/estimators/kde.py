@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine.arrays import for_loops
+from fastkde._engine.by_label import by_column
 from fastkde._engine.domains.arguments import read_domain
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
@@ -20,13 +21,16 @@ from fastkde._engine.samples import read_weighted
 from fastkde._engine.sums.kernel_sum import ALGORITHMS
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth import choose
-from fastkde.estimators.base import Density
+from fastkde.estimators.base import Density, also_named_q
 
 
 class KDE(Density):
     """Kernel density estimation, with an error bound at every query.
 
     The density is ``p(q) = Σ wᵢ K(H^(-1/2) (q - xᵢ)) / (|H|^½ Σ wᵢ)``.
+
+    Wherever an argument holds a value for each column, a mapping or Series goes by column label, as
+    does a frame that holds H. Bounds, periods, limits and corners may then name only some columns.
 
     Parameters
     ----------
@@ -139,8 +143,9 @@ class KDE(Density):
         check_matrix_width(self.n_features_in_, "bandwidth_matrix_", "Densities do not need it.")
         return self._engine.bandwidth.matrix()
 
-    def score_samples(self, Q: ArrayLike) -> np.ndarray:
-        queries = self._read_queries(Q)
+    @also_named_q
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        queries = self._read_queries(X)
         return self._engine.score(queries)
 
     score_samples.__doc__ = Density.score_samples.__doc__
@@ -171,7 +176,8 @@ class KDE(Density):
         >>> axes[0], density.round(3)
         (array([0. , 0.5, 1. ]), array([0.294, 0.278, 0.232]))
         """
-        self._require_fitted()
+        size = by_column(size, self._columns, "size")
+        limits = by_column(limits, self._columns, "limits", default=None)
         return self._questions.grid(size, limits, read_fraction(tol, "tol"))
 
     def loo_score_samples(self) -> np.ndarray:

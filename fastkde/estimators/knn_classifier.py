@@ -29,7 +29,7 @@ class KNNClassifier(Classifier):
     weights : {"uniform", "distance"}, default "uniform"
         With "distance" a vote counts 1 / distance, and samples at the query outvote all others.
     metric : {"euclidean", "manhattan", "chebyshev"}, default "euclidean"
-    priors : array-like of shape (n_classes,) or mapping from label, optional
+    priors : array-like of shape (n_classes,), or mapping or Series by label, optional
         Makes the posterior proportional to priorᵢ kᵢ / nᵢ. By default they are nᵢ / n.
 
     Attributes

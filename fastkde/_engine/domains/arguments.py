@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.columns import Columns, check_labels
+from fastkde._engine.by_label import by_column
+from fastkde._engine.columns import Columns
 from fastkde._engine.conversion import real_array
 from fastkde._engine.domains.domain import Domain
 
@@ -17,8 +18,8 @@ def read_domain(bounds: Any, period: Any, columns: Columns) -> Domain | None:
     if bounds is None and period is None:
         return None
     d = columns.width
-    check_labels(bounds, columns, "bounds")
-    check_labels(period, columns, "period")
+    bounds = by_column(bounds, columns, "bounds", default=None)
+    period = by_column(period, columns, "period", default=None)
     (lows, highs), periods = read_ranges(bounds, d, "bounds"), _read_periods(period, d)
     for axis, (low, high, length) in enumerate(zip(lows, highs, periods, strict=True)):
         if not low < high:

@@ -1,13 +1,15 @@
 """Boxes on a domain, as the boxes in free space whose masses add up to theirs."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
 from fastkde._core.scan import largest_magnitude
-from fastkde._engine.columns import Columns, check_labels
+from fastkde._engine.by_label import by_column
+from fastkde._engine.columns import Columns
 from fastkde._engine.conversion import real_array
 from fastkde._engine.domains.arguments import read_ends
 from fastkde._engine.domains.domain import Domain
@@ -129,6 +131,9 @@ def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
 def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -> np.ndarray:
     """Shape (d,) for the corner of one box, and (m, d) for many."""
     d = columns.width
+    # A frame holds many corners, and so does a Series if there is one variable.
+    if isinstance(corner, Mapping) or (d > 1 and getattr(corner, "ndim", None) == 1):
+        corner = by_column(corner, columns, argument, default=None)
     if corner is None or (isinstance(corner, int | float) and not math.isnan(corner)):
         return np.array([missing if corner is None else corner] * d, np.float64)
     if isinstance(corner, list | tuple) and any(value is None for value in corner):
@@ -141,7 +146,6 @@ def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -
             raise ValueError(
                 f"{argument} needs a value for each of {d} columns, not {len(values)}."
             )
-        check_labels(corner, columns, argument)
         return read_positions(values[None], columns, argument)[0]
     return read_positions(corner, columns, argument)
 

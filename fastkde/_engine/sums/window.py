@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.tree import LEAF
 from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_few_windows, sum_windows
-from fastkde._engine.columns import check_labels
+from fastkde._engine.by_label import by_column
 from fastkde._engine.inputs import read_queries, read_samples
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.parameters import read_lengths
@@ -44,7 +44,7 @@ def window_count(X: ArrayLike, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
     """
     samples = read_samples(X)
     queries = read_queries(Q, samples.columns, "window_count")
-    check_labels(side, samples.columns, "side")
+    side = by_column(side, samples.columns, "side")
     sides = read_lengths(side, samples.columns.width, "side")
     points = samples.points()
     windows = Windows(points, None, sides)
