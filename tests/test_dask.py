@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KNNClassifier, KNNDensity
@@ -275,6 +276,97 @@ def test_bayes_classifiers(scheduler, estimator):
     np.testing.assert_allclose(model.predict_proba(Q), expected, atol=1e-5)
     np.testing.assert_allclose(predict_proba(model, da.from_array(Q, 20)), expected, atol=1e-5)
     assert predict(model, frame_of(Q)).compute().tolist() == reference.predict(Q).tolist()
+
+
+def apart(n=1200):
+    """Column a is noise plus 10 y, and only the rows of class 1 have weight."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, n)
+    columns = {"a": rng.normal(size=n) + 10 * y, "y": y, "w": y * 1.0, "spare": 1.0}
+    return pd.DataFrame({**columns, "key": rng.integers(0, 40, n)})
+
+
+SHUFFLES = {
+    "set_index": lambda frame: frame.set_index("key"),
+    "sort_values": lambda frame: frame.sort_values("key"),
+    "shuffle": lambda frame: frame.shuffle("key", ignore_index=True),
+    "merge": lambda frame: frame.merge(
+        dd.from_pandas(pd.DataFrame({"key": range(40), "z": 0}), 4), on="key", broadcast=False
+    ),
+    "unseeded": lambda frame: frame.map_partitions(
+        lambda part: part.sample(frac=1, ignore_index=True)
+    ),
+}
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_labels_and_weights_stay_with_their_rows_through_a_shuffle(scheduler, shuffle):
+    table = apart()
+    frame, means = SHUFFLES[shuffle](dd.from_pandas(table, 6)), table.groupby("y").a.mean()
+    for features, y, weights in [
+        (frame[["a"]], frame.y, None),
+        (frame.assign(b=frame.a + 0 * frame.spare)[["b"]], frame.y > 0, frame.spare * 2),
+        (frame.drop(columns="spare").dropna().a, frame.y.astype("int8"), frame.spare),
+    ]:
+        model = fit(BayesClassifier(GaussianDensity()), features, y, weights)
+        np.testing.assert_allclose([own.mean_[0] for own in model.estimators_], means)
+    # Each call of this model shuffles again.
+    lazy = fit(KDE(0.5), frame[["a"]], sample_weight=frame.w, persist=False)
+    reference = KDE(0.5, rtol=0).fit(table[["a"]], sample_weight=table.w)
+    assert_logs(lazy.score_samples([0, 10]), reference.score_samples([0, 10]))
+
+
+@pytest.mark.parametrize("shuffle", ["set_index", "sort_values", "shuffle", "merge"])
+def test_scores_stay_with_their_rows_through_a_shuffle(shuffle):
+    frame, model = SHUFFLES[shuffle](dd.from_pandas(apart(), 6)), GaussianDensity().fit([0, 1])
+    scored = frame.assign(score=score_samples(model, frame[["a"]]))
+    for found in (scored.compute(), scored[["a", "score"]].compute()):
+        assert_logs(found.score, model.score_samples(found.a))
+
+
+def test_rows_whose_order_is_not_shared_are_refused():
+    table, estimator = apart(), BayesClassifier(GaussianDensity())
+    frame = dd.from_pandas(table, 6).shuffle("key")
+    for features, y in [
+        (frame[["a"]], frame.y.compute()),
+        (frame[["a"]].to_dask_array(lengths=True), frame.y.to_dask_array(lengths=True)),
+        (frame[["a"]].values, frame.y),
+    ]:
+        with pytest.raises(ValueError, match="X and y cannot be paired by position"):
+            fit(estimator, features, y)
+    kept = frame.persist()
+    model = fit(estimator, kept[["a"]].values, kept.y.compute())
+    assert model.estimators_[1].mean_ == pytest.approx(table.a[table.y == 1].mean())
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
+        fit(estimator, kept[["a"]], kept.y.map_partitions(lambda part: part[::-1]))
+
+
+def test_lengths_go_by_label():
+    side, frame = pd.Series({"v": 2.0, "u": 1.0}), frame_of(X)
+    assert np.array_equal(window_count(frame, Q, side), fastkde.window_count(X, Q, [1, 2]))
+    model = fit(KDE(side.to_dict(), bounds={"v": (-9, None)}), frame)
+    expected = KDE([1, 2], bounds=[None, (-9, None)], rtol=0).fit(X).score_samples(Q)
+    assert_logs(model.score_samples(Q), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "answer"),
+    [
+        (KDE(0.1, rtol=1e-3), score_samples),
+        (fastkde.KernelDensity(bandwidth=0.1, rtol=1e-3), score_samples),
+        (make_pipeline(KDE(0.1, rtol=1e-3)), score_samples),
+        (BayesClassifier(KDE(0.1, rtol=1e-3)), predict_proba),
+    ],
+)
+def test_a_model_in_memory_gives_the_same_bits_in_any_order(model, answer):
+    rng = np.random.default_rng(0)
+    points, queries = rng.normal(size=(40_000, 2)), da.from_array(rng.normal(size=(960, 2)), 16)
+    found = []
+    for order in (range(60), range(59, -1, -1)):
+        lazy = answer(clone(model).fit(points, points[:, 0] > 0), queries)
+        blocks = {i: lazy.blocks[i].compute(scheduler="synchronous") for i in order}
+        found.append(np.concatenate([blocks[i] for i in range(60)]))
+    assert np.array_equal(*found)
 
 
 def test_the_default_classifier_with_odd_classes_and_a_constant_column():

@@ -13,7 +13,7 @@ from fastkde._engine.labels import Labels, join_classes, naming_class, read_labe
 from fastkde.dask.engines import BYTES_PER_VALUE
 from fastkde.dask.graphs import Graph, naming_partition
 from fastkde.dask.plans import Data, KernelPlan, Plan, Rows, plan_for
-from fastkde.dask.sources import beside, read_source
+from fastkde.dask.sources import read_together
 from fastkde.estimators.bayes import BayesClassifier, split_classes
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels, only_columns
 from fastkde.estimators.kde import KDE
@@ -38,7 +38,8 @@ def fit(
     X : Dask array, frame or series
         Partitions may be empty, and their sizes unknown.
     y : Dask array or series, or array-like of shape (n,), optional
-        The labels, for a classifier. They are matched to the rows by position.
+        The labels, for a classifier. They are matched to the rows by position, so if X comes from
+        a shuffle, they and the weights must be columns of the same frame.
     sample_weight : Dask array or series, or array-like of shape (n,), optional
     persist : bool, optional
         Whether each partition's model stays in the workers' memory. If not, each call of the model
@@ -58,15 +59,13 @@ def fit(
     """
     if persist not in (None, True, False):
         raise ValueError(f"persist must be True, False or None, not {persist!r}.")
-    source = read_source(X, "X")
-    columns, classifies = source.columns("X"), isinstance(estimator, BayesClassifier)
+    classifies = isinstance(estimator, BayesClassifier)
+    source, beside = read_together(X, sample_weight=sample_weight, y=y if classifies else None)
+    columns = source.columns("X")
     plan = _BayesPlan(estimator, columns) if classifies else plan_for(estimator, columns)
     if classifies and y is None:
         read_labels(y, None)  # for its error
-    given = [
-        source.blocks,
-        *beside(source, sample_weight=sample_weight, y=y if classifies else None),
-    ]
+    given = [source.blocks, *beside]
     graph = Graph(*given)
     blocks = zip(*(column.keys for column in given), strict=True)
     keys = [

@@ -2,6 +2,8 @@
 
 Otherwise `frame.assign(score=...)` would shuffle by the index, and fail where that repeats. Dask
 may also change a frame's partitions when it optimises, so the tasks are made only after that.
+This takes a subclass of Dask's private `Expr`: `map_partitions` cannot send a block to each of a
+model's partitions, and `from_delayed` would evaluate the frame a second time, in another order.
 """
 
 import functools

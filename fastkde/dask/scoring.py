@@ -6,9 +6,11 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from fastkde._engine.columns import Columns, check_columns
 from fastkde._engine.inputs import read_queries
+from fastkde._engine.partitions.mixture import NoHistory
 from fastkde._engine.slices import task_count
 from fastkde.dask.engines import Partitioned
 from fastkde.dask.graphs import Graph, Key, naming_partition
@@ -91,8 +93,8 @@ def _answer(model: Any, method: str, Q: Any) -> Any:
 class _InMemory:
     """A model that is sent to the queries."""
 
-    def __init__(self, model: Any, method: str = "score_samples") -> None:
-        self._model = copy.copy(model)  # refitting it later must not change the answer
+    def __init__(self, model: Any, method: str = "score_samples", reused: bool = True) -> None:
+        self._model = _snapshot(model, reused)
         self._method = method
 
     def schedule(self, graph: Graph, blocks: list[Key], lengths: Any = None) -> list[Key]:
@@ -159,7 +161,26 @@ class _Bayes:
 def _scorer(model: Any, method: str, source: Source) -> _InMemory | _OnPartitions:
     densities = model.estimators_ if isinstance(model, BayesClassifier) else [model]
     engines = [engine for engine in map(_partitioned, densities) if engine]
-    return _OnPartitions(model, method, engines, source) if engines else _InMemory(model, method)
+    if engines:
+        return _OnPartitions(model, method, engines, source)
+    return _InMemory(model, method, reused=len(source.lengths) > 1)
+
+
+def _snapshot(model: Any, reused: bool) -> Any:
+    """A copy whose answers depend on no later fit and no other call. It shares the arrays."""
+
+    def of_part(part: Any) -> Any:  # such as a classifier's densities, or a pipeline's steps
+        if type(part) in (list, tuple):
+            return type(part)(map(of_part, part))
+        return _snapshot(part, reused) if isinstance(part, BaseEstimator) else part
+
+    twin = copy.copy(model)
+    state = getattr(twin, "__dict__", {})
+    state.update({name: of_part(part) for name, part in state.items()})
+    if isinstance(fitted := state.get("_fitted"), dict) and "early_calls" in fitted:
+        twin._fitted = {**fitted, "early_calls": NoHistory(reused)}
+        return copy.copy(twin)  # which builds its engine from that state
+    return twin
 
 
 def _partitioned(density: Any) -> Partitioned | None:

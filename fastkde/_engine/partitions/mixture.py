@@ -32,9 +32,16 @@ _SPENT_ON_IMAGES = 0.1  # of the kernel's exponent
 _USUAL_CROWDING = 4.0
 
 
-class _NoHistory(dict[int, float]):
-    """`early_calls` that remembers none. Calls reach a partition in any order, and must not sway
-    one another's method, which would change the last digits from run to run."""
+class NoHistory(dict[int, float]):
+    """`early_calls` that remembers none. Tasks reach a model in any order, and must not sway one
+    another's method, which would change the last digits from run to run."""
+
+    def __init__(self, reused: bool) -> None:
+        """A model that is `reused` chooses methods as if its set-up will serve many calls."""
+        super().__init__({-1: math.inf} if reused else {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoHistory, (bool(self),)
 
     def __setitem__(self, checksum: int, cost: float) -> None:
         pass
@@ -51,7 +58,7 @@ class Recipe(NamedTuple):
     reused: bool = False  # whether a set-up will serve many calls
 
     def on(self, points: np.ndarray, weights: np.ndarray | None) -> Model:
-        history = _NoHistory({-1: math.inf} if self.reused else {})
+        history = NoHistory(self.reused)
         setting = (read_kernel(self.kernel), self.bandwidth, self.rtol)
         return kernel_sum_on(
             self.domain, points, weights, *setting, algorithm=self.algorithm, early_calls=history

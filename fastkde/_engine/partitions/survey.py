@@ -12,8 +12,6 @@ from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.moments import Moments, merge, moments_of
 from fastkde._engine.samples import Population, Samples
 
-_ROWS_IN_CHECKSUM = 256
-
 
 class Extent(NamedTuple):
     """One partition that has weight."""
@@ -22,10 +20,10 @@ class Extent(NamedTuple):
     rows: int
     log_weight: float
     ranges: np.ndarray  # (2, d)
-    checksums: np.ndarray  # (d,), of a few rows
+    checksums: np.ndarray  # (d,)
 
     def matches(self, points: np.ndarray) -> bool:
-        """Whether a second reading looks like the first."""
+        """Whether a second reading has the rows of the first. A shuffle may reorder them."""
         return len(points) == self.rows and np.array_equal(_checksums(points), self.checksums)
 
 
@@ -144,7 +142,8 @@ def merge_surveys(surveys: Sequence[Survey | None]) -> Survey | None:
 
 
 def _checksums(points: np.ndarray) -> np.ndarray:
-    return points[:: 1 + len(points) // _ROWS_IN_CHECKSUM].view(np.uint64).sum(axis=0)
+    """Each column's bits, added as integers so that the order of the rows does not matter."""
+    return np.einsum("ij->j", points.view(np.uint64))
 
 
 def _draw(
