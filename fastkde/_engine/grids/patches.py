@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from fastkde._core.kernels import TOPHAT
-from fastkde._core.parallel import thread_count
 from fastkde._core.patches import (
     LEAST_WEIGHT,
     PATCH,
@@ -22,7 +21,7 @@ from fastkde._core.patches import (
     sum_patches,
 )
 from fastkde._engine.grids.shapes import FLOOR, SINGLE_ROUNDING, Shape, radial_shape
-from fastkde._engine.grids.task import Axes, Estimate, GridTask
+from fastkde._engine.grids.task import Axes, Estimate, GridTask, copy_count
 from fastkde._engine.kernels import RadialKernel
 from fastkde._engine.slices import run, task_count
 
@@ -188,7 +187,7 @@ def _sorted(task: GridTask, tiling: Tiling, with_proxies: bool) -> Sorted:
     """A counting sort, in which each task has its own run of places in every cell."""
     points, weights, (least, most) = task.model.points, task.weights, _SAMPLES_PER_SORT_TASK
     (n, d), n_cells = points.shape, math.prod(tiling.shape) + 1
-    n_tasks = max(min(thread_count(), n // max(least, n_cells)), task_count(n, most))
+    n_tasks = max(copy_count(2 * n, 2 * n_cells), task_count(n, most))
     homes = np.empty(n, np.uint32)
     counts = np.zeros((n_tasks, n_cells), np.int64)
     masses = np.zeros((n_tasks, n_cells if len(weights) else 0))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._core.parallel import parallel, thread_count
+from fastkde._core.parallel import parallel
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run
 from fastkde._engine.sums.kernel_sum import KernelSum
@@ -15,7 +15,8 @@ NO_ERRORS, _NO_WEIGHTS = np.empty(0), np.empty(0)
 _PLAIN_TOTALS = (1e-6, 1e24)  # of weights that need no scaling, even in single precision
 _SAMPLES_PER_TASK = 1 << 22  # at the cost of one addition each
 _LEAST_WORK_TO_SHARE = 1 << 16
-_MOST_COPIED_VALUES = 1 << 24
+_MOST_COPIES, _MOST_COPIED_VALUES = 64, 1 << 24
+_WORK_TO_HIDE_A_COPY = 64  # additions for each of its values
 
 
 class GridTask(NamedTuple):
@@ -48,15 +49,27 @@ def plain_weights(model: KernelSum) -> tuple[np.ndarray, float]:
     return weights, float(weights.sum())
 
 
+def copy_count(work: int, size: int) -> int:
+    """How many tasks share so many additions, if each needs its own copy of `size` totals.
+
+    The order of the additions decides the last bits, so this must not depend on the threads. Two
+    copies are made as soon as they pay, and more only where they cost one thread next to nothing.
+    """
+    if work < 2 * max(size, _LEAST_WORK_TO_SHARE) or 2 * size > _MOST_COPIED_VALUES:
+        return 1
+    cheap = work // max(_WORK_TO_HIDE_A_COPY * size, _LEAST_WORK_TO_SHARE)
+    count = max(2, min(cheap, _MOST_COPIES, _MOST_COPIED_VALUES // size))
+    return 1 << (count.bit_length() - 1)  # which the usual numbers of threads divide
+
+
 def tally(loop: parallel, n: int, cost: int, size: int, *args: Any) -> np.ndarray:
-    """Add n samples, at `cost` additions each, into `size` zeros. Each thread has its own copy.
+    """Add n samples, at `cost` additions each, into `size` zeros. Each task has its own copy.
 
     The loop's signature is `(task, bounds, copies, *args)`. It adds the samples from `bounds[task]`
     until `bounds[task + 1]` into `copies[task]`.
     """
-    affordable = min(n * cost // max(size, _LEAST_WORK_TO_SHARE), _MOST_COPIED_VALUES // size)
-    if affordable > 1:
-        copies = aligned_empty((min(thread_count(), affordable), size))
+    if (count := copy_count(n * cost, size)) > 1:
+        copies = aligned_empty((count, size))
         copies.fill(0.0)
     else:
         copies = np.zeros((1, size))
