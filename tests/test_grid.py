@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from fastkde import KDE, Grid
+from fastkde._engine.domains.domain_grid import grid_axes
 from fastkde._engine.grids import grid as engine
 from fastkde._engine.grids import lattice, patches
-from fastkde._engine.grids.axes import read_axes
 from fastkde._engine.grids.task import GridTask
 from tests.oracles.grid import density_on_grid
 from tests.oracles.kernel_sum import KERNELS, log_volume
@@ -59,7 +64,7 @@ def test_fast_routes_keep_their_own_bounds(kernel, d, shape, form, weighted, mon
     X, bandwidth = SHAPES[shape](rng, (300, d)), bandwidth_of(form, d, rng)
     weights = 10 ** rng.uniform(-3, 0, len(X)) if weighted else np.ones(len(X))
     model = KDE(bandwidth, kernel=kernel).fit(X, sample_weight=weights)._engine
-    axes = read_axes(model, SIZES[d], [(-1.7, 2.1)] * d)
+    axes = grid_axes(model, SIZES[d], [(-1.7, 2.1)] * d)
     task = GridTask(model, weights if weighted else np.empty(0), weights.sum(), axes, 1e-4)
     monkeypatch.setattr(lattice, "_NODES_PER_ITEM", 10**6)
     estimate = engine._route(model, axes, task.tol)(task)
@@ -74,11 +79,17 @@ def test_fast_routes_keep_their_own_bounds(kernel, d, shape, form, weighted, mon
 @pytest.mark.parametrize("kernel", ["hypercube", "tophat", "epanechnikov", "linear", "cosine"])
 @pytest.mark.parametrize(("d", "stride"), [(2, 2), (2, 4), (3, 2)])
 def test_patches_may_interleave(kernel, d, stride, monkeypatch):
-    monkeypatch.setattr(patches, "_stride", lambda *_: stride)
+    forced = mock.Mock(return_value=stride)
+    monkeypatch.setattr(patches, "_stride", forced)
     rng = np.random.default_rng(stride)
     X = np.vstack([rng.normal(size=(60, d)), rng.normal(0, 0.01, (300, d))])
     H = 4 * (0.5 + 0.5 * np.eye(d))
-    check(X, H, kernel, (75, 53) if d == 2 else (17, 13, 21), [(-1.7, 2.1)] * d)
+    size, limits = (75, 53) if d == 2 else (17, 13, 21), [(-1.7, 2.1)] * d
+    check(X, H, kernel, size, limits)
+    forced.assert_called_once()
+    model = KDE(H, kernel=kernel).fit(X)._engine
+    unsure = engine.bounded_density(model, grid_axes(model, size, limits), 1e-4)[1]
+    assert len(unsure) < 0.05 * np.prod(size)  # or else the plain sum gave the values
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -134,7 +145,7 @@ def test_crowded_cells_under_a_wide_kernel(kernel, d):
     bandwidth, limits = bandwidth_of("matrix", d, rng), [(-1, 1)] * d
     model = KDE(bandwidth, kernel=kernel)
     model.fit(np.repeat(rows, 150, axis=0), sample_weight=np.repeat(weights, 150))
-    axes = read_axes(model._engine, 150 if d == 2 else 40, limits)
+    axes = grid_axes(model._engine, 150 if d == 2 else 40, limits)
     for tol in (1e-2, 1e-4):
         density, unsure = engine.bounded_density(model._engine, axes, tol)
         expected = density_on_grid(rows, axes, bandwidth, kernel, weights).ravel()
@@ -177,7 +188,7 @@ def test_extreme_magnitudes_give_no_nan(kernel, bandwidth):
 def test_a_close_view_of_a_long_kernel_stays_on_the_fast_route():
     X = np.random.default_rng(0).normal(size=(300, 2)) * 10
     model = KDE(1, kernel="exponential").fit(X)._engine
-    axes = read_axes(model, 64, [(0, 2)] * 2)
+    axes = grid_axes(model, 64, [(0, 2)] * 2)
     density, unsure = engine.bounded_density(model, axes, 1e-4)
     expected = density_on_grid(X, axes, 1, "exponential").ravel()
     assert not len(unsure)
@@ -188,7 +199,9 @@ def test_a_close_view_of_a_long_kernel_stays_on_the_fast_route():
 @pytest.mark.parametrize("d", [2, 3])
 def test_a_grid_coarser_than_an_unbounded_kernel(kernel, d):
     X = np.random.default_rng(0).normal(size=(300, d))
-    check(X, 0.04, kernel, SIZES[d], [(-4, 4)] * d)
+    with mock.patch.object(patches, "sum_shape", wraps=patches.sum_shape) as by_patches:
+        check(X, 0.04, kernel, SIZES[d], [(-4, 4)] * d)
+    by_patches.assert_called_once()
 
 
 def test_limits_inside_the_samples():
@@ -214,6 +227,25 @@ def test_an_outlier_does_not_hide_the_rest(weights):
     assert density.sum() * (axis[1] - axis[0]) == pytest.approx(0.99, abs=5e-3)
 
 
+ON_ANY_THREADS = """
+import numba, numpy as np
+from fastkde import KDE
+rng = np.random.default_rng(0)
+X, weights = rng.normal(size=(300_000, 2)), rng.uniform(size=300_000)
+for d, kernel in [(1, "gaussian"), (2, "gaussian"), (2, "hypercube"), (2, "tophat")]:
+    model, grids = KDE(0.4, kernel=kernel).fit(X[:, :d], sample_weight=weights), set()
+    for threads in (1, 2, 5):
+        numba.set_num_threads(threads)
+        grids.add(model.grid(100).density.tobytes())
+    assert len(grids) == 1, (d, kernel)
+"""
+
+
+def test_the_same_bits_on_any_number_of_threads():
+    environment = {**os.environ, "NUMBA_NUM_THREADS": "5"}
+    subprocess.run([sys.executable, "-c", ON_ANY_THREADS], env=environment, check=True)
+
+
 def test_open_ends_and_slices():
     model = KDE(1).fit([[0, 0], [1, 2]])
     (x, y), density = model.grid((5, 1), limits=[(None, 3), (2, 2)])
@@ -233,7 +265,9 @@ def test_a_users_kernel():
 
 def test_a_huge_grid_is_made_in_slabs(monkeypatch):
     monkeypatch.setattr(engine, "_MOST_POINTS_AT_ONCE", 400)
-    check(np.random.default_rng(0).normal(size=(50, 2)), 0.7, "gaussian", SIZES[2])
+    with mock.patch.object(engine, "bounded_density", wraps=engine.bounded_density) as slabs:
+        check(np.random.default_rng(0).normal(size=(50, 2)), 0.7, "gaussian", SIZES[2])
+    assert slabs.call_count >= 4
 
 
 @pytest.mark.parametrize(

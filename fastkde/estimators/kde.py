@@ -156,12 +156,13 @@ class KDE(Density):
         Parameters
         ----------
         size : int or sequence of d ints, optional
-            The points on each axis. The default is 1024 in 1-D, 256 in 2-D and 64 in 3-D.
+            The points on each axis. The default is 1024 in 1-D, 256 in 2-D and 64 in 3-D, or more
+            where that would not resolve the kernel.
         limits : sequence of d (low, high) pairs, optional
             The first and last point on each axis; in 1-D the bare pair does. They need not cover
-            the samples. An end or a pair that is None covers them with a margin, except for far
-            outliers that would make the grid too coarse to show the rest. It stops at a bound,
-            and covers the whole cycle of a periodic axis.
+            the samples. An end or a pair that is None covers the mass with a margin, except for
+            far outliers that would hide the rest. It stops at a bound. A periodic axis covers its
+            cycle, or is cut in the gap if the samples fill under half of it.
         tol : float, default 1e-4
             The largest error, as a share of the largest true value on the grid.
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.domains.arguments import read_ranges
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.domains.images import Reach
-from fastkde._engine.grids.axes import column_ranges, read_axes
+from fastkde._engine.grids.axes import column_ranges
+from fastkde._engine.grids.default_axes import choose_axes, footprint_of
 from fastkde._engine.grids.grid import density_at, grid_density
 from fastkde._engine.grids.task import Axes
 
@@ -18,30 +18,15 @@ _DROPPED_SHARE = 0.1  # of the tolerance
 
 def grid_axes(model: Model, size: Any, limits: Any) -> Axes:
     """The axes that a user's arguments ask for."""
-    if isinstance(model, DomainSum):
-        return _read_axes(model, size, limits)
-    return read_axes(model, size, limits)
+    domain = model.domain if isinstance(model, DomainSum) else None
+    footprint = footprint_of(model.kernel, model.bandwidth)
+    return choose_axes(model.points, model.weights, footprint, domain, size, limits)
 
 
 def density_on(model: Model, axes: Axes, tol: float) -> np.ndarray:
     if isinstance(model, DomainSum):
         return _density(model, axes, tol)
     return grid_density(model, axes, tol)
-
-
-def _read_axes(model: DomainSum, size: Any, limits: Any) -> Axes:
-    """By default a grid covers a whole cycle, and stops at a bound."""
-    domain, whole = model.domain, model.domain.periodic | model.flat
-    given = np.array(read_ranges(limits, len(whole), "limits"))
-    ends = np.where(np.isinf(given) & whole, domain[:2], given)
-    pairs = [[None if math.isinf(end) else end for end in pair] for pair in ends.T]
-    axes = list(read_axes(model.free, size, pairs))
-    for axis, values in enumerate(axes):
-        found = values[[0, -1]]
-        inside = np.where(np.isinf(ends[:, axis]), found.clip(*np.array(domain)[:2, axis]), found)
-        if (inside != found).any() and inside[0] <= inside[1]:
-            axes[axis] = np.linspace(inside[0], inside[1], len(values))
-    return tuple(axes)
 
 
 def _density(model: DomainSum, axes: Axes, tol: float) -> np.ndarray:
