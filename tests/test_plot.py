@@ -1,10 +1,16 @@
 """What the plots draw."""
 
+import itertools
+
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.legend import Legend
+from matplotlib.offsetbox import AnchoredOffsetbox
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import make_column_transformer
@@ -19,8 +25,8 @@ NAMES = ["price in $ or $\\frac", "_50% of x^"]
 
 @pytest.fixture
 def ax():
-    yield plot.plt.subplots()[1]
-    plot.plt.close("all")
+    yield plt.subplots()[1]
+    plt.close("all")
 
 
 @pytest.mark.parametrize("model", [KDE(0.3), GaussianDensity(), KNNDensity(50)])
@@ -97,3 +103,75 @@ def test_densities_beyond_the_floats_are_refused(unit):
         plot.scatter(X)
     with pytest.raises(ValueError, match="Rescale X"):
         plot.density(KDE().fit(X))
+
+
+def notes(ax):
+    ax.figure.canvas.draw()
+    boxes = [artist for artist in ax.artists if isinstance(artist, AnchoredOffsetbox)]
+    return [box.get_child().get_children()[0].get_text() for box in boxes]
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("model", [KDE(), KDE(0.4, kernel="cosine"), GaussianDensity()], ids=repr)
+def test_ordinary_data_are_in_view_without_a_note(model, d, ax):
+    assert not notes(plot.density(model.fit(X[:, :d]), ax))
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("percent", [2, 10])
+@pytest.mark.parametrize(("model", "whole"), [(KDE(0.3), "mass"), (KNNDensity(300), "data")])
+def test_codes_are_out_of_view_and_the_plot_says_so(model, whole, percent, d, ax):
+    coded = X[:, :d].copy()
+    coded[: 20 * percent] = -9999
+    plot.density(model.fit(coded), ax)
+    assert notes(ax) == [f"{percent}% of the {whole} is out of view"]
+    assert -6 < ax.get_xlim()[0] < ax.get_xlim()[1] < 6
+
+
+def test_plots_of_samples_leave_codes_out_of_view(ax):
+    coded, y = X.copy(), X[:, 0] > 0
+    coded[:40] = -9999
+    plot.scatter(coded, ax)
+    other = plot.decision_regions(KNNClassifier().fit(coded, y), coded, y, plt.subplots()[1])
+    for drawn in (ax, other):
+        assert notes(drawn) == ["2% of the data is out of view"]
+        assert np.abs(drawn.get_xlim()).max() < 6
+
+
+def test_a_third_of_codes_do_not_hide_the_rest(ax):
+    plot.density(KDE(0.3).fit(np.append(X[:700, 0], [-9999] * 300)), ax)
+    assert notes(ax) == ["30% of the mass is out of view"]
+
+
+def test_a_small_second_mode_nearby_stays_in_view(ax):
+    plot.density(KDE().fit(X[:, 0] + 20 * (np.arange(len(X)) < 100)), ax)
+    assert ax.get_xlim()[1] > 22
+    assert not notes(ax)
+
+
+@pytest.mark.parametrize("model", [KDE(0.3), GaussianDensity()], ids=repr)
+def test_limits_that_cut_the_mass_are_noted(model, ax):
+    plot.density(model.fit(np.append(X[:, 0], -X[:, 0])), ax, limits=(0, None))
+    assert notes(ax) == ["50% of the mass is out of view"]
+
+
+def test_contours_take_the_styles_of_a_curve(ax):
+    plot.density(KDE().fit(X), ax, color="r", label="mine", lw=2, linestyle="--")
+    bands, lines = ax.collections
+    assert_allclose(bands.get_facecolor()[:, :3], [to_rgb("r")] * 6)
+    assert_allclose(lines.get_linewidth(), 2)
+    assert [text.get_text() for text in ax.legend().get_texts()] == ["mine"]
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9, 0.9995])
+def test_every_contour_is_named_and_no_labels_collide(correlation, ax):
+    samples = np.random.default_rng(0).multivariate_normal(
+        [0, 0], [[1, correlation], [correlation, 1]], 1000
+    )
+    plot.density(KDE("scott").fit(samples), ax).figure.canvas.draw()
+    keys = [artist for artist in ax.artists if isinstance(artist, Legend)]
+    assert len(keys) == (correlation > 0.99)
+    texts = keys[0].get_texts() if keys else ax.texts
+    assert sorted(text.get_text() for text in texts) == ["25%", "50%", "68%", "80%", "95%", "99%"]
+    for a, b in itertools.combinations(texts, 2):
+        assert not a.get_window_extent().overlaps(b.get_window_extent())
