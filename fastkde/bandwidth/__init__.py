@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastkde._engine.by_label import bandwidth_by_column
-from fastkde._engine.kernels import Kernel
+from fastkde._engine.kernels import Kernel, UserKernel
 from fastkde._engine.parameters import read_choice
 from fastkde._engine.samples import Samples
+from fastkde._engine.user_kernel import check_unit_mass
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
 from fastkde.bandwidth import cross_validation, plug_in, rules
 
@@ -34,6 +35,8 @@ def choose(bandwidth: Any, samples: Samples, kernel: Kernel) -> Bandwidth:
     A selector's choice is scaled so that the kernel has the covariance that a Gaussian would.
     """
     d = samples.columns.width
+    if isinstance(kernel, UserKernel):  # every fit comes here, and a stored model does not
+        check_unit_mass(kernel.function, d)
     if bandwidth is not None and not isinstance(bandwidth, str):
         bandwidth = bandwidth_by_column(bandwidth, samples.columns)
         return read_bandwidth(bandwidth, d)
