@@ -54,6 +54,23 @@ def test_old_faithful(name, expected):
     assert_allclose(h(FAITHFUL[:, 0], name), expected, rtol=2e-3)
 
 
+CARS_SPEED = np.repeat(
+    [4, *range(7, 21), 22, 23, 24, 25], [2, 2, 1, 1, 3, 2, 4, 4, 4, 3, 2, 3, 4, 3, 5, 1, 1, 4, 1]
+)
+
+
+@pytest.mark.parametrize(("x", "expected"), [(CARS_SPEED, 2.990484), (range(58, 73), 3.209992)])
+def test_sheather_jones_follows_r_past_the_oversmoothed_bandwidth(x, expected):
+    """R 4.6's `bw.SJ` of `cars$speed` and `women$height`, from its datasets package."""
+    assert_allclose(h(np.array(x), "sheather_jones"), expected, rtol=5e-3)
+
+
+@pytest.mark.parametrize("n", [5, 12, 40])
+def test_sheather_jones_solves_its_equation_for_few_even_values(n):
+    x = np.arange(n) + np.random.default_rng(n).uniform(-0.3, 0.3, n)
+    assert_allclose(h(x, "sheather_jones"), oracle.sheather_jones(x), rtol=5e-3)
+
+
 def test_sheather_jones_solves_its_equation():
     x = two_clusters(300, 1)[:, 0]
     assert_allclose(h(x, "sheather_jones"), oracle.sheather_jones(x), rtol=1e-3)

@@ -19,6 +19,7 @@ _MOST_TALLIED = 1 << 16  # observations, where ties must be sorted out
 _NARROWEST = 1e-9
 _WIDEST_SCALE = 3.0  # how far the standard deviation may exceed the robust scale and still count
 _OVERSMOOTHED = 1.144  # no density of deviation 1 wants more than this times n^(−1/5) (Terrell)
+_FARTHEST_ROOT = 10.0  # times that
 _PILOT_STEPS = 1.5  # high derivatives of a narrower Gaussian would see the lattice of rounded data
 _CLUMPED = 2.0  # a dispersion that chance seldom gives
 _FAR_WALL = 1e3
@@ -52,7 +53,7 @@ class _Problem:
             self.size = max(self.size / dispersion, 2.0)
         self.lowest = max(SMOOTH_STEPS * step, _NARROWEST)
         spread = min(column.std / column.scale, _WIDEST_SCALE)
-        self.highest = max(_OVERSMOOTHED * spread * self.size**-0.2, self.lowest)
+        self.oversmoothed = max(_OVERSMOOTHED * spread * self.size**-0.2, self.lowest)
 
     def roughness(self, order: int, pilot: float) -> float:
         return self._roughness(order, min(max(pilot, self._pilots[0]), self._pilots[1]))
@@ -69,13 +70,13 @@ class _Problem:
     def best_for(self, roughness: float) -> float:
         return (2 * math.sqrt(math.pi) * self.size * roughness) ** -0.2
 
-    def solve(self, implied: Callable[[float], float], start: float) -> float:
+    def solve(self, implied: Callable[[float], float], start: float, highest: float) -> float:
         """The first h = implied(h) on the way from `start`, or the end of the range."""
 
         def excess(log_h: float) -> float:
             return math.log(implied(math.exp(log_h))) - log_h
 
-        low, high = math.log(self.lowest), math.log(self.highest)
+        low, high = math.log(self.lowest), math.log(highest)
         b = min(max(math.log(start), low), high)
         at_b = excess(b)
         direction = math.copysign(1, at_b)
@@ -121,7 +122,8 @@ def _sheather_jones(problem: _Problem) -> float:
     def implied(h: float) -> float:
         return problem.best_for(problem.roughness(2, factor * h ** (5 / 7)) * n / (n - 1))
 
-    return problem.solve(implied, problem.reference)
+    # Few or evenly spread values put the root beyond Terrell's bound, and R's bw.SJ follows it.
+    return problem.solve(implied, problem.reference, _FARTHEST_ROOT * problem.oversmoothed)
 
 
 def _isj(problem: _Problem) -> float:
@@ -137,7 +139,8 @@ def _isj(problem: _Problem) -> float:
             roughness = problem.roughness(s, math.sqrt(2 * time))
         return problem.best_for(roughness)
 
-    return problem.solve(implied, problem.reference / min(16, math.sqrt(problem.size)))
+    start = problem.reference / min(16, math.sqrt(problem.size))
+    return problem.solve(implied, start, problem.oversmoothed)
 
 
 def _survey(samples: Samples, most: int, slack: float = 1) -> tuple[Tally, Column, bool]:
