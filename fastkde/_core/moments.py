@@ -33,7 +33,6 @@ _CACHED_AXES = 128  # a block of this many stays in the cache, so independent ax
 _PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
 SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
 _CENTRE_SAMPLE = 15  # rows
-ATTEMPTS = 2
 SETTLED, OFF_CENTRE, OUT_OF_RANGE = range(3)
 
 
@@ -188,21 +187,6 @@ def from_sums(sums: np.ndarray, weight: float, unit: np.ndarray, moments: Arrays
         for k in range(j):
             covariance[j, k] = sums[PRODUCTS + j, k] / weight - offset[j] * offset[k]
     settle(moments, unit)
-    return verdict
-
-
-@compiled
-def moments_at_once(matrix: Matrix, weights: np.ndarray, weight: float, moments: Arrays) -> int:
-    """All the steps for rows that make one task. Gives the last verdict of `from_sums`."""
-    _, n, d, _, _ = matrix
-    shift, padded, unit = moments[0], -(-d // TILE) * TILE, np.ones(d)
-    guess_centre(matrix, shift)
-    for _ in range(ATTEMPTS):
-        sums = np.zeros((PRODUCTS + (padded if len(moments[3]) else 0), padded))
-        _sum_rows(matrix, (np.int64(0), n), unit, shift, weights, sums)
-        verdict = from_sums(sums, weight, unit, moments)
-        if verdict != OFF_CENTRE:
-            break
     return verdict
 
 

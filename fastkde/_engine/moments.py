@@ -20,6 +20,7 @@ from fastkde._engine.slices import VALUES_PER_SLICE, for_slices, run, task_count
 
 _WIDEST_COMPILED = 1024  # beyond this many columns BLAS is faster at the products
 _VALUES_PER_TASK = 1 << 16
+_ATTEMPTS = 2  # at a centre to sum about
 _MOST_NAMED = 10
 _ROUNDING = 2.0**-51  # two to four units in the last place
 _NO_WEIGHTS, NO_MATRIX = np.empty(0), np.empty((0, 0))
@@ -152,25 +153,25 @@ def _of_rows(
     if weight and (diagonal or d <= _WIDEST_COMPILED):
         moments = _unfilled(weight, d, diagonal)
         given = _NO_WEIGHTS if weights is None else weights
-        in_one_pass = loops.moments_at_once if n <= BLOCK or n <= rows_per_task(d) else _in_tasks
-        if in_one_pass(as_matrix(rows), given, weight, moments.arrays()) == loops.SETTLED:
+        if _in_one_pass(as_matrix(rows), given, weight, moments.arrays()) == loops.SETTLED:
             return moments
     points = table.points(start, stop)
     return _in_two_passes(points, weights, weight, diagonal) if weight else _of_nothing(d, diagonal)
 
 
-def _in_tasks(matrix: Matrix, weights: np.ndarray, weight: float, moments: Arrays) -> int:
-    """`moments_at_once`, on all threads."""
+def _in_one_pass(matrix: Matrix, weights: np.ndarray, weight: float, moments: Arrays) -> int:
+    """Fill `moments` from sums about a guessed centre. Gives the last verdict of `from_sums`."""
     (_, n, d, _, _), (shift, _, _, correlation) = matrix, moments
     padded, unit = TILE * task_count(d, TILE), np.ones(d)
     # The sums of a task must stay small beside its rows.
     step = max(rows_per_task(d), BLOCK * min(len(correlation) // 16, 8))
     loops.guess_centre(matrix, shift)
-    for _ in range(loops.ATTEMPTS):
+    for _ in range(_ATTEMPTS):
         parts = np.zeros((task_count(n, step), PRODUCTS + padded * bool(correlation.size), padded))
         run(loops.sum_products, len(parts), step, matrix, unit, shift, weights, parts)
         with np.errstate(all="ignore"):
-            verdict = loops.from_sums(parts.sum(axis=0), weight, unit, moments)
+            sums = parts.sum(axis=0) if len(parts) > 1 else parts[0]
+            verdict = loops.from_sums(sums, weight, unit, moments)
         if verdict != loops.OFF_CENTRE:
             break
     return verdict
