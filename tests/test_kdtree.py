@@ -43,7 +43,7 @@ def test_every_search_matches_the_oracle(n, m, d, share, metric, levels):
     X, Q = rng.integers(levels, size=(n, d)) * 1.0, rng.integers(2 * levels, size=(m, d)) / 2
     k = max(1, round(share**2 * n))
     check(X, Q, k, metric)
-    for name in ("scan", "descents", "packets"):
+    for name in ROUTES if m else ():
         with forced(name):
             check(X, Q, k, metric)
 
@@ -56,13 +56,15 @@ def test_every_search_matches_the_oracle(n, m, d, share, metric, levels):
 
 
 @pytest.mark.parametrize("k", [1, 8, 17, 40, 41, 1000])
+@pytest.mark.parametrize("route", ROUTES)
 def test_every_route_is_exact_on_hard_data(route, k):
     rng = np.random.default_rng(k)
     normal = rng.normal(size=(3000, 10))
     far_apart = normal + 1e9 * rng.integers(2, size=(3000, 1))  # one float32 value to a cluster
     outlier = np.vstack([normal[1:], np.full(10, 1e100)])
     for X in [normal, normal.round(), far_apart, outlier * 1e-60, rng.standard_cauchy((3000, 3))]:
-        check(X[200:], X[100:230], k)
+        with forced(route):
+            check(X[200:], X[100:230], k)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -97,7 +99,8 @@ def test_a_loop_over_queries_answers_and_refuses_as_one_call_does(n):
 @pytest.mark.parametrize("metric", METRICS[1:])
 def test_brute_force_in_other_metrics(metric):
     X = np.random.default_rng(0).normal(size=(1200, 32))
-    check(X[200:], X[:200], 5, metric)
+    with forced("brute force"):
+        check(X[200:], X[:200], 5, metric)
 
 
 @pytest.mark.parametrize("k", [7, 100])

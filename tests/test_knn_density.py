@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 
 import numpy as np
@@ -48,7 +49,7 @@ def test_copies_of_a_query_are_counted_on_every_route(route, k):
     for d, share_at_zero in [(1, 0.1), (1, 1), (2, 0), (2, 0.6), (2, 0.995), (2, 1), (9, 0.1)]:
         X = rng.integers(-3, 4, size=(600, d)) * (rng.random((600, 1)) >= share_at_zero) * 0.5
         Q = np.vstack([X[:40], X[:9] + 0.1])
-        with forced(route):
+        with forced(route) if d > 1 else contextlib.nullcontext():  # a line has its own search
             model = KNNDensity(k).fit(X)
             found, left_out = model.score_samples(Q), model.loo_score_samples()
         assert_allclose(found, naive.log_density(X, Q, k), atol=1e-12)

@@ -67,7 +67,9 @@ def find_within(task: int, metric: Metric, tree: Tree, queries: Queries, balls: 
         while untested and size > 0:
             first = lowest_bit(untested) & -GROUP
             limit = load(limits, first, GROUP)
-            cut = untested >> first & bits(measure_box(metric, tree, node, packet, first) <= limit)
+            cut = untested >> first & bits(
+                measure_box(metric, tree, node, packet, first, GROUP) <= limit
+            )
             untested &= ~(GROUP_BITS << first)
             if cut and len(balls.rows) == 0:
                 whole = cut & bits(measure_far_corner(metric, tree, node, packet, first) <= limit)

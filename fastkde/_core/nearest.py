@@ -126,11 +126,15 @@ def _reaching(
     active: int,
 ) -> int:
     """Those of the `active` queries for which this node may hold a better candidate."""
+    if active == 1:  # one lane is quicker, and settles all but a tie
+        measure = min_lanes(measure_box(metric, tree, node, packet, 0, 1))
+        if not measure <= limits.measure[0] <= measure * SLACK**4:
+            return np.int64(measure <= limits.measure[0])
     reaching, untested = 0, active
     while untested:
         first = lowest_bit(untested) & -GROUP
         untested &= ~(GROUP_BITS << first)
-        measures = measure_box(metric, tree, node, packet, first)
+        measures = measure_box(metric, tree, node, packet, first, GROUP)
         limit = load(limits.measure, first, GROUP)
         inside = bits(measures <= limit)
         if inside & bits(measures * SLACK**2 >= limit):  # a tie, or within rounding of one
@@ -260,6 +264,12 @@ def find_nearest(
             active = _reaching(metric, tree, node, tie_breaker, packet, limits, active)
         if active == 0 or first_row == NO_ROW:
             continue
+        # The nearer child of a node in reach nearly always is too, so one query does not test it.
+        while len(members) == 1 and node < first_leaf:
+            axis, plane = signposts.axis[at(node)], signposts.plane[at(node)]
+            node = 2 * node + (packet[at(axis), 0] > plane)
+            stack[at(depth)], stack[at(depth + 1)] = node ^ 1, active
+            depth += 2
         if node < first_leaf:
             along = load(packet, signposts.axis[at(node)] * PACKET, PACKET)
             rightward = bits(along > signposts.plane[at(node)]) & active

@@ -112,13 +112,15 @@ def finish(metric: Metric, sums: Vector) -> Vector:
 
 
 @inline
-def measure_box(metric: Metric, tree: Tree, node: int, packet: np.ndarray, first: int) -> Vector:
-    """From the `GROUP` queries that start at lane `first` to the nearest point of a node's box."""
-    zero = splat(0.0, GROUP)
+def measure_box(
+    metric: Metric, tree: Tree, node: int, packet: np.ndarray, first: int, lanes: int
+) -> Vector:
+    """From so many queries, starting at lane `first`, to the nearest point of a node's box."""
+    zero = splat(0.0, lanes)
     sums = zero, zero, zero
     row = np.uint64(node)
     for axis in range(len(packet)):
-        query = load(packet, axis * PACKET + first, GROUP)
+        query = load(packet, axis * PACKET + first, lanes)
         nearest = maximum(minimum(query, tree.high[row, axis]), tree.low[row, axis])
         sums = extend(metric, sums, nearest - query)
     return finish(metric, sums)

@@ -2,7 +2,6 @@
 
 import math
 from types import SimpleNamespace
-from typing import TypeGuard
 
 import numpy as np
 
@@ -21,13 +20,6 @@ def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
     memory = np.empty(size + _CACHE_LINE // 8)
     start = -memory.ctypes.data % _CACHE_LINE // 8
     return memory[start : start + size].reshape(shape)
-
-
-def is_plain(data: object) -> TypeGuard[np.ndarray]:
-    """Whether it is a matrix that loops can read as it is, though its values are not checked."""
-    return (
-        type(data) is np.ndarray and data.dtype == _FLOAT and data.ndim == 2 and data.flags.carray
-    )
 
 
 def for_loops(array: np.ndarray) -> np.ndarray:

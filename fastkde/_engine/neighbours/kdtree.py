@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastkde._core.tallies import ROUNDING
 from fastkde._core.weights import weight_sums
-from fastkde._engine.arrays import for_loops, is_plain
+from fastkde._engine.arrays import for_loops
 from fastkde._engine.columns import Columns
 from fastkde._engine.conversion import real_array
 from fastkde._engine.inputs import Table, check_total_weight, read_queries, read_samples
@@ -65,10 +65,7 @@ class KDTree:
         indices : ndarray of int64, of shape (m, k)
             Rows of `X`, nearest first. Among equal distances, lower rows come first.
         """
-        # Reading a few queries would take longer than answering them, which checks their values.
-        ready = is_plain(Q) and Q.shape[1] == self.d and type(k) is int and 0 < k <= self.n
-        found = ready and self._search.nearest_at_once(Q, k)  # type: ignore[arg-type]
-        return found or self._search.nearest(self._read(Q).points(), self._read_k(k))
+        return self._search.nearest(self._read(Q).points(), self._read_k(k))
 
     def kth_distance(self, Q: ArrayLike, k: int) -> np.ndarray:
         """Find the distance from each query to its k-th nearest sample, in memory of order m.

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numba
 import numpy as np
 
 from fastkde._core import line
@@ -12,7 +11,6 @@ from fastkde._core.nearest import Answer, Signposts, find_nearest, place_signpos
 from fastkde._core.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
 from fastkde._core.parallel import thread_count
 from fastkde._core.sketch import Sketch, sketch_leaves
-from fastkde._core.small_search import LANES, descend_each, scan_all
 from fastkde._core.tree import LEAF, LEAVES_PER_TASK, Tree
 from fastkde._engine.arrays import aligned_empty, rough_median, scattered
 from fastkde._engine.lazy import cached_property
@@ -29,12 +27,11 @@ _PROBES = 8
 _SHARE_WORTH_SKETCH, _SHARE_NOT_WORTH_PRUNING = 0.15, 0.4  # of the leaves, met by one query
 # From this width up, sorting the samples costs as much as scanning them all for so many queries.
 _WIDE, _QUERIES_WORTH_SORTING = 16, 512
-_QUERIES_WORTH_SKETCH = 16
-# Small searches, with times in nanoseconds.
-_MOST_SCANNED, _TIME_OF_A_TREE, _TIME_OF_PACKETS = 512, 25_000, 8000
-_NOT_COUNTED, _ROW = np.empty(0), np.dtype(np.int64)
+_QUERIES_WORTH_SKETCH, _SAMPLES_WORTH_SKETCH = 16, 512
+# A few queries in a large tree share hardly any leaves, unless there are many columns.
+_MOST_APART, _SAMPLES_PER_QUERY_APART = 128, 4096
+_NOT_COUNTED = np.empty(0)
 _METRIC_TYPES = {name: (0,) * (code + 1) for name, code in METRICS.items()}
-_descents: dict[Metric, Callable[..., bool]] = {}
 
 Neighbours = tuple[np.ndarray, np.ndarray]
 
@@ -72,36 +69,17 @@ class Search:
         self.n, self.d = points.shape
         self._metric = _METRIC_TYPES[metric if self.d > 1 else "manhattan"]  # which needs no root
         self._queries_before_sorting = _QUERIES_WORTH_SORTING * (
-            self.d >= _WIDE and self.n > _MOST_SCANNED
+            self.d >= _WIDE and self.n > _PROBE_SAMPLES
         )
-        self._time_before_tree = _TIME_OF_A_TREE if self.n <= _MOST_SCANNED else 0
-        # Lone queries share no loads, and Ctrl-C cannot stop them, so wide or vast data gets few.
-        self._most_descents = _TIME_OF_PACKETS / max(1 + self.d**2 / 64, points.size / 2**24)
 
     def prepare(self) -> None:
         """Build what the first query needs."""
-        if not self._time_before_tree:
-            _ = self._unsorted if self._queries_before_sorting else self._sorted
+        _ = self._unsorted if self._queries_before_sorting else self._sorted
 
     def nearest(self, queries: np.ndarray, k: int) -> Neighbours:
         """The distances and rows of the k nearest samples, each of shape (m, k)."""
-        if found := self.nearest_at_once(queries, k):
-            return found
         check_size(len(queries), k, "Listing k neighbours of each query")
         return self._find(queries, self._order(queries), k, all_ranks=True)[1:3]
-
-    def nearest_at_once(self, queries: np.ndarray, k: int) -> Neighbours | None:
-        """`nearest`, if the search is small and its queries, which may be unchecked, ordinary."""
-        m = len(queries)
-        if self._time_before_tree and self._scanning_pays(m, k):
-            found = distances, rows = np.empty((m, k)), np.empty((m, k), _ROW)
-            done = scan_all(self._metric, self.points, queries, k, distances, rows, _NOT_COUNTED)
-        elif m * (30 + k * (18 + k)) < self._most_descents and (descend := self._descend):
-            found = distances, rows = np.empty((m, k)), np.empty((m, k), _ROW)
-            done = descend(queries, distances, rows)
-        else:
-            return None
-        return found if done else None
 
     def kth_distance(self, queries: np.ndarray, k: int) -> np.ndarray:
         return self._kth_distance(queries, k, _NOT_COUNTED)
@@ -133,8 +111,7 @@ class Search:
                     progress.reach(start // size)
                     batch = pending[start : start + size]
                     part = queries.take(batch, axis=0)
-                    found = self.nearest_at_once(part, k)
-                    found = found or self._find(part, np.arange(len(part)), k, all_ranks=True)[1:3]
+                    found = self._find(part, np.arange(len(part)), k, all_ranks=True)[1:3]
                     result[batch] = function(batch, *found)
             if k == self.n:
                 break
@@ -163,37 +140,12 @@ class Search:
         return np.fromiter(parts, object, len(parts))
 
     def _kth_distance(self, queries: np.ndarray, k: int, coincident: np.ndarray) -> np.ndarray:
-        m = len(queries)
-        distances = np.empty((m, 1))
-        if self._time_before_tree and self._scanning_pays(m, k):
-            no_rows = np.empty((m, 0), np.int64)
-            if scan_all(self._metric, self.points, queries, k, distances, no_rows, coincident):
-                return distances[:, 0]
         if self.d == 1:
-            arguments = self._sorted_values, queries[:, 0], k, distances[:, 0], coincident
-            run(line.kth_on_line, task_count(m, line.QUERIES_PER_TASK), *arguments)
-            return distances[:, 0]
-        if (found := self.nearest_at_once(queries, k)) and (last := found[0][:, -1]).all():
-            return last.copy()
+            distances = np.empty(len(queries))
+            arguments = self._sorted_values, queries[:, 0], k, distances, coincident
+            run(line.kth_on_line, task_count(len(queries), line.QUERIES_PER_TASK), *arguments)
+            return distances
         return self._find(queries, self._order(queries), k, False, coincident).distances[:, 0]
-
-    def _scanning_pays(self, m: int, k: int) -> bool:
-        """It does until scans have cost more than packets would by as much as a tree costs."""
-        time = self.n * -(-m // LANES) * (7 + self.d + 2 * k)
-        excess = max(time - min(m, 4 * PACKET) * (30 + 4 * k), _TIME_OF_A_TREE // 30)
-        self._time_before_tree = max(self._time_before_tree - excess, 0)
-        return self._time_before_tree > 0
-
-    @cached_property
-    def _descend(self) -> Callable[..., bool] | None:
-        """`descend_each` on this tree, called directly: a dispatcher would find the types again."""
-        if self._queries_before_sorting or not self._squares_are_safe:
-            return None
-        fixed = self._metric, self._sorted.tree, self._sorted.signposts
-        if self._metric not in _descents:
-            example = *fixed, self.points, self.points, np.empty((0, 0), np.int64)
-            _descents[self._metric] = descend_each.compile(tuple(map(numba.typeof, example)))
-        return partial(_descents[self._metric], *fixed)
 
     def _order(self, queries: np.ndarray) -> np.ndarray:
         return self._sorted.tree.order if queries is self.points else query_order(queries, self.n)
@@ -236,9 +188,11 @@ class Search:
         else:
             index, share = self._sorted, self._share_met(queries, k)
         sketched = share > _SHARE_WORTH_SKETCH and m >= _QUERIES_WORTH_SKETCH
-        sketched = sketched and self.n >= _PROBE_SAMPLES and self._is_ordinary(queries)
+        sketched = sketched and self.n >= _SAMPLES_WORTH_SKETCH and self._is_ordinary(queries)
         prune = share < _SHARE_NOT_WORTH_PRUNING
-        return self._walk(index, queries, order, k, all_ranks, sketched, prune, coincident)
+        few = m * (1 + (self.d / 9) ** 3) <= _MOST_APART and m * _SAMPLES_PER_QUERY_APART <= self.n
+        options = all_ranks, sketched, prune, coincident
+        return self._walk(index, queries, order, k, *options, apart=few and prune)
 
     def _walk(
         self,
@@ -250,9 +204,13 @@ class Search:
         sketched: bool,
         prune: bool,
         coincident: np.ndarray = _NOT_COUNTED,
+        apart: bool = False,
     ) -> Answer:
+        """Search in packets of queries, or one query at a time if they are far `apart`."""
         m = len(queries)
-        n_tasks, packets = self._packets(queries, order, k, prune)
+        n_tasks, packets = (
+            (m, Queries(queries, order, 1)) if apart else self._packets(queries, order, k, prune)
+        )
         distances = np.empty((m, k if all_ranks else 1))
         rows = np.empty((m, k if all_ranks else 0), np.int64)
         answer = Answer(k, distances, rows, coincident, np.empty(n_tasks, np.int64))
@@ -276,9 +234,8 @@ class Search:
 
     @cached_property
     def _sorted(self) -> _Index:
-        self._queries_before_sorting = self._time_before_tree = 0
-        for outdated in ("_unsorted", "_descend"):
-            vars(self).pop(outdated, None)
+        self._queries_before_sorting = 0
+        vars(self).pop("_unsorted", None)
         return _Index(self.points, kd_tree(self.points))
 
     @cached_property
