@@ -17,10 +17,11 @@ from fastkde._engine.kernels import Kernel, read_kernel
 from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde._engine.questions.asking import Questions
-from fastkde._engine.samples import read_weighted
+from fastkde._engine.samples import Samples, read_weighted
 from fastkde._engine.sums.kernel_sum import ALGORITHMS
 from fastkde._engine.whitening import Bandwidth
 from fastkde.bandwidth import choose
+from fastkde.bandwidth.held_out import folds_needed, held_out_log_density
 from fastkde.estimators.base import Density, also_named_q
 
 
@@ -111,13 +112,10 @@ class KDE(Density):
         samples, present = read_weighted(
             table, sample_weight, "sample_weight", frequencies=frequencies
         )
-        domain, for_selector = read_domain(self.bounds, self.period, samples.columns), samples
+        domain = read_domain(self.bounds, self.period, samples.columns)
         if domain is not None:
             domain.check(samples.points, samples.columns, present)
-            if isinstance(self.bandwidth, str):
-                unrolled = domain.unroll(samples.points, samples.weights)
-                for_selector = samples._replace(points=unrolled, domain=domain)
-        bandwidth = choose(self.bandwidth, for_selector, kernel)
+        bandwidth = _choose_on(domain, self.bandwidth, samples, kernel)
         fitted: dict[str, Any] = {
             "points": samples.points,
             "weights": samples.weights,
@@ -126,6 +124,7 @@ class KDE(Density):
             "absent_points": None if present is None else for_loops(table.values[~present]),
             "domain": None if domain is None else domain._asdict(),
             "kernel": self.kernel,
+            "selector": self.bandwidth if isinstance(self.bandwidth, str) else None,
             "scales": bandwidth.scales,
             "factor": bandwidth.factor,
             "rtol": rtol,
@@ -185,8 +184,11 @@ class KDE(Density):
         """Compute the log-density at each training row, as the other rows estimate it.
 
         A row's own kernel inflates `score_samples` there, so use these to set anomaly thresholds.
-        The bandwidth stays as fitted. A frequency weight loses one copy, or all of it if it is
-        under 1. A row of weight 0 was never in the model, and gets its plain log-density.
+        A frequency weight loses one copy, or all of it if it is under 1. A row of weight 0 was
+        never in the model, and gets its plain log-density.
+
+        A bandwidth that you gave as numbers stays as it is. If a selector chose it from few rows
+        for their columns, each row is scored under a shape of H that was chosen without it.
 
         Returns
         -------
@@ -198,7 +200,7 @@ class KDE(Density):
         array([  -2.11,   -2.11, -201.61])
         """
         self._require_fitted()
-        logs = self._engine.log_density_left_out(frequencies=self._fitted["frequencies"])
+        logs = self._log_density_left_out()
         if (present := self._fitted["present"]) is None:
             return logs
         every = np.empty(len(present))
@@ -317,6 +319,27 @@ class KDE(Density):
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._engine.log_density(points)
 
+    def _log_density_left_out(self) -> np.ndarray:
+        """At the rows that have weight."""
+        fitted, frequencies = self._fitted, self._fitted["frequencies"]
+        if (selector := fitted.get("selector")) is None:
+            return self._engine.log_density_left_out(frequencies=frequencies)
+        samples = Samples(fitted["points"], fitted["weights"], frequencies, self._columns)
+        if not (n_folds := folds_needed(samples.size(), self._engine.bandwidth)):
+            return self._engine.log_density_left_out(frequencies=frequencies)
+        domain = None if fitted["domain"] is None else Domain(**fitted["domain"])
+
+        def select(points: np.ndarray, weights: np.ndarray | None) -> Bandwidth:
+            part = samples._replace(points=points, weights=weights)
+            return _choose_on(domain, selector, part, self._engine.kernel)
+
+        def build(points: np.ndarray, weights: np.ndarray | None, bandwidth: Bandwidth) -> Model:
+            part = {"points": points, "weights": weights, "early_calls": {}}
+            return _kernel_sum(fitted | part | bandwidth._asdict())
+
+        points, weights, bandwidth = samples.points, samples.weights, self._engine.bandwidth
+        return held_out_log_density(points, weights, frequencies, bandwidth, n_folds, select, build)
+
     def _build_engine(self) -> Model:
         return _kernel_sum(self._fitted)
 
@@ -329,6 +352,16 @@ class KDE(Density):
         super().__setstate__(stored)
         if self.__sklearn_is_fitted__():
             self._questions = Questions(self._engine, self._columns)
+
+
+def _choose_on(
+    domain: Domain | None, bandwidth: Any, samples: Samples, kernel: Kernel
+) -> Bandwidth:
+    """`choose`, for samples that may have bounds and periods."""
+    if domain is not None and isinstance(bandwidth, str):
+        unrolled = domain.unroll(samples.points, samples.weights)
+        samples = samples._replace(points=unrolled, domain=domain)
+    return choose(bandwidth, samples, kernel)
 
 
 def _kernel_sum(fitted: dict[str, Any]) -> Model:
