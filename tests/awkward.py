@@ -2,8 +2,10 @@
 
 import contextlib
 import faulthandler
+import functools
 import sys
 import traceback
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,9 +86,37 @@ def problems(draw, widths=ANY_WIDTH):
     return Problem(rows[:n], rows[n:], weights, unit, wild_share > 0, seed)
 
 
-@contextlib.contextmanager
+_outcomes = None  # for each `answered` block, by line, whether each of its runs gave an answer
+
+
+def answers_at_least(share):
+    """For a test that uses `answered`: each such block must answer this share of its problems."""
+
+    def decorate(test):
+        @functools.wraps(test)
+        def counted(*args, **options):
+            global _outcomes
+            _outcomes = outcomes = defaultdict(list)
+            try:
+                test(*args, **options)
+            finally:
+                _outcomes = None
+            shares = {line: float(np.mean(runs)) for line, runs in outcomes.items()}
+            assert shares and min(shares.values()) >= share, f"shares answered, by line: {shares}"
+
+        return counted
+
+    return decorate
+
+
 def answered(*, must=False):
     """The block ends in time; and in an error only if it may, and fastkde itself worded that."""
+    assert _outcomes is not None, "Without `answers_at_least`, refusing everything would pass."
+    return _answered(must, _outcomes[sys._getframe(1).f_lineno])
+
+
+@contextlib.contextmanager
+def _answered(must, runs):
     faulthandler.dump_traceback_later(_SECONDS_UNTIL_HUNG, exit=True, file=sys.__stderr__)
     try:
         yield
@@ -94,6 +124,9 @@ def answered(*, must=False):
         origin = traceback.extract_tb(error.__traceback__)[-1]
         if must or not (origin.filename.startswith(_PACKAGE) and origin.line.startswith("raise")):
             raise
+        runs.append(False)
+    else:
+        runs.append(True)
     finally:
         faulthandler.cancel_dump_traceback_later()
 

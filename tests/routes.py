@@ -5,7 +5,10 @@ import inspect
 import math
 from unittest import mock
 
+import numpy as np
+
 from fastkde._engine.neighbours import search
+from fastkde._engine.sums import costs
 from fastkde._engine.sums.pair_sum import PairSum
 from fastkde._engine.sums.transform import GaussTransform
 
@@ -64,21 +67,41 @@ def summed_by(algorithm, kernel="gaussian", *, may_hand_over=False):
 
     The transform must answer some query itself, unless it `may_hand_over` all of them to a tree.
     """
-    ran, transform = set(), GaussTransform.sums
+    with _transform_answers() as answers, watched(PairSum, "__init__") as built:
+        yield
+    pair_sums = {"tree" if call["prune"] else "direct" for call in built}
+    if algorithm == "transform":
+        assert (answers if may_hand_over else sum(answers)) and "direct" not in pair_sums
+    elif algorithm != "auto" and kernel != "hypercube":  # which always counts in windows
+        assert pair_sums == {algorithm} and not answers
+
+
+@contextlib.contextmanager
+def eager_tiles():
+    """Make the transform's tiles for the busiest queries, however few the samples are.
+
+    It fails unless the transform then answered some queries itself.
+    """
+
+    def gain(queries, neighbours, shape, side):
+        busiest = np.sort(queries)[-(3 if shape[1] == 3 else 50) :]
+        return np.where((queries >= busiest.min(initial=2**62)) & (neighbours > 0), queries, -1.0)
+
+    forced_costs = {"tile_gain": gain, "new_tiles_may_pay": lambda m, *_: m > 0}
+    with mock.patch.multiple(costs, **forced_costs), _transform_answers() as answers:
+        yield
+    assert sum(answers)
+
+
+@contextlib.contextmanager
+def _transform_answers():
+    """Yields a list that gets, for each call of a transform, how many queries it answered."""
+    original, answers = GaussTransform.sums, []
 
     def sums(self, *args):
-        values, missed = transform(self, *args)
-        if may_hand_over or len(missed) < len(values):
-            ran.add("transform")
+        values, missed = original(self, *args)
+        answers.append(len(values) - len(missed))
         return values, missed
 
-    with (
-        mock.patch.object(GaussTransform, "sums", sums),
-        watched(PairSum, "__init__") as built,
-    ):
-        yield
-    ran |= {"tree" if call["prune"] else "direct" for call in built}
-    if algorithm == "transform":
-        assert "transform" in ran and "direct" not in ran, ran
-    elif algorithm != "auto" and kernel != "hypercube":  # which always counts in windows
-        assert ran == {algorithm}
+    with mock.patch.object(GaussTransform, "sums", sums):
+        yield answers

@@ -1,6 +1,7 @@
 """Densities with bounds and periods."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tests.oracles.kernel_sum import (
     log_density_left_out,
     log_mean,
 )
+from tests.routes import eager_tiles, summed_by
 
 TILTED = np.array([[1.0, 0.8], [0.8, 1.5]])
 # Bounds and periods, for samples in the unit cube.
@@ -127,7 +129,9 @@ def test_images_summed_to_a_floor(algorithm):
     options = {"bounds": [(0, 1), (0, None), None], "period": [None, None, 1]}
     exact = KDE(H, rtol=0, algorithm="direct", **options).fit(X, sample_weight=weights)
     model = KDE(H, algorithm=algorithm, **options).fit(X, sample_weight=weights)
-    assert_within_contract(model.score_samples(Q), exact.score_samples(Q), 1e-6)
+    with summed_by(algorithm), eager_tiles() if algorithm == "transform" else nullcontext():
+        found = model.score_samples(Q)
+    assert_within_contract(found, exact.score_samples(Q), 1e-6)
     assert_within_contract(model.loo_score_samples(), exact.loo_score_samples(), 1e-6)
 
 

@@ -17,10 +17,13 @@ from hypothesis import strategies as st
 
 import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KDTree, KNNClassifier, KNNDensity
+from fastkde._engine.domains.copied_samples import CopiedSamples
+from fastkde._engine.domains.folded_products import FoldedProducts
 from fastkde._engine.sums import costs
 from fastkde.bandwidth import SELECTORS
-from tests.awkward import answered, assert_close_logs, assert_logs, problems
+from tests.awkward import answered, answers_at_least, assert_close_logs, assert_logs, problems
 from tests.oracles import domain, gaussian, kernel_sum, neighbours, window
+from tests.routes import eager_tiles, reaches, summed_by
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -60,15 +63,17 @@ def count_from(share, n):
     return 1 + int(share * max(n - 1, 0))
 
 
+@answers_at_least(0.5)
 @given(problems(), kernels, forms, rtols, weight_types, st.sampled_from(["auto", "direct", "tree"]))
 def test_kernel_sums(problem, kernel, form, rtol, weight_type, algorithm):
     X, Q, weights, unit = problem[:4]
     bandwidth, plain = bandwidth_for(problem, form)
     model = KDE(bandwidth, kernel=kernel, rtol=rtol, weight_type=weight_type, algorithm=algorithm)
     with answered(must=problem.judged):
-        found = model.fit(X, sample_weight=weights).score_samples(Q)
+        with summed_by(algorithm, kernel):
+            found = model.fit(X, sample_weight=weights).score_samples(Q)
+            assert_logs(model.score_samples(X), len(X))
         assert_logs(found, len(Q))
-        assert_logs(model.score_samples(X), len(X))
         assert (model.pdf(Q) >= 0).all() and not np.isnan(model.score(Q))
         assert not np.isnan(model.bandwidth_matrix_).any()
         assert np.array_equal(pickle.loads(pickle.dumps(model)).score_samples(Q), found)
@@ -84,6 +89,8 @@ def test_kernel_sums(problem, kernel, form, rtol, weight_type, algorithm):
 
 
 # Each tolerance compiles loops of its own, so these are ones that other tests use.
+@answers_at_least(0.6)
+@eager_tiles()
 @given(problems(few_columns), forms, st.sampled_from([1e-6, 0, 1e-9, 1e-2]))
 def test_the_gauss_transform(problem, form, rtol):
     X, Q, weights = problem[:3]
@@ -98,6 +105,7 @@ def test_the_gauss_transform(problem, form, rtol):
             assert_close_logs(fast.loo_score_samples(), plain.loo_score_samples(), rtol)
 
 
+@answers_at_least(0.4)
 @given(problems(few_columns), kernels, forms, rtols, weight_types, walls)
 def test_bounds_and_periods(problem, kernel, form, rtol, weight_type, kinds):
     X, Q, weights, unit = problem[:4]
@@ -119,6 +127,9 @@ def test_bounds_and_periods(problem, kernel, form, rtol, weight_type, kinds):
         assert_logs(model.loo_score_samples(), len(X))
 
 
+@answers_at_least(0.4)
+@reaches(FoldedProducts, "log_density", times=10)
+@reaches(CopiedSamples, "log_density", times=10)
 @given(problems(few_columns), forms, rtols, walls)
 def test_every_route_on_a_domain_agrees(problem, form, rtol, kinds):
     X, Q, weights = problem[:3]
@@ -137,6 +148,7 @@ def test_every_route_on_a_domain_agrees(problem, form, rtol, kinds):
                 assert_close_logs(found, expected, rtol)
 
 
+@answers_at_least(0.35)
 @given(problems(few_columns), kernels, forms, st.none() | walls, st.integers(1, 9))
 def test_questions(problem, kernel, form, kinds, size):
     X, Q, weights = problem[:3]
@@ -173,6 +185,7 @@ def test_questions(problem, kernel, form, kinds, size):
             assert (levels[1:] >= levels[:-1]).all()
 
 
+@answers_at_least(0.25)
 @given(problems(), st.sampled_from(list(SELECTORS)), kernels, weight_types, st.none() | walls)
 def test_selectors(problem, name, kernel, weight_type, kinds):
     X, Q, weights = problem[:3]
@@ -186,6 +199,7 @@ def test_selectors(problem, name, kernel, weight_type, kinds):
             assert (fastkde.kde(X, kernel=kernel, weights=weights) >= 0).all()
 
 
+@answers_at_least(0.7)
 @given(problems(), metrics, shares)
 def test_searches_and_windows(problem, metric, share):
     X, Q, _, unit = problem[:4]
@@ -208,6 +222,7 @@ def test_searches_and_windows(problem, metric, share):
         assert np.array_equal(counts, inside.sum(axis=1))
 
 
+@answers_at_least(0.5)
 @given(problems(), metrics, st.none() | shares)
 def test_neighbour_densities(problem, metric, share):
     X, Q, weights, unit = problem[:4]
@@ -224,6 +239,7 @@ def test_neighbour_densities(problem, metric, share):
         assert_logs(model.loo_score_samples(), len(X))
 
 
+@answers_at_least(0.5)
 @given(
     problems(),
     st.sampled_from(["full", "diag", "spherical"]),
@@ -249,6 +265,7 @@ def test_gaussians(problem, covariance_type, ddof, shrinkage, share):
             assert_close_logs(found, expected - problem.log_unit_volume)
 
 
+@answers_at_least(0.5)
 @given(problems(), st.integers(0, 7), st.integers(1, 4), metrics, shares, st.booleans())
 def test_classifiers(problem, choice, n_classes, metric, share, given_priors):
     X, Q, weights = problem[:3]
@@ -271,6 +288,7 @@ def test_classifiers(problem, choice, n_classes, metric, share, given_priors):
         assert 0 <= low <= high <= 1
 
 
+@answers_at_least(0.3)
 @given(problems(), st.sampled_from(["scott", "silverman", 0.3, 1e-200, 1e200]))
 def test_the_scipy_drop_in(problem, rule):
     X, Q, weights = problem[:3]
@@ -284,6 +302,7 @@ def test_the_scipy_drop_in(problem, rule):
             assert 0 <= model.integrate_box(X.min(axis=0), X.max(axis=0)) <= 1 + 1e-12
 
 
+@answers_at_least(0.6)
 @given(
     problems(),
     st.sampled_from(list(kernel_sum.LOG_PROFILES)),
@@ -311,16 +330,19 @@ def test_the_scikit_learn_drop_in(problem, kernel, metric, rtol):
 
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize(
-    "values",
+    ("values", "spans_too_much"),
     [
-        [-1e154, 1e-320, 2e-320, 2e-320, 2e-320, 3e-320],
-        [-1e160, 1e160, *[-1, 0, 0, 1] * 5] * 2,
-        [-1e160, -1e-160, 0, 1e-160, 1e160] * 4 + [0, -1e160, 1e160],
+        ([-1e154, 1e-320, 2e-320, 2e-320, 2e-320, 3e-320], True),
+        ([-1e160, 1e160, *[-1, 0, 0, 1] * 5] * 2, False),
+        ([-1e160, -1e-160, 0, 1e-160, 1e160] * 4 + [0, -1e160, 1e160], True),
     ],
 )
-def test_a_tiny_core_among_huge_values(values, d):
+def test_a_tiny_core_among_huge_values(values, spans_too_much, d):
     X = np.column_stack([values, np.arange(len(values))])[:, :d]
-    with answered():
+    if spans_too_much:
+        with pytest.raises(ValueError, match="too small for column 0"):
+            KDE().fit(X)
+    else:
         assert_logs(KDE().fit(X).score_samples(X), len(X))
 
 

@@ -16,6 +16,7 @@ from fastkde._engine.kernels import KERNELS
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth
 from tests.oracles import kernel_sum as oracle
+from tests.routes import summed_by
 
 METHODS = ["auto", "direct", "tree", "transform"]
 
@@ -57,9 +58,11 @@ def test_matches_the_plain_sum(n, m, d, kernel, algorithm, form, scale, orders, 
     model = KDE(bandwidth * scale ** (1 + (form == "matrix")), kernel=kernel, algorithm=algorithm)
     model.set_params(rtol=rtol).fit(X * scale, sample_weight=weights)
     slack = rtol + (1e-10 if kernel in ("epanechnikov", "linear", "cosine") else 0)  # their edges
-    for queries in (Q, X):
-        expected = oracle.log_density(X, queries, bandwidth, kernel, weights) - d * np.log(scale)
-        oracle.assert_within_contract(model.score_samples(queries * scale), expected, slack)
+    with summed_by(algorithm, kernel, may_hand_over=True):
+        for queries in (Q, X):
+            expected = oracle.log_density(X, queries, bandwidth, kernel, weights)
+            found = model.score_samples(queries * scale)
+            oracle.assert_within_contract(found, expected - d * np.log(scale), slack)
     if n > 1:
         expected = oracle.log_density_left_out(X, range(n), bandwidth, kernel, weights)
         oracle.assert_within_contract(
@@ -71,9 +74,11 @@ def test_matches_the_plain_sum(n, m, d, kernel, algorithm, form, scale, orders, 
 def test_tails(algorithm):
     angles = np.arange(100) * 2 * np.pi / 100
     circle = 10 * np.column_stack([np.cos(angles), np.sin(angles)])
-    inside = KDE(0.5, algorithm=algorithm).fit(circle).score_samples([[1, 0]])
+    with summed_by(algorithm, may_hand_over=True):
+        inside = KDE(0.5, algorithm=algorithm).fit(circle).score_samples([[1, 0]])
     assert inside == pytest.approx(-165.21179584, abs=1e-6)
-    far = KDE(1, algorithm=algorithm).fit([-1, 0, 1]).score_samples([20, 1e100, 1e300])
+    with summed_by(algorithm, may_hand_over=True):
+        far = KDE(1, algorithm=algorithm).fit([-1, 0, 1]).score_samples([20, 1e100, 1e300])
     assert far[:2] == pytest.approx([-182.517551, -5e199], rel=1e-8)
     assert np.isfinite(far[2])
 
@@ -110,7 +115,8 @@ def test_a_large_offset_changes_nothing(algorithm, bandwidth):
     X, Q = (np.round(normal(n, 2, seed=n) * 2**20) / 2**20 for n in (6000, 50))
     expected = oracle.log_density(X, Q, np.array(bandwidth))
     model = KDE(bandwidth, rtol=0, algorithm=algorithm).fit(X + 1e9)
-    oracle.assert_within_contract(model.score_samples(Q + 1e9), expected, 0)
+    with summed_by(algorithm):
+        oracle.assert_within_contract(model.score_samples(Q + 1e9), expected, 0)
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
@@ -128,7 +134,8 @@ def test_samples_vastly_farther_apart_than_the_bandwidth(algorithm, bandwidth):
     X = np.array([[0, 0], [1e200, 0], [1.5e308, -1e308], [-1.5e308, 1e308], [1e308, -1.5e308]])
     alone = -np.log(5 * 2 * np.pi) - np.log(np.broadcast_to(bandwidth, 2)).sum()
     model = KDE(bandwidth, algorithm=algorithm).fit(X)
-    assert_allclose([*model.score_samples(X), *model.score_samples(X[::-1])], alone, atol=1e-6)
+    with summed_by(algorithm, may_hand_over=True):
+        assert_allclose([*model.score_samples(X), *model.score_samples(X[::-1])], alone, atol=1e-6)
 
 
 def test_a_bandwidth_too_small_to_divide_by_is_refused():
@@ -225,7 +232,8 @@ def test_other_metrics(metric, kernel):
         expected = np.array([oracle.log_mean(row, np.ones(600)) for row in logs]) - 2 * np.log(h)
         arguments = (X, None, KERNELS[kernel], Bandwidth(np.full(2, h)), 0)
         density = KernelSum(*arguments, algorithm="tree", metric=metric)
-        oracle.assert_within_contract(density.log_density_at_samples(), expected, 0)
+        with summed_by("tree"):
+            oracle.assert_within_contract(density.log_density_at_samples(), expected, 0)
         oracle.assert_within_contract(density.log_density(X[:99]), expected[:99], 0)
 
 

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fastkde import KNNClassifier, bayes_error_bounds
 from fastkde._engine.neighbours import search, votes
 from tests.oracles import neighbours as naive
+from tests.routes import watched
 
 
 @given(
@@ -59,7 +60,9 @@ def test_agrees_with_scikit_learn_across_batches(weights, monkeypatch):
     X, y, Q = rng.normal(size=(2000, 3)), rng.integers(2, size=2000), rng.normal(size=(500, 3))
     ours = KNNClassifier(7, weights=weights).fit(X, y)
     theirs = KNeighborsClassifier(7, weights=weights).fit(X, y)
-    assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q), atol=1e-12)
+    with watched(search.Search, "_find") as batches:
+        assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q), atol=1e-12)
+    assert len(batches) > 1
     assert_array_equal(ours.predict(Q), theirs.predict(Q))
 
 
@@ -137,7 +140,9 @@ def test_the_error_is_averaged_over_copies_of_the_nearest_point(merges_copies, d
         others, labels = np.delete(X, row, axis=0), np.delete(y, row)
         distances = np.linalg.norm(others - point, axis=1)
         errors.append(np.mean(labels[distances == distances.min()] != y[row]))
-    assert bayes_error_bounds(X, y)[1] == pytest.approx(np.mean(errors), rel=1e-12)
+    with watched(votes, "distinct_rows") as merges:
+        assert bayes_error_bounds(X, y)[1] == pytest.approx(np.mean(errors), rel=1e-12)
+    assert bool(merges) == merges_copies
 
 
 def test_bounds_in_degenerate_cases():

@@ -7,9 +7,12 @@ import pytest
 
 from fastkde import KDE
 from fastkde._engine.sums import costs
+from fastkde._engine.sums.pair_sum import PairSum
+from fastkde._engine.sums.radial_sum import RadialSum
 from fastkde._engine.sums.transform import GaussTransform
 from fastkde._engine.sums.transform_plan import make_plan
 from tests.oracles import kernel_sum as oracle
+from tests.routes import eager_tiles, reaches, summed_by
 
 N, H = 2500, 0.3
 RTOLS = [1e-2, 1e-4, 1e-6, 1e-9, 0]
@@ -51,11 +54,12 @@ def expected(shape, d, kernel):
 def check(shape, d, kernel, algorithm, rtol):
     X, weights, Q = problem(shape, d)
     model = KDE(H, kernel=kernel, algorithm=algorithm, rtol=rtol).fit(X, sample_weight=weights)
-    found = (
-        model.score_samples(Q),
-        model.score_samples(X)[:80],
-        model._engine.log_density_left_out()[:80],
-    )
+    with summed_by(algorithm, kernel):
+        found = (
+            model.score_samples(Q),
+            model.score_samples(X)[:80],
+            model._engine.log_density_left_out()[:80],
+        )
     for ours, right in zip(found, expected(shape, d, kernel), strict=True):
         oracle.assert_within_contract(ours, right, rtol)
     right = expected(shape, d, kernel)[0]
@@ -64,21 +68,10 @@ def check(shape, d, kernel, algorithm, rtol):
     oracle.assert_within_contract(np.logaddexp(floored, floor), np.logaddexp(right, floor), rtol)
 
 
-@pytest.fixture
-def eager_tiles(monkeypatch):
-    """Make a tile for the busiest groups of queries, where so few samples would go to the tree."""
-
-    def gain(queries, neighbours, shape, side):
-        busiest = np.sort(queries)[-(3 if shape[1] == 3 else 50) :]
-        return np.where((queries >= busiest.min(initial=N)) & (neighbours > 0), queries, -1.0)
-
-    monkeypatch.setattr(costs, "tile_gain", gain)
-    monkeypatch.setattr(costs, "new_tiles_may_pay", lambda m, *_: m > 0)
-
-
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("d", [1, 2, 3])
-def test_transform(shape, d, eager_tiles):
+@eager_tiles()
+def test_transform(shape, d):
     for rtol in RTOLS:
         check(shape, d, "gaussian", "transform", rtol)
 
@@ -101,11 +94,13 @@ def test_other_kernels(shape, kernel):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("d", [1, 2])
-def test_missed_queries_are_summed_over_nearby_tiles(shape, d, eager_tiles, monkeypatch):
+@eager_tiles()
+def test_missed_queries_are_summed_over_nearby_tiles(shape, d, monkeypatch):
     monkeypatch.setattr(costs, "nearby_tiles_pay", lambda *_: True)
     monkeypatch.setattr(costs, "most_nearby_samples", lambda n: n)
     for rtol in (1e-6, 0):
-        check(shape, d, "gaussian", "transform", rtol)
+        with reaches(RadialSum, "_by_nearby_tiles"):
+            check(shape, d, "gaussian", "transform", rtol)
 
 
 def test_a_crowded_tile_is_spread_once_for_every_field():
@@ -128,7 +123,9 @@ def test_a_tree_on_a_line_adds_whole_nodes(kernel, h, spread):
     model = KDE(h, kernel=kernel, algorithm="tree", rtol=0).fit(X, sample_weight=weights)
     with np.errstate(over="ignore"):
         right = oracle.log_density(X, Q[:-1], h, kernel, weights)
-    found = model.score_samples(Q)
+    with summed_by("tree"):
+        found = model.score_samples(Q)
+    assert costs.adds_whole_nodes(model._engine._profile, 1)
     oracle.assert_within_contract(found[:-1], right, 0)
     assert found[-1] == pytest.approx(-1e160 / h if kernel == "exponential" else -np.inf)
     right = oracle.log_density_left_out(X, range(20), h, kernel, weights)
@@ -161,7 +158,8 @@ def test_a_heavy_sample_reaches_the_light_ones_around_it(heavy):
     # A pair of samples is computed once for both, so it may be dropped only if neither needs it.
     X, weights = np.linspace(0, 100, N), np.ones(N)
     weights[N // 3] = heavy
-    found = KDE(H, algorithm="tree", rtol=1e-4).fit(X, sample_weight=weights).score_samples(X)
+    with summed_by("tree"), reaches(PairSum, "_symmetric"):
+        found = KDE(H, algorithm="tree", rtol=1e-4).fit(X, sample_weight=weights).score_samples(X)
     rows = slice(N // 3 - 150, N // 3 + 150)
     oracle.assert_within_contract(
         found[rows], oracle.log_density(X, X[rows], H, weights=weights), 1e-4
