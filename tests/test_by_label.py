@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkde import (
@@ -17,6 +18,7 @@ from fastkde import (
     KNNClassifier,
     KNNDensity,
     kde,
+    plot,
     window_count,
 )
 
@@ -65,6 +67,13 @@ def test_a_frame_that_holds_the_bandwidth_matrix_goes_by_label(labels):
     frame, matrix = pd.DataFrame(X, columns=labels), pd.DataFrame(H, labels, labels)
     for given in (matrix, matrix.iloc[::-1, ::-1], matrix.iloc[::-1], matrix.iloc[:, ::-1]):
         assert_allclose(KDE(given).fit(frame).bandwidth_matrix_, H)
+
+
+@pytest.mark.parametrize("model", [KDE(0.3), GaussianDensity()])
+def test_a_plots_limits_and_size_go_by_label(model):
+    model.fit(pd.DataFrame(X[:, 0], columns=[2020]))
+    ax = plot.density(model, Figure().subplots(), limits={2020: (0, 1)}, size={2020: 3})
+    assert ax.lines[0].get_xdata().tolist() == [0, 0.5, 1]
 
 
 def test_other_ways_to_hold_labelled_values():

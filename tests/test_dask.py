@@ -305,6 +305,8 @@ def test_labels_and_weights_stay_with_their_rows_through_a_shuffle(scheduler, sh
     frame, means = SHUFFLES[shuffle](dd.from_pandas(table, 6)), table.groupby("y").a.mean()
     for features, y, weights in [
         (frame[["a"]], frame.y, None),
+        # After set_index, Dask's optimiser would give these two a shuffle each.
+        (frame.drop(columns=["y", "w", "spare"]).iloc[:, :1], frame.y, None),
         (frame.assign(b=frame.a + 0 * frame.spare)[["b"]], frame.y > 0, frame.spare * 2),
         (frame.drop(columns="spare").dropna().a, frame.y.astype("int8"), frame.spare),
     ]:
@@ -322,6 +324,12 @@ def test_scores_stay_with_their_rows_through_a_shuffle(shuffle):
     scored = frame.assign(score=score_samples(model, frame[["a"]]))
     for found in (scored.compute(), scored[["a", "score"]].compute()):
         assert_logs(found.score, model.score_samples(found.a))
+
+
+def test_the_index_may_hold_the_labels():
+    frame = dd.from_pandas(table := apart(), 6).set_index("y")
+    model = fit(BayesClassifier(GaussianDensity()), frame[["a"]], frame.index)
+    assert model.estimators_[1].mean_ == pytest.approx(table.a[table.y == 1].mean())
 
 
 def test_rows_whose_order_is_not_shared_are_refused():

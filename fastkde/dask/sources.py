@@ -124,7 +124,7 @@ def _zip_frames(X: Any, frames: dict[str, Any]) -> list[Blocks]:
 
 def _zip_partitions(samples: Any, *others: Any, arguments: list[str]) -> tuple[Any, ...]:
     for argument, other in zip(arguments, others, strict=True):
-        ours, theirs = samples.index, other.index
+        ours, theirs = (getattr(part, "index", part) for part in (samples, other))  # or an Index
         moved = len(ours) == len(theirs) and not ours.equals(theirs)
         if moved and ours.isin(theirs).all() and theirs.isin(ours).all():
             raise ValueError(

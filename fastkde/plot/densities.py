@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastkde._engine.by_label import by_column
 from fastkde._engine.grids.axes import read_axes_within, read_limits
 from fastkde._engine.grids.bulk import bulk_range
 from fastkde._engine.grids.grid import Grid
@@ -77,6 +78,7 @@ def density(
     masses = np.unique([read_fraction(share, "mass") for share in np.ravel(mass).tolist()])[::-1]
     if not (len(masses) and masses[0] < 1 and masses[-1] > 0):
         raise ValueError(f"mass must hold numbers strictly between 0 and 1, not {mass!r}.")
+    size, limits = by_column(size, columns, "size"), by_column(limits, columns, "limits", None)
     grid = _grid(model, size, limits)
     refuse_undrawable(grid.density.max(), [float(axis[-1]) - float(axis[0]) for axis in grid.axes])
     ax = labelled(ax, columns)

@@ -108,9 +108,9 @@ def decision_regions(
     limits = around(points)
     axes = read_axes_within(limits, read_count(size, "size", minimum=2), None)
     mesh: Any = mesh_points(axes)
-    if columns.names and getattr(classifier, "feature_names_in_", None) is not None:
+    if columns.feature_names and getattr(classifier, "feature_names_in_", None) is not None:
         frame: Any = type(X)  # pipelines may pick their columns by name
-        mesh = frame(dict(zip(columns.names, mesh.T, strict=True)))
+        mesh = frame(dict(zip(columns.feature_names, mesh.T, strict=True)))
     predicted = read_labels(classifier.predict(mesh), size * size, "The prediction")
     classes = list(dict.fromkeys([*labels.classes, *predicted.classes]))
     regions = np.array([classes.index(label) for label in predicted.classes])[predicted.codes]

@@ -91,7 +91,7 @@ def mesh_points(axes: Sequence[np.ndarray]) -> np.ndarray:
 def labelled(ax: Any, columns: Columns) -> Any:
     ax = plt.gca() if ax is None else ax
     for set_label, name in zip(
-        (ax.set_xlabel, ax.set_ylabel), columns.names or [columns.series_name], strict=False
+        (ax.set_xlabel, ax.set_ylabel), columns.feature_names or [columns.series_name], strict=False
     ):
         if name:
             set_label(name, **PLAIN_TEXT)
