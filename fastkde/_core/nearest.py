@@ -129,7 +129,7 @@ def _reaching(
     if active == 1:  # one lane is quicker, and settles all but a tie
         measure = min_lanes(measure_box(metric, tree, node, packet, 0, 1))
         if not measure <= limits.measure[0] <= measure * SLACK**4:
-            return np.int64(measure <= limits.measure[0])
+            return 1 if measure <= limits.measure[0] else 0
     reaching, untested = 0, active
     while untested:
         first = lowest_bit(untested) & -GROUP

@@ -334,7 +334,7 @@ class KDE(Density):
             return _choose_on(domain, selector, part, self._engine.kernel)
 
         def build(points: np.ndarray, weights: np.ndarray | None, bandwidth: Bandwidth) -> Model:
-            part = {"points": points, "weights": weights, "early_calls": {}}
+            part: Any = {"points": points, "weights": weights, "early_calls": {}}
             return _kernel_sum(fitted | part | bandwidth._asdict())
 
         points, weights, bandwidth = samples.points, samples.weights, self._engine.bandwidth
