@@ -123,7 +123,8 @@ def subsample(samples: Samples, most: int, slack: float = 1) -> Samples:
                 np.append(counts, np.ones(len(others))),
             )
         points, weights = kept, None if weights is None else counts
-    refuse_constant(_differ(points, points[0]).any(axis=0), samples.columns, WAY_OUT)
+    varies = np.asarray(_differ(points, points[0]).any(axis=0))
+    refuse_constant(varies, samples.columns, WAY_OUT)
     return samples._replace(points=points, weights=weights)
 
 
