@@ -4,15 +4,23 @@ A few are kept in a sorted list, with vector insertion. Many are heaped up unsor
 is full is thinned to about the best k.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
 from fastkde._core.bins import at, bin_of, equal_bins
 from fastkde._core.jit import helper, inline
-from fastkde._core.simd import bit_count, bits, load, max_lanes, maximum, splat, store, where
+from fastkde._core.simd import (
+    bit_count,
+    bits,
+    load,
+    max_lanes,
+    maximum,
+    shift_in,
+    splat,
+    store,
+    where,
+)
 
 CHUNK = 8
 MOST_SORTED = 40  # the largest k that is kept in a sorted list
@@ -31,17 +39,6 @@ class Candidates(NamedTuple):
     room: int
 
 
-@intrinsic
-def _shift_in(typing: Any, before: Any, vector: Any) -> Any:
-    """`vector` moved up one lane, behind the last lane of `before`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = list(range(vector.width - 1, 2 * vector.width - 1))
-        return builder.shuffle_vector(*args, ir.VectorType(ir.IntType(32), vector.width)(lanes))
-
-    return vector(before, vector), generate
-
-
 @inline
 def insert_sorted(candidates: Candidates, start: int, distance: float, row: int) -> None:
     """Put an entry in the sorted run at `start`, whose last entry drops out."""
@@ -52,9 +49,9 @@ def insert_sorted(candidates: Candidates, start: int, distance: float, row: int)
         later = (old_distances > distance) | ((old_distances == distance) & (old_rows > row))
         # Each place that is given up takes the later of its predecessor and the new entry.
         new_distances, new_rows = where(later, old_distances, distance), where(later, old_rows, row)
-        shifted_distances = _shift_in(moved_distances, new_distances)
+        shifted_distances = shift_in(moved_distances, new_distances)
         store(distances, place, where(later, shifted_distances, old_distances))
-        store(rows, place, where(later, _shift_in(moved_rows, new_rows), old_rows))
+        store(rows, place, where(later, shift_in(moved_rows, new_rows), old_rows))
         moved_distances, moved_rows = new_distances, new_rows
 
 

@@ -5,13 +5,13 @@ is laid out axis by axis in a scratch array, so that the lanes of a vector hold 
 """
 
 import numpy as np
-from numba import config, uint64
-from numba.core.codegen import get_host_cpu_features
+from numba import uint64
 
 from fastkde._core.jit import compiled, helper
 from fastkde._core.moment_algebra import Arrays, settle
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import (
+    REGISTER_LANES,
     fma,
     load,
     max_lanes,
@@ -24,8 +24,7 @@ from fastkde._core.simd import (
 )
 
 # Each tile keeps eight accumulators, which fit in registers only at the hardware's own width.
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_LANES = 8 if "+avx512f" in _FEATURES else 4
+_LANES = REGISTER_LANES
 _WIDE = 2 * _LANES
 TILE = 4  # axes are padded with zeros to a multiple of this
 BLOCK = 256  # rows

@@ -7,17 +7,14 @@ from a cell to the points of a patch depends only on their offset, and is tabula
 Where the kernel is smooth across a crowded cell, a few proxies act for all of its samples.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from fastkde._core.jit import inline
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import (
     Vector,
-    VectorType,
     fma,
     load,
     maximum,
@@ -26,6 +23,7 @@ from fastkde._core.simd import (
     sqrt,
     store,
     where,
+    widen,
 )
 
 PATCH = 16
@@ -57,16 +55,6 @@ class Sorted(NamedTuple):
     starts: np.ndarray  # (n_cells + 1,) int64
     masses: np.ndarray  # (n_cells,)
     proxies: np.ndarray  # (n_cells,) int64: the first of a cell's 4^d proxy records, or 0
-
-
-@intrinsic
-def _widen(typing: Any, vector: Any) -> Any:
-    wide = VectorType(types.float64, vector.width)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fpext(args[0], context.get_value_type(wide))
-
-    return wide(vector), generate
 
 
 @inline
@@ -172,7 +160,9 @@ def _extend(measure: int, z: Vector, gap: Vector) -> Vector:
 
 
 @inline
-def _z(measure: int, d: int, lanes: tuple[Vector, ...], records: np.ndarray, row: int) -> Vector:
+def _z(
+    measure: np.int64, d: int, lanes: tuple[Vector, ...], records: np.ndarray, row: int
+) -> Vector:
     z = splat(np.float32(-1.0 if measure == SQUARED else 0.0), PATCH)
     z = _extend(measure, z, lanes[0] - records[np.uint64(row), 0])
     z = _extend(measure, z, lanes[1] - records[np.uint64(row), 1])
@@ -185,8 +175,8 @@ def _z(measure: int, d: int, lanes: tuple[Vector, ...], records: np.ndarray, row
 
 @inline
 def _add_run(
-    measure: int,
-    coefficients: tuple[float, ...] | None,
+    measure: np.int64,
+    coefficients: tuple[np.float32, ...] | None,
     blur: float,
     d: int,
     lanes: tuple[Vector, ...],
@@ -224,7 +214,7 @@ def sum_patches(
     stencil: Stencil,
     own_cells: np.ndarray,
     measure: int,
-    coefficients: tuple[float, ...] | None,
+    coefficients: tuple[np.float32, ...] | None,
     blur: float,
     per_task: int,
     sums: np.ndarray,
@@ -267,7 +257,7 @@ def sum_patches(
                     part, unsure = _add_run(np.int64(ROOTED), coefficients, blur, *run)
                 else:
                     part, unsure = _add_run(np.int64(FADING), coefficients, blur, *run)
-                total += _widen(part)
-                doubt += _widen(unsure)
+                total += widen(part)
+                doubt += widen(unsure)
         store(sums, patch * PATCH, total)
         store(errors, patch * PATCH, doubt + error)

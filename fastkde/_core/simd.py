@@ -11,11 +11,14 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vector = Any  # in annotations: a value of a VectorType
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_LANES = 8 if "+avx512f" in _FEATURES else 4  # how many float64 a wide register holds
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -299,6 +302,43 @@ def to_cache_line(typing: Any, array: Any) -> Any:
         return builder.and_(builder.lshr(builder.neg(address), _INT64(3)), _INT64(7))
 
     return types.int64(array), generate
+
+
+@intrinsic
+def widen(typing: Any, vector: Any) -> Any:
+    """A vector of float32 as one of float64."""
+    wide = VectorType(types.float64, vector.width)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(args[0], context.get_value_type(wide))
+
+    return wide(vector), generate
+
+
+@intrinsic
+def shift_in(typing: Any, before: Any, vector: Any) -> Any:
+    """`vector` moved up one lane, behind the last lane of `before`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = list(range(vector.width - 1, 2 * vector.width - 1))
+        return builder.shuffle_vector(*args, ir.VectorType(ir.IntType(32), vector.width)(lanes))
+
+    return vector(before, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, byte: Any) -> Any:
+    """Ask for a line of an array to be brought into the cache. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to be read, soon, as data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *hints])
+
+    return types.void(array, types.int64), generate
 
 
 def _reduction(emit: Callable[..., Any]) -> Any:

@@ -5,19 +5,15 @@ Points are centred and scaled before rounding. With u = 2^-24, a point x within 
 relative (d + 2) u. Thresholds allow twice that. A leaf that passes is then measured exactly.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from fastkde._core.bins import at
 from fastkde._core.jit import helper, inline
 from fastkde._core.packets import PACKET, Metric, is_squared
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import bits, load, lowest_bit, splat
+from fastkde._core.simd import bits, load, lowest_bit, prefetch, splat
 from fastkde._core.tree import LEAF, LEAVES_PER_TASK, extend_distance
 
 _ROUNDING = 2.0**-23
@@ -62,28 +58,13 @@ def set_thresholds(metric: Metric, sketch: Sketch, radii: np.ndarray, rough: np.
         rough[d + 1, lane] = reach * reach if is_squared(metric) else reach
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, byte: Any) -> Any:
-    """Ask for a line of an array to be brought into the cache. Any offset is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [args[1]])
-        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # to be read, soon, as data
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *hints])
-
-    return types.void(array, types.int64), generate
-
-
 @inline
 def _prefetch_some(leaves: np.ndarray, leaf: int, done: int) -> int:
     """Ask for an eighth of a leaf, of which so many bytes were asked for before."""
     size = leaves.strides[0]
     stop = min(done + (size >> 3), size)
     while done < stop:
-        _prefetch(leaves, leaf * size + done)
+        prefetch(leaves, leaf * size + done)
         done += _CACHE_LINE
     return done
 

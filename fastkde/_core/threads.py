@@ -7,13 +7,14 @@ cannot be set from here. But a team with more threads than there are cores spins
 after a team has stalled, the next ones get a spare thread, which does no work.
 """
 
+import contextlib
 import functools
 import multiprocessing
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,18 @@ def thread_count() -> int:
     _start_threads()
     chosen = numba.get_num_threads()
     return min(chosen, ThreadLimit.most or chosen)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the calling Python thread's jobs to itself. Other threads keep their own settings."""
+    _start_threads()
+    chosen = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(chosen)
 
 
 def call_with_team(workers: int, launch: Callable[..., int], *args: Any) -> int:

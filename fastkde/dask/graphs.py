@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
-import numba
 import numpy as np
 from dask.delayed import Delayed
 from dask.optimization import cull
 
+from fastkde._core.threads import one_thread
 from fastkde._engine.slices import Progress
 
 Key = Any
@@ -91,13 +91,8 @@ class _Call:
         self._function, self._constants = function, constants
 
     def __call__(self, *values: Any) -> Any:
-        threads = numba.get_num_threads()  # each Python thread has its own setting
-        numba.set_num_threads(1)
-        try:
-            with _Silence(1):
-                return self._function(*values, **self._constants)
-        finally:
-            numba.set_num_threads(threads)
+        with one_thread(), _Silence(1):
+            return self._function(*values, **self._constants)
 
 
 class _Silence(Progress):
