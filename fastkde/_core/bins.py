@@ -1,5 +1,7 @@
 """Equal bins over a range of any magnitude, for counting sorts."""
 
+from typing import Any
+
 import numpy as np
 
 from fastkde._core.jit import inline
@@ -8,7 +10,7 @@ Bins = tuple[float, float, float, float]
 
 
 @inline
-def at(index: int) -> np.uint64:
+def at(index: int | np.integer) -> Any:
     """An index that Numba need not test for being negative."""
     return np.uint64(index)
 

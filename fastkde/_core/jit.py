@@ -7,7 +7,7 @@ Select behaviour with integer codes. A jitted function passed as an argument mis
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numba
 
@@ -19,17 +19,24 @@ if numba.config.DISABLE_JIT:
         "instructions that exist only in compiled code. Unset the variable."
     )
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(
+    function: Callable[_Arguments, _Result], **options: Any
+) -> Callable[_Arguments, _Result]:
     """Compile a serial entry point on first use, and keep it on disk if any folder is writable."""
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     attach_cache(dispatcher, on_disk=True)
     return dispatcher
 
 
-def helper(function: Callable[..., Any], **options: Any) -> Any:
+def helper(
+    function: Callable[_Arguments, _Result], **options: Any
+) -> Callable[_Arguments, _Result]:
     """Compile a function that only compiled code calls.
 
     It counts no references, which would be atomic operations in the innermost loops. So it can
@@ -40,6 +47,6 @@ def helper(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def inline(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """A `helper` that is always inlined, so that vectors stay in registers."""
     return helper(function, forceinline=True)

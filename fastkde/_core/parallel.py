@@ -11,7 +11,7 @@ three more times, once in each wrapper that Numba puts around a `prange` body.
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
 import numba
 from llvmlite import ir
@@ -24,6 +24,8 @@ from fastkde._core import threads
 from fastkde._core.clock import nanoseconds
 from fastkde._core.jit import compiled, helper
 from fastkde._core.threads import thread_count
+
+Arguments = ParamSpec("Arguments")  # of a task function, after the task's number
 
 _SLICE_NANOSECONDS = 100_000_000
 _WORD = ir.IntType(64)
@@ -45,11 +47,11 @@ class Launcher(NamedTuple):
     launch: Callable[..., int]  # called directly, since a dispatcher would find the types again
 
 
-class parallel:
+class parallel(Generic[Arguments]):
     """Decorator for `function(task, *args)`. Run the result with `_engine.slices.run`."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.dispatcher = compiled(function, no_cpython_wrapper=True)
+    def __init__(self, function: Callable[Concatenate[int, Arguments], None]) -> None:
+        self.dispatcher: Any = compiled(function, no_cpython_wrapper=True)
         self._launchers: dict[bytes, Launcher] = {}
 
     def launcher(self, args: tuple[Any, ...]) -> Launcher:
@@ -58,7 +60,7 @@ class parallel:
         if fingerprint not in self._launchers:
             kinds = numba.typeof(args)
             address = _address_of(self.dispatcher, (types.int64, *kinds))
-            launch = _launch.compile((*_LAUNCH_ARGUMENTS, kinds))
+            launch = _launch.compile((*_LAUNCH_ARGUMENTS, kinds))  # type: ignore[attr-defined]
             self._launchers[fingerprint] = Launcher(address, launch)
         return self._launchers[fingerprint]
 

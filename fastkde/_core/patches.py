@@ -155,7 +155,7 @@ def make_proxies(
 
 
 @inline
-def _extend(measure: int, z: Vector, gap: Vector) -> Vector:
+def _extend(measure: np.int64, z: Vector, gap: Vector) -> Vector:
     return maximum(z, abs(gap)) if measure == WIDEST else fma(gap, gap, z)
 
 

@@ -10,7 +10,7 @@ part of the last cell before the second mark, less the part of the first cell be
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,7 +116,7 @@ def cut_line(
 
 
 @inline
-def _rank(breaks: np.ndarray, rank: int, x: float) -> int:
+def _rank(breaks: np.ndarray, rank: Any, x: float) -> int:
     """The number of breaks at or below x, which is at least `rank`."""
     while True:
         passed = bit_count(bits(load(breaks, rank, _PROBE) <= x))

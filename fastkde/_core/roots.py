@@ -15,7 +15,7 @@ COLUMNS = 7
 
 
 @inline
-def _signed_order(bits: int) -> np.int64:
+def _signed_order(bits: int | np.int64) -> np.int64:
     """Between the bits of floats and integers in the same order; it is its own inverse."""
     return np.int64(bits ^ (2**63 - 1) if bits < 0 else bits)
 

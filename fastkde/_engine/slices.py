@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.parallel import parallel, run_slice
+from fastkde._core.parallel import Arguments, parallel, run_slice
 
 _SECONDS_BEFORE_BAR = 2.0
 VALUES_PER_SLICE = 1 << 23  # 64 MB of float64
@@ -18,11 +18,15 @@ def task_count(items: int, items_per_task: int) -> int:
     return -(-items // items_per_task)
 
 
-def run(loop: parallel, n_tasks: int, *args: Any) -> None:
+def run(
+    loop: parallel[Arguments], n_tasks: int, /, *args: Arguments.args, **named: Arguments.kwargs
+) -> None:
     """Call `loop(task, *args)` for each task, on all threads unless there is only one task.
 
     A task should take between about 20 µs and 50 ms.
     """
+    if named:  # a type checker follows `args` only if names are allowed too
+        raise TypeError(f"a parallel loop takes its arguments by position, not as {list(named)}")
     if n_tasks == 0:
         return
     code = loop.launcher(args)

@@ -93,7 +93,7 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
         lanes = (first_phase + shift + 0.5) / patch - 0.5
         points = np.ascontiguousarray(stencil.points + matrix @ lanes.T, np.float32)
         sources = (tiling, samples, stencil._replace(points=points))
-        run(sum_patches, n_tasks, *sources, *options, sums[phase], errors[phase])
+        run(sum_patches, n_tasks, *(sources + options), sums[phase], errors[phase])
 
     def as_grid(tiles: np.ndarray) -> np.ndarray:
         tiles = tiles.reshape(*[stride] * d, *n_patches, *_PATCH_SHAPES[d])

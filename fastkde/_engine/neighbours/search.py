@@ -1,7 +1,6 @@
 """Exact searches around checked queries: the k nearest samples, and those within a radius."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -230,7 +229,7 @@ class Search:
         n_tasks, packets = self._packets(queries, self._order(queries), 1)
         metric = self._metric_for(queries)
         index = self._sorted if self.n > TOO_FEW_TO_PRUNE else self._unsorted
-        return partial(run, find_within, n_tasks, metric, index.tree, packets)
+        return lambda balls: run(find_within, n_tasks, metric, index.tree, packets, balls)
 
     @cached_property
     def _sorted(self) -> _Index:

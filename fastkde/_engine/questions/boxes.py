@@ -143,7 +143,7 @@ def _rough_normal_mass(
 
 def _products(
     unfolded: Unfolded, axes: np.ndarray, sides: list[np.ndarray]
-) -> tuple[tuple[np.ndarray, ...], float]:
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], float]:
     """The arguments that the loops over products share, and the total of their weights."""
     points, weights = unfolded.free.points, unfolded.free.weights
     weights = _NOTHING if weights is None else weights / weights.max()

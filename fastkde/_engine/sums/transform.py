@@ -253,7 +253,9 @@ class GaussTransform:
         sums: np.ndarray,
     ) -> None:
         arguments = (field, queries.ravel(), rows, _NOTHING if removed is None else removed, sums)
-        run(gather, task_count(len(rows) or len(sums), QUERIES_PER_TASK), *self._shape, *arguments)
+        run(
+            gather, task_count(len(rows) or len(sums), QUERIES_PER_TASK), *(self._shape + arguments)
+        )
 
 
 def _beside(tiles: np.ndarray, axis: int) -> np.ndarray:
