@@ -119,7 +119,7 @@ def _emptiest_corner(filled: np.ndarray) -> str:
     return min(covered, key=covered.__getitem__)
 
 
-def _add_key(ax: Any, colours: np.ndarray, names: list[str], corner: str) -> None:
+def _add_key(ax: Any, colours: np.ndarray, names: list[str], corner: Any) -> None:
     """List the masses by colour, apart from any legend of the user's."""
     patches = [Patch(facecolor=colour, edgecolor="0.25", linewidth=0.4) for colour in colours]
     layout: dict[str, Any] = {"handlelength": 1, "labelspacing": 0.2, "fontsize": _FONT_SIZE}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.parallel import parallel
+from fastkde._core.threads import thread_count
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import run
 from fastkde._engine.sums.kernel_sum import KernelSum
@@ -15,8 +16,10 @@ NO_ERRORS, _NO_WEIGHTS = np.empty(0), np.empty(0)
 _PLAIN_TOTALS = (1e-6, 1e24)  # of weights that need no scaling, even in single precision
 _SAMPLES_PER_TASK = 1 << 22  # at the cost of one addition each
 _LEAST_WORK_TO_SHARE = 1 << 16
-_MOST_COPIES, _MOST_COPIED_VALUES = 64, 1 << 24
-_WORK_TO_HIDE_A_COPY = 64  # additions for each of its values
+_MOST_COPIES, _MOST_COPIED_VALUES = 32, 1 << 24
+_WORK_TO_HIDE_A_COPY = 24  # additions for each of its values
+_WORK_TO_HIDE_A_TASK = 1 << 18
+_CACHED_VALUES = 1 << 15
 
 
 class GridTask(NamedTuple):
@@ -57,7 +60,7 @@ def copy_count(work: int, size: int) -> int:
     """
     if work < 2 * max(size, _LEAST_WORK_TO_SHARE) or 2 * size > _MOST_COPIED_VALUES:
         return 1
-    cheap = work // max(_WORK_TO_HIDE_A_COPY * size, _LEAST_WORK_TO_SHARE)
+    cheap = work // max(_WORK_TO_HIDE_A_COPY * size, _WORK_TO_HIDE_A_TASK)
     count = max(2, min(cheap, _MOST_COPIES, _MOST_COPIED_VALUES // size))
     return 1 << (count.bit_length() - 1)  # which the usual numbers of threads divide
 
@@ -68,16 +71,21 @@ def tally(loop: parallel, n: int, cost: int, size: int, *args: Any) -> np.ndarra
     The loop's signature is `(task, bounds, copies, *args)`. It adds the samples from `bounds[task]`
     until `bounds[task + 1]` into `copies[task]`.
     """
-    if (count := copy_count(n * cost, size)) > 1:
-        copies = aligned_empty((count, size))
-        copies.fill(0.0)
-    else:
-        copies = np.zeros((1, size))
-    n_tasks, total = len(copies), copies[0]
-    step = n_tasks * max(_SAMPLES_PER_TASK // cost, 1 << 15)
-    for first in range(0, n, step):
-        bounds = [first + min(step, n - first) * task // n_tasks for task in range(n_tasks + 1)]
-        run(loop, n_tasks, np.array(bounds), copies, *args)
-    for task in range(1, n_tasks):
-        total += copies[task]
+    count = copy_count(n * cost, size)
+    step = count * max(_SAMPLES_PER_TASK // cost, 1 << 15)
+    rounds = [
+        np.array([first + min(step, n - first) * task // count for task in range(count + 1)])
+        for first in range(0, n, step)
+    ]
+    # Fresh memory is slow, so tasks take turns at a few copies. They are added up in order.
+    at_once = count if count * size <= _CACHED_VALUES else min(count, thread_count())
+    copies = aligned_empty((at_once, size))
+    total = copies[0] if at_once == count else np.zeros(size)
+    for first in range(0, count, at_once):
+        own = copies[: count - first]
+        own.fill(0.0)
+        for bounds in rounds:
+            run(loop, len(own), bounds[first:], own, *args)
+        for copy in own[1:] if at_once == count else own:
+            total += copy
     return total
