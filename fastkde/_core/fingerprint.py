@@ -87,7 +87,8 @@ class Fingerprint:
         return root == _PACKAGE
 
     def _add_module(self, module: ModuleType, names: tuple[str, ...]) -> None:
-        self._words.append(module.__name__)
+        # `from numba import types` gives either of two twins, according to earlier imports.
+        self._words.append(module.__name__.replace("numba.core.", "numba."))
         if self._is_ours(module.__name__) and self._is_new((module, names)):
             for name in names:
                 self._add(vars(module).get(name), names)
