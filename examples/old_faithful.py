@@ -28,7 +28,7 @@ for ax, (title, models) in zip(axes[:, :2].flat, PANELS.items(), strict=True):
     ax.legend()
 for ax, model in zip(axes[:, 2], (KDE(), GaussianDensity()), strict=True):
     plot.density(model.fit(faithful), ax, mass=(0.95, 0.68, 0.25), limits=[(0, 7), (30, 110)])
-    ax.plot(*faithful.to_numpy().T, "k.", markersize=2)
+    ax.plot(*faithful.to_numpy().T, "k.", markersize=2, alpha=0.25)
     ax.set_title(f"{model}, in two dimensions")
 figure.savefig("old_faithful.png", dpi=90)
 print("Wrote old_faithful.png")
