@@ -1,5 +1,3 @@
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkde import window_count
-from fastkde._engine.sums import window
 from fastkde._engine.sums.window import Windows
 from tests.oracles.window import membership, total_weights
-from tests.routes import watched
 
 SHAPES = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -54,14 +50,7 @@ def test_matches_the_naive_predicate(shape, d):
 def test_any_small_input(n, m, d, shape, side):
     rng = np.random.default_rng([n, m, d])
     X, Q = SHAPES[shape](rng, (n, d)), SHAPES[shape](rng, (m, d))
-    for most_scanned in (0, 100):  # through the tree, and without one
-        with (
-            mock.patch.object(window, "_MOST_SCANNED", most_scanned),
-            watched(window, "sum_few_windows") as scans,
-            watched(window, "kd_tree") as trees,
-        ):
-            check_against_oracle(X, Q, np.full(d, side), 10 ** rng.uniform(-200, 200, n))
-        assert (bool(scans), bool(trees)) == (most_scanned > 0, most_scanned == 0)
+    check_against_oracle(X, Q, np.full(d, side), 10 ** rng.uniform(-200, 200, n))
 
 
 def test_the_edge_is_outside():

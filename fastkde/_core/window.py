@@ -17,7 +17,6 @@ from fastkde._core.parallel import parallel
 from fastkde._core.simd import (
     bit_count,
     bits,
-    lane_numbers,
     lanes_of,
     load,
     lowest_bit,
@@ -202,30 +201,3 @@ def sum_windows(
         _sum_block(index, weights, block, filled, first_own, sums, frontiers, cut_axes)
         for lane in range(filled):
             totals[order[start + lane]] = sums[_TOTAL, lane]
-
-
-@compiled
-def sum_few_windows(
-    points: np.ndarray,
-    weights: np.ndarray,
-    halves: np.ndarray,
-    queries: np.ndarray,
-    leave_own_out: bool,
-    totals: np.ndarray,
-) -> None:
-    """`sum_windows` without a tree. Empty `weights` are all 1."""
-    m, d = queries.shape
-    block = np.empty((d + 1) * BLOCK)
-    for start in range(0, m, BLOCK):
-        for lane in range(BLOCK):
-            for axis in range(d):
-                block[axis * BLOCK + lane] = queries[min(start + lane, m - 1), axis]
-        total = splat(0.0, BLOCK)
-        for row in range(len(points)):
-            inside = lane_numbers(BLOCK) != (row - start if leave_own_out else -1)
-            for axis in range(d):
-                inside &= abs(load(block, axis * BLOCK, BLOCK) - points[row, axis]) < halves[axis]
-            total = where(inside, total + (weights[row] if len(weights) else 1.0), total)
-        store(block, d * BLOCK, total)
-        for lane in range(min(BLOCK, m - start)):
-            totals[start + lane] = block[d * BLOCK + lane]

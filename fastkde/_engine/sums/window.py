@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._core.tree import LEAF
-from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_few_windows, sum_windows
+from fastkde._core.window import BLOCK, WindowIndex, add_up_nodes, sum_windows
 from fastkde._engine.by_label import by_column
 from fastkde._engine.inputs import read_queries, read_samples
 from fastkde._engine.lazy import cached_property
@@ -15,7 +15,6 @@ from fastkde._engine.trees import kd_tree, query_order
 _COMPARISONS_PER_TASK = 1 << 29  # if nothing is pruned
 _LEAST_COMPARISONS_PER_TASK = 1 << 19
 _TASKS_FOR_BALANCE = 64
-_MOST_SCANNED, _MOST_SCANNED_COMPARISONS = 512, 1 << 20  # samples, and the work, without a tree
 
 
 def window_count(X: ArrayLike, Q: ArrayLike, side: ArrayLike) -> np.ndarray:
@@ -87,13 +86,9 @@ class Windows:
         return WindowIndex(tree, node_totals, self._halves), weights
 
     def _sum(self, queries: np.ndarray, *, leave_own_out: bool) -> np.ndarray:
-        m, (n, d), size = len(queries), self._points.shape, self._points.size
+        m, n, size = len(queries), len(self._points), self._points.size
         totals = np.empty(m, np.int64 if self._weights is None else np.float64)
         if not m:
-            return totals
-        if n <= _MOST_SCANNED and n * (d + 1) * m <= _MOST_SCANNED_COMPARISONS:
-            weights = np.empty(0) if self._weights is None else self._weights
-            sum_few_windows(self._points, weights, self._halves, queries, leave_own_out, totals)
             return totals
         order = self._index[0].tree.order if queries is self._points else query_order(queries, n)
         per_task = max(m // _TASKS_FOR_BALANCE, _LEAST_COMPARISONS_PER_TASK // size)
