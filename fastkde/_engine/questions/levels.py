@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.even_masses import at_even_masses
 from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
 from fastkde._engine.domains.domain_grid import density_on
 from fastkde._engine.domains.domain_sum import DomainSum, Model
@@ -24,9 +23,9 @@ from fastkde._engine.weights import evenly_by_weight
 
 _EVEN_DRAWS, _RANDOM_DRAWS = 1 << 16, 1 << 17
 _MOST_EVEN_COLUMNS = 32  # a lattice gains nothing beyond
-# On a line: a kernel's reach, and the grid's points to a bandwidth. Kinks need more.
-_LINE_SETTINGS, _COMPACT_SETTINGS = {GAUSSIAN: (5.0, 16), EXPONENTIAL: (14.0, 32)}, (1.0, 64)
-_LEAST_LINE_POINTS, _MOST_LINE_POINTS = 1024, 1 << 18
+_LINE_DEPTH = 14.0  # nats below its peak, at which a kernel is cut off on a line
+_POINTS_PER_BANDWIDTH = 64
+_LEAST_LINE_POINTS, _MOST_LINE_POINTS = 2048, 1 << 20
 _LEAST_QUANTILES = 1 << 14
 _LINE_TOLERANCE = 1e-5  # a nearly flat density turns a small error into much mass
 
@@ -42,22 +41,25 @@ def _along_a_line(model: Model) -> np.ndarray | None:
     kernel, scale = model.kernel, model.bandwidth.scales.item()
     if not isinstance(kernel, RadialKernel) or kernel.shape == TOPHAT:  # plateaus need exact values
         return None
-    reach, points_per_bandwidth = _LINE_SETTINGS.get(kernel.shape, _COMPACT_SETTINGS)
+    reach = {GAUSSIAN: 5.3, EXPONENTIAL: _LINE_DEPTH}.get(kernel.shape, 1.0)
     low, high = column_ranges(model.points).ravel().tolist()
     low, high = low - reach * scale, high + reach * scale
     if isinstance(model, DomainSum):
         first, last, period = (values.item() for values in model.domain)
         low, high = (first, last) if period < math.inf else (max(low, first), min(high, last))
-    size = max((high - low) / scale * points_per_bandwidth, _LEAST_LINE_POINTS)
+    size = max((high - low) / scale * _POINTS_PER_BANDWIDTH, _LEAST_LINE_POINTS)
     if not (size <= _MOST_LINE_POINTS and (high - low) / size > 1e-9 * max(-low, high, 1e-200)):
         return None
-    density = density_on(model, (evenly(low, high, int(size)),), _LINE_TOLERANCE)
+    axis = evenly(low, high, int(size))
+    density = density_on(model, (axis,), _LINE_TOLERANCE)
     if not 1e-280 < density.max() < 1e280:
         return None
-    places, values = np.empty((2, max(_LEAST_QUANTILES, 2 * len(density))))
-    at_even_masses(density, places, values)
-    if kernel.shape != GAUSSIAN:  # no polynomial follows a kink
-        quantiles = np.minimum(low + places * ((high - low) / (len(density) - 1)), high)
+    below = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
+    count = max(_LEAST_QUANTILES, len(axis) // 2)
+    quantiles = np.interp(np.arange(0.5, count), below * (count / below[-1]), axis)
+    if kernel.shape == GAUSSIAN:
+        values = np.interp(quantiles, axis, density / density.max()) * density.max()
+    else:  # no line follows a kink
         values = density_on(model, (np.maximum.accumulate(quantiles),), _LINE_TOLERANCE)
     with np.errstate(divide="ignore"):
         return np.log(values)
