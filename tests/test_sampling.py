@@ -109,12 +109,11 @@ def test_levels_of_many_samples(far):
         assert enclosed == pytest.approx(0.68, abs=1.5e-3)
 
 
-@pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e290])
-def test_rows_are_found_as_numpy_finds_them(side, scale):
+def test_rows_are_found_as_numpy_finds_them(scale):
     random = np.random.default_rng(6)
     for n in (1, 2, 3000):
         weights = random.integers(0, 3, n) * 10.0 ** random.integers(-12, 3, n)
         totals = np.cumsum(np.append(weights[1:], 1)) * scale
         values = np.concatenate([random.random(2000) * totals[-1], totals, [0]])
-        assert_array_equal(rows_at(totals, values, side), totals[:-1].searchsorted(values, side))
+        assert_array_equal(rows_at(totals, values), totals[:-1].searchsorted(values, "right"))

@@ -1,17 +1,14 @@
-"""Turning one kind of random point into another: uniform into normal, and normal into a ball."""
-
-import math
+"""Turning uniform random numbers into points from a normal distribution."""
 
 import numpy as np
 
 from fastkde._core.bins import at
-from fastkde._core.elementary import exp2, log, quarter_cosine
+from fastkde._core.elementary import log, quarter_cosine
 from fastkde._core.parallel import parallel
-from fastkde._core.simd import bits, fma, load, maximum, splat, sqrt, store, where
+from fastkde._core.simd import fma, load, maximum, splat, sqrt, store, where
 
 ROWS = 32  # points are made in blocks of this many
 _PAIRS = ROWS // 2
-_LOG_2 = math.log(2)
 
 
 @parallel
@@ -46,32 +43,3 @@ def normal_points(
             store(mixed, 0, total * std[j] + mean[j])
             for row in range(ROWS):
                 block[row, at(j)] = mixed[row]
-
-
-@parallel
-def into_ball(task: int, rows_per_task: int, radius: float, normals: np.ndarray) -> None:
-    """Shrink standard normal rows z along themselves, so that they fill a ball evenly.
-
-    The new length is `radius` times the d-th root of the χ² probability below |z|². With x = |z|²/2
-    and a = d/2, that probability is xᵃ e⁻ˣ S / Γ(a + 1), where S = Σₖ xᵏ / ((a + 1) ⋯ (a + k)).
-    """
-    (n, d), lanes = normals.shape, np.empty(ROWS)
-    log_gamma, stop = math.lgamma(d / 2 + 1), min((task + 1) * rows_per_task, n)
-    for first in range(task * rows_per_task, stop, ROWS):
-        count = min(ROWS, stop - first)
-        for lane in range(ROWS):
-            lanes[lane] = 0.0
-            for axis in range(d if lane < count else 0):
-                lanes[lane] += 0.5 * normals[at(first + lane), axis] ** 2
-        x, divisor = load(lanes, 0, ROWS), d / 2
-        term = series = splat(1.0, ROWS)
-        while bits(term > 1e-17 * series):
-            divisor += 1
-            term *= x * (1 / divisor)
-            series += term
-        store(
-            lanes, 0, exp2((log(series) - x - log_gamma) / (d * _LOG_2)) * (radius / math.sqrt(2))
-        )
-        for lane in range(count):
-            for axis in range(d):
-                normals[at(first + lane), axis] *= lanes[lane]

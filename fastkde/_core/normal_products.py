@@ -11,13 +11,12 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from fastkde._core.elementary import exp2
-from fastkde._core.jit import compiled, inline
-from fastkde._core.kernels import GAUSSIAN, LOG2_E
-from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
+from fastkde._core.jit import inline
+from fastkde._core.kernels import LOG2_E
+from fastkde._core.masses import SAMPLES_PER_TASK
 from fastkde._core.normal_tails import LANES, REACH, below
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import Vector, bits, fma, load, maximum, minimum, splat, sum_lanes
-from fastkde._core.weights import weight_range
 
 ROUNDING = 5e-13  # a mass with this relative error counts as exact
 _ERROR = 4e-15  # of one interval's mass
@@ -99,36 +98,3 @@ def sum_normal_products(
                 error += weight * (_ERROR / 2)
         total, errors = total + product, errors + error
     sums[task, 0], sums[task, 1] = sum_lanes(total), sum_lanes(errors)
-
-
-_sum_roughly, _sum_exactly = sum_normal_products.dispatcher, sum_products.dispatcher
-
-
-@compiled
-def upright_mass(
-    points: np.ndarray, weights: np.ndarray, scales: np.ndarray, corners: np.ndarray
-) -> float:
-    """The mass between two rows of `corners` for samples that make one task, to rounding."""
-    d = len(scales)
-    columns, starts, intervals = np.empty(d, np.int64), np.empty(d + 1, np.int64), np.empty((d, 3))
-    count = starts[0] = 0
-    for j in range(d):
-        low, high = corners[0, j], corners[1, j]
-        if low == high:
-            return 0.0
-        columns[count], starts[count + 1] = j, count + 1
-        intervals[count, 0], intervals[count, 1], intervals[count, 2] = low, high, high - low
-        count += low > -np.inf or high < np.inf
-    shares, total = np.empty(len(weights)), 0.0 if len(weights) else float(len(points))
-    heaviest = weight_range(weights)[1]
-    for row in range(len(weights)):
-        shares[row] = weights[row] / heaviest
-        total += shares[row]
-    task, sums = np.int64(0), np.empty((1, 2))
-    _sum_roughly(task, points, shares, scales, columns[:count], starts, intervals, sums[:0], sums)
-    if not sums[0, 1] <= ROUNDING * sums[0, 0]:
-        shape = np.int64(GAUSSIAN)
-        _sum_exactly(
-            task, shape, points, shares, scales, columns[:count], starts, intervals, 40.0, sums[0]
-        )
-    return min(sums[0, 0] / total, 1.0) if count else 1.0

@@ -1,10 +1,9 @@
-"""Picking many rows at random: `searchsorted` through an index of equal bins, and fetching them."""
+"""Picking many rows at random: `searchsorted` through an index of equal bins."""
 
 import numpy as np
 
 from fastkde._core.bins import at, bin_of, equal_bins
 from fastkde._core.jit import compiled
-from fastkde._core.moments import Matrix
 from fastkde._core.parallel import parallel
 
 VALUES_PER_TASK = 1 << 14
@@ -28,10 +27,9 @@ def count_ends(
     ends: np.ndarray,
     starts: np.ndarray,
     values: np.ndarray,
-    inclusive: bool,
     counts: np.ndarray,
 ) -> None:
-    """How many `ends`, the last apart, are below each value, or at it if `inclusive`."""
+    """How many `ends`, the last apart, are at or below each value."""
     bins, highs = equal_bins(0.0, ends[-1], len(starts) - 1), np.empty(_BATCH, np.int64)
     stop = min((task + 1) * VALUES_PER_TASK, len(values))
     for first in range(task * VALUES_PER_TASK, stop, _BATCH):
@@ -46,16 +44,6 @@ def count_ends(
                 low, high = min(lows[i], highs[i]), highs[i]
                 middle = (low + high) >> 1
                 end = ends[at(middle)]
-                past = (low < high) & ((end < batch[i]) | (inclusive & (end == batch[i])))
+                past = (low < high) & (end <= batch[i])
                 lows[i], highs[i] = middle + 1 if past else low, high if past else middle
                 unsettled |= lows[i] < highs[i]
-
-
-@parallel
-def add_rows(task: int, matrix: Matrix, rows: np.ndarray, scale: float, draws: np.ndarray) -> None:
-    """draws[i] = draws[i] · scale + matrix[rows[i]]."""
-    values, _, d, row_step, column_step = matrix
-    for i in range(task * VALUES_PER_TASK, min((task + 1) * VALUES_PER_TASK, len(rows))):
-        first = rows[at(i)] * row_step
-        for axis in range(d):
-            draws[at(i), axis] = draws[at(i), axis] * scale + values[at(first + axis * column_step)]

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from typing import Literal
 
 import numpy as np
 
@@ -69,16 +68,14 @@ def running_totals(weights: np.ndarray) -> np.ndarray:
     return np.cumsum(totals, out=totals)
 
 
-def rows_at(
-    totals: np.ndarray, values: np.ndarray, side: Literal["left", "right"] = "right"
-) -> np.ndarray:
+def rows_at(totals: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The rows at which running totals pass these values: `searchsorted`, short of the end."""
     if len(values) < max(_FEWEST_TO_INDEX, len(totals) // 32):
-        return totals[:-1].searchsorted(values, side)
+        return totals[:-1].searchsorted(values, "right")
     starts, rows = np.zeros(len(totals) + 2, np.int32), np.empty(len(values), np.int64)
     index_bins(totals, starts)
     n_tasks = task_count(len(values), VALUES_PER_TASK)
-    run(count_ends, n_tasks, totals, starts, values, side == "right", rows)
+    run(count_ends, n_tasks, totals, starts, values, rows)
     return rows
 
 

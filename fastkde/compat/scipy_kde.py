@@ -48,8 +48,6 @@ LENT = (
     "set_bandwidth",
 )
 _RULES = {"scott": "scotts_factor", "silverman": "silverman_factor"}
-_FLOATS = (float, np.float64)
-_NUMBERS = (*_FLOATS, int)
 _LOG_2PI = math.log(2 * math.pi)
 _WAY_OUT = "Drop the rows that add nothing, or project the data on its principal components."
 
@@ -98,8 +96,7 @@ class gaussian_kde(Original):
                 self._bw_method = bw_method
                 self.covariance_factor = partial(bw_method, self)
             elif bw_method is not None:
-                number = type(bw_method) in _FLOATS or np.isscalar(bw_method)
-                if not number or isinstance(bw_method, (str, bytes)):
+                if not np.isscalar(bw_method) or isinstance(bw_method, (str, bytes)):
                     raise ValueError(
                         "`bw_method` should be 'scott', 'silverman', a scalar or a callable, "
                         f"not {bw_method!r}."
@@ -109,7 +106,7 @@ class gaussian_kde(Original):
 
     def _compute_covariance(self) -> None:
         factor = self.covariance_factor()
-        multiple = real_array(factor, "bw_method") if type(factor) not in _FLOATS else factor
+        multiple = real_array(factor, "bw_method")
         if not hasattr(self, "_data_cho_cov"):
             self._data_covariance, self._data_cho_cov = _data_covariance(self)
         with np.errstate(all="ignore"):
@@ -256,12 +253,7 @@ def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
         if points.shape != (1, d):
             raise ValueError(f"points have dimension {len(points)}, dataset has dimension {d}")
         points = points.T
-    engine = mixture.for_densities(model)
-    # Integrators and optimisers ask for one point at a time, which needs no table or slices.
-    if points.size == d and all(map(math.isfinite, points.flat)):
-        logs = engine.log_density(np.array(points.T, np.float64, order="C"))
-    else:
-        logs = engine.score(as_table(points, argument))
+    logs = mixture.for_densities(model).score(as_table(points, argument))
     if mixture.mass != 1:
         logs += math.log(mixture.mass)
     if points.itemsize > 8 or getattr(model.covariance, "itemsize", 8) > 8:
@@ -276,18 +268,13 @@ def _density(logs: np.ndarray) -> np.ndarray:
 
 def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
     mixture = mixture_of(model)
-    corners, sign = np.empty((2, d := mixture.points.shape[1])), 1
-    if type(low) in _NUMBERS and type(high) in _NUMBERS and low <= high:  # type: ignore[operator]
-        corners[0], corners[1] = low, high
-    else:
-        for corner, given, name in zip(corners, (low, high), ("low", "high"), strict=True):
-            values = real_array(given, name).ravel()
-            if len(values) not in (1, d) or any(map(math.isnan, values.tolist())):
-                raise ValueError(
-                    f"The {name} bound must be {d} number(s), none NaN, not {given!r}."
-                )
-            corner[:] = values
-        # As in any integral, each pair of limits in reverse order changes the sign.
-        sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
-        corners.sort(axis=0)
+    corners = np.empty((2, d := mixture.points.shape[1]))
+    for corner, given, name in zip(corners, (low, high), ("low", "high"), strict=True):
+        values = real_array(given, name).ravel()
+        if len(values) not in (1, d) or any(map(math.isnan, values.tolist())):
+            raise ValueError(f"The {name} bound must be {d} number(s), none NaN, not {given!r}.")
+        corner[:] = values
+    # As in any integral, each pair of limits in reverse order changes the sign.
+    sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
+    corners.sort(axis=0)
     return np.float64(sign * mixture.mass * mixture.box_measurer(model)(corners))

@@ -17,7 +17,7 @@ from fastkde._engine.covariances import from_root
 from fastkde._engine.inputs import Table, read_weights
 from fastkde._engine.kernels import KERNELS
 from fastkde._engine.limits import check_size
-from fastkde._engine.questions.boxes import box_measurer
+from fastkde._engine.questions.boxes import box_probabilities
 from fastkde._engine.questions.cumulative import Cumulative
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
@@ -156,7 +156,7 @@ class Mixture:
         def build() -> Callable[[np.ndarray], float]:
             engine = self.for_integrals(model)
             if self.points.shape[1] > 1 or len(self.points) < _FEWEST_TO_SORT:
-                return box_measurer(engine)
+                return lambda corners: box_probabilities(engine, corners[:1], corners[1:])[0]
             line = Cumulative(engine)
             return lambda corners: line.between(*corners)[0]
 

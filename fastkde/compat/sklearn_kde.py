@@ -5,6 +5,7 @@ and an instance of that class gets its `tree_` before it is pickled or the loan 
 """
 
 import math
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,9 +13,8 @@ from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors import KernelDensity as Original
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastkde._core.normal_draws import into_ball
 from fastkde._engine.arrays import for_loops
 from fastkde._engine.columns import Columns
 from fastkde._engine.conversion import real_array
@@ -24,10 +24,7 @@ from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.parameters import read_choice, read_count, read_lengths
 from fastkde._engine.pickles import stamp
-from fastkde._engine.questions.sampling import around_rows
-from fastkde._engine.slices import run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum
-from fastkde._engine.weights import rows_at, running_totals
 from fastkde._engine.whitening import Bandwidth
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
 from fastkde.estimators.base import fitted_columns, set_fitted_columns, stored_attributes
@@ -42,7 +39,6 @@ _METRICS = {
     **dict.fromkeys(("chebyshev", "infinity"), "chebyshev"),
     "haversine": "haversine",
 }
-_VALUES_PER_TASK = 1 << 14
 _MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -150,22 +146,13 @@ class KernelDensity(Original):
         if self.kernel not in ("gaussian", "tophat"):
             raise NotImplementedError(f"The {self.kernel} kernel cannot be drawn from. KDE can.")
         points, weights = self._fitted["points"], self._fitted["weights"]
-        (n, d), count = points.shape, read_count(n_samples, "n_samples", 0)
-        check_size(count, d, "Drawing so many points")
-        # The generator is read as scikit-learn reads it: a share for each row, and then normals.
-        random = check_random_state(random_state)
-        shares = random.random_sample(count)
-        if weights is None:
-            rows = (shares * n).astype(np.int64)
-        else:
-            totals = running_totals(weights)
-            rows = rows_at(totals, shares * totals[-1], "left")
-        draws = random.standard_normal((count, d))
-        if self.kernel == "gaussian":
-            return around_rows(points, rows, draws, float(self.bandwidth_))
-        step = task_count(_VALUES_PER_TASK, d)
-        run(into_ball, task_count(count, step), step, float(self.bandwidth_), draws)
-        return around_rows(points, rows, draws)
+        count = read_count(n_samples, "n_samples", 0)
+        check_size(count, points.shape[1], "Drawing so many points")
+        # scikit-learn reads only these two fields of its tree, so none need be built.
+        view = Original(kernel=self.kernel)
+        view.bandwidth_ = self.bandwidth_
+        view.tree_ = SimpleNamespace(data=points, sample_weight=weights)
+        return _original_sample(view, count, random_state)
 
     def __dir__(self) -> list[str]:
         return stored_attributes(self)

@@ -9,7 +9,7 @@ from fastkde._engine.domains.domain_grid import density_on, grid_axes
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.lazy import cached_property
-from fastkde._engine.questions.boxes import box_measurer, box_probabilities
+from fastkde._engine.questions.boxes import box_probabilities
 from fastkde._engine.questions.cumulative import Cumulative
 from fastkde._engine.questions.intervals import read_boxes, read_positions
 from fastkde._engine.questions.levels import log_densities_by_mass, read_levels
@@ -34,7 +34,7 @@ class Questions:
         domain = self._model.domain if isinstance(self._model, DomainSum) else None
         lows, highs, single = read_boxes(low, high, self._columns, domain)
         if single:
-            return box_measurer(self._model)(np.concatenate([lows, highs]))
+            return float(box_probabilities(self._model, lows, highs)[0])
         if self._columns.width == 1 and len(lows) > 1:
             return self._line.between(lows[:, 0], highs[:, 0])
         return box_probabilities(self._model, lows, highs)

@@ -2,8 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -15,14 +13,12 @@ from fastkde._core.normal_products import (
     ROUNDING,
     correlation_rule,
     sum_normal_products,
-    upright_mass,
 )
 from fastkde._core.normal_tails import REACH
 from fastkde._engine.domains.domain import TOO_MANY_IMAGES
 from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.domains.images import on_axes
-from fastkde._engine.kernels import KERNELS, Hypercube
-from fastkde._engine.limits import BANDWIDTHS_FOR_MASSES
+from fastkde._engine.kernels import Hypercube
 from fastkde._engine.questions.intervals import (
     SMALLEST_MASS,
     Unfolded,
@@ -32,29 +28,12 @@ from fastkde._engine.questions.intervals import (
 )
 from fastkde._engine.questions.normal_box import check_sampled_error, normal_box_mass
 from fastkde._engine.slices import Progress, run, task_count
-from fastkde._engine.sums.kernel_sum import KernelSum
 
 _NOTHING, _NO_RULE = np.empty(0), np.empty((0, 3))
 _FIRST_GUESS = 0.02
 _ROUNDING = 1e-15
 _LEFT_OUT = 1e-18  # the mass in an axis's images beyond `REACH`
 _LEAST_QUADRATURE_TOLERANCE = 1e-11
-
-
-def box_measurer(model: Model) -> Callable[[np.ndarray], float]:
-    """A function from one box's corners, (2, d) and in order, to its mass."""
-    (least, most), (scales, factor) = BANDWIDTHS_FOR_MASSES, model.bandwidth
-    if (
-        isinstance(model, KernelSum)
-        and model.kernel is KERNELS["gaussian"]
-        and factor is None
-        and len(model.points) <= SAMPLES_PER_TASK
-        and least <= min(lengths := scales.tolist())
-        and max(lengths) <= most
-    ):
-        weights = _NOTHING if model.weights is None else model.weights
-        return partial(upright_mass, model.points, weights, scales)
-    return lambda corners: float(box_probabilities(model, corners[:1], corners[1:])[0])
 
 
 def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.ndarray:

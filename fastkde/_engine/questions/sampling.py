@@ -3,12 +3,10 @@
 import numpy as np
 
 from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
-from fastkde._core.picking import VALUES_PER_TASK, add_rows
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN, check_size
-from fastkde._engine.moments import as_matrix
-from fastkde._engine.slices import for_slices, run, task_count
+from fastkde._engine.slices import for_slices
 from fastkde._engine.weights import rows_at, running_totals
 
 _VALUES_PER_BLOCK = 1 << 14  # so that every step works in the cache
@@ -85,14 +83,6 @@ def displace(
     for axis in np.flatnonzero(uniform):
         offsets[:, axis] = generator.uniform(domain.low[axis], domain.high[axis], len(rows))
     return domain.fold(offsets)
-
-
-def around_rows(
-    points: np.ndarray, rows: np.ndarray, offsets: np.ndarray, scale: float = 1.0
-) -> np.ndarray:
-    """`points[rows] + offsets * scale`, over the offsets. Threads overlap the cache misses."""
-    run(add_rows, task_count(len(rows), VALUES_PER_TASK), as_matrix(points), rows, scale, offsets)
-    return offsets
 
 
 def _draw_radii(shape: int, n: int, d: int, generator: np.random.Generator) -> np.ndarray:
