@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._engine.inputs import read_queries, read_samples
-from fastkde._engine.kernels import read_kernel
 from fastkde._engine.parameters import read_fraction
 from fastkde._engine.samples import read_weighted
 from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._kernels.catalogue import read_kernel
 from fastkde.bandwidth import choose
 
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from fastkde import KDE, kde
 from fastkde._engine.domains.arguments import read_domain
-from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import read_weighted
+from fastkde._kernels.catalogue import KERNELS
 from fastkde.bandwidth import choose
 from fastkde.bandwidth.cloud import Cloud
 from tests.oracles import bandwidth as oracle

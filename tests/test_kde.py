@@ -12,9 +12,9 @@ from scipy import stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import KDE, kde
-from fastkde._engine.kernels import KERNELS
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.catalogue import KERNELS
 from tests.oracles import kernel_sum as oracle
 from tests.routes import summed_by
 

@@ -10,33 +10,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.jit import compiled, helper, inline
-from fastkde._core.kernels import COSINE, EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
-from fastkde._core.masses import mass_below, mass_between, normal_density
+from fastkde._core.jit import compiled, helper
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import fma, load, splat, store, sum_lanes
+from fastkde._kernels.base import SERIES_SPAN, TERMS, Shape
+from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._kernels.dispatch import differentiate, has_series, mass_below, mass_between
 
 LEAF = 32
-TERMS = 20  # of a series that does not end by itself
 LEAVES_PER_TASK = 1024
 QUERIES_PER_TASK = 2048
-_STRIDE = 1.5  # the most that a series spans, times the rate at which G changes: 1.5²⁰/20! ≈ 1e-15
 _WIDEST = 2.0  # bandwidths; a wider node holds only its weight
+_GAUSSIAN = GAUSSIAN.shape.code
 _NEGLIGIBLE = 1e-17
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(TERMS)])
 
 
 class Line(NamedTuple):
-    shape: int
+    shape: Shape
     scale: float
     values: np.ndarray  # ascending; the last is repeated to fill its leaf
     weights: np.ndarray  # 0 for those repeats
     moments: np.ndarray  # (nodes, terms); the root is node 1
+    full: float  # bandwidths past which G rounds to 1
+    empty: float  # and before which it underflows
 
 
 @parallel
 def measure_leaves(task: int, line: Line) -> None:
-    _, scale, values, weights, moments = line
+    scale, values, weights, moments = line.scale, line.values, line.weights, line.moments
     for leaf in range(
         task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, len(values) // LEAF)
     ):
@@ -51,7 +53,7 @@ def measure_leaves(task: int, line: Line) -> None:
 @compiled
 def merge_nodes(line: Line) -> None:
     """Give each inner node the moments of its children, moving the left one's to its end."""
-    _, scale, values, _, moments = line
+    scale, values, moments = line.scale, line.values, line.moments
     level, span, terms = len(moments) // 4, 2 * LEAF, moments.shape[1]
     while level:
         for node in range(level, level + (len(values) + span - 1) // span):
@@ -67,44 +69,6 @@ def merge_nodes(line: Line) -> None:
         level, span = level // 2, span * 2
 
 
-@inline
-def _has_series(shape: int, low: float, high: float) -> bool:
-    """Whether the series of G about `low` holds, to rounding, as far as `high`."""
-    if shape == GAUSSIAN:
-        return (high - low) * (3 + max(-low, 0.0)) <= _STRIDE
-    if shape in (EXPONENTIAL, LINEAR) and low < 0 < high:
-        return False
-    if shape == EXPONENTIAL:
-        return high - low <= _STRIDE
-    return low >= -1 and high <= 1 and (shape != COSINE or (high - low) * math.pi / 2 <= _STRIDE)
-
-
-@inline
-def _differentiate(shape: int, z: float, count: int, out: np.ndarray) -> None:
-    """G and its derivatives from the right."""
-    out[0], t = mass_below(shape, z), z + 1
-    if shape == GAUSSIAN:
-        before, current = 0.0, normal_density(z)
-        for k in range(1, count):
-            out[k] = current
-            before, current = current, -z * current - (k - 1) * before
-    elif shape == EXPONENTIAL:
-        current = 0.5 * math.exp(-abs(z))
-        for k in range(1, count):
-            out[k] = current if z < 0 or k % 2 else -current
-    elif shape == TOPHAT:
-        out[1] = 0.5
-    elif shape == EPANECHNIKOV:
-        out[1], out[2], out[3] = 0.75 * t * (2 - t), -1.5 * z, -1.5
-    elif shape == LINEAR:
-        out[1], out[2] = 1 - abs(z), 1.0 if z < 0 else -1.0
-    else:
-        rate = math.pi / 2
-        out[1], out[2] = rate / 2 * math.sin(rate * t), rate * rate / 2 * math.cos(rate * t)
-        for k in range(3, count):
-            out[k] = -rate * rate * out[k - 2]
-
-
 @helper
 def _walk(
     line: Line, x: float, least: float, ahead: float, scratch: np.ndarray, series: np.ndarray
@@ -113,8 +77,7 @@ def _walk(
 
     A Gaussian's derivatives go to `series`, if they are wanted for so many bandwidths ahead.
     """
-    shape, scale, values, weights, moments = line
-    full = 8.3 if shape == GAUSSIAN else 37.0 if shape == EXPONENTIAL else 1.0
+    shape, scale, values, weights, moments, full, empty = line
     terms, total, derivatives = moments.shape[1], 0.0, splat(0.0, TERMS)
     node, start, span = 1, 0, len(moments) // 2 * LEAF
     while start < len(values):
@@ -126,8 +89,8 @@ def _walk(
             total += moments[node, 0]
         elif high < 0 and moments[node, 0] * mass_below(shape, high + ahead) <= _NEGLIGIBLE * total:
             pass
-        elif whole and _has_series(shape, low, high):
-            _differentiate(shape, low, 2 * TERMS if ahead else terms, scratch)
+        elif whole and has_series(shape, low, high):
+            differentiate(shape, low, 2 * TERMS if ahead else terms, scratch)
             part = 0.0
             for k in range(terms):
                 part += moments[node, k] * scratch[k]
@@ -145,12 +108,12 @@ def _walk(
                     pass
                 elif z >= full:
                     part += weights[i]
-                elif shape == GAUSSIAN and z + ahead < -39:
+                elif z + ahead < -empty:
                     break
                 else:
                     part += weights[i] * mass_below(shape, z)
                     if ahead:
-                        _differentiate(shape, z, terms, scratch)
+                        differentiate(shape, z, terms, scratch)
                         derivatives = fma(load(scratch, 0, TERMS), weights[i], derivatives)
             total += part
         start += span
@@ -171,10 +134,10 @@ def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.
         value = _walk(line, x, -np.inf, 0.0, scratch, series)
         out[row] = value / total
         row += 1
-        if line.shape != GAUSSIAN:
+        if line.shape.code != _GAUSSIAN:
             continue
         # No sample that matters is farther away than one that held all the weight would be.
-        ahead = _STRIDE / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
+        ahead = SERIES_SPAN / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
         if row + 2 >= stop or not (queries[row + 2] - x) / line.scale <= ahead:
             continue
         _walk(line, x, -np.inf, ahead, scratch, series)
@@ -203,7 +166,7 @@ def scan_intervals(
     task: int, line: Line, total: float, intervals: np.ndarray, nearest: np.ndarray, out: np.ndarray
 ) -> None:
     """The mass in one (low, high, width), sample by sample outwards from `nearest[task]`."""
-    shape, scale, values, weights, _ = line
+    shape, scale, values, weights = line.shape, line.scale, line.values, line.weights
     low, high, width = intervals[task, 0], intervals[task, 1], intervals[task, 2] / scale
     mass = 0.0
     for step in range(-1, 2, 2):

@@ -9,6 +9,8 @@ from numba.extending import intrinsic
 from fastkde._core.jit import inline
 from fastkde._core.simd import Vector, VectorType, call_llvm, constant
 
+LOG2_E = 1 / math.log(2)
+
 # Chebyshev fits, highest power first. 2^x on [-1/2, 1/2], with relative errors 1.2e-7 and 3e-16:
 _EXP2_ROUGH = (
     0.0013390863364671234,
@@ -33,7 +35,7 @@ _EXP2 = (
 )
 ROUGH_EXP2_ERROR = 1.2e-7
 # cos(π √s / 2) / (1 - s) on [0, 1]:
-_COSINE_RATIO = (
+COSINE_RATIO = (
     -6.30616956165683e-11,
     6.318119670622831e-09,
     -4.6476318093539006e-07,
@@ -89,14 +91,14 @@ def _power_of_two(coefficients: tuple[float, ...]) -> Any:
 
 exp2 = _power_of_two(_EXP2)
 rough_exp2 = _power_of_two(_EXP2_ROUGH)
-cosine_ratio = _polynomial(_COSINE_RATIO)
+_cosine_ratio = _polynomial(COSINE_RATIO)
 arc_ratio = _polynomial(_ARC_RATIO)
 
 
 @inline
 def quarter_cosine(t: Vector) -> Vector:
     """cos(π t / 2), for |t| ≤ 1."""
-    return (1.0 - t * t) * cosine_ratio(t * t)
+    return (1.0 - t * t) * _cosine_ratio(t * t)
 
 
 @intrinsic

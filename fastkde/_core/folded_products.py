@@ -8,10 +8,9 @@ import math
 
 import numpy as np
 
-from fastkde._core.elementary import exp2, log2_below
+from fastkde._core.elementary import LOG2_E, exp2, log2_below
 from fastkde._core.images import Edges, cells_meeting, image_in
 from fastkde._core.jit import inline
-from fastkde._core.kernels import LOG2_E
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import (
     Vector,

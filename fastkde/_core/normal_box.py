@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._core.jit import helper, inline
-from fastkde._core.masses import normal_between, normal_density
 from fastkde._core.parallel import parallel
+from fastkde._kernels.normal import normal_between, normal_density
 
 SAMPLES_PER_TASK = 16
 TOO_MANY_AXES = -1.0

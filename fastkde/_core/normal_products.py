@@ -10,9 +10,8 @@ import sys
 import numpy as np
 from numpy.polynomial import legendre
 
-from fastkde._core.elementary import exp2
+from fastkde._core.elementary import LOG2_E, exp2
 from fastkde._core.jit import inline
-from fastkde._core.kernels import LOG2_E
 from fastkde._core.masses import SAMPLES_PER_TASK
 from fastkde._core.normal_tails import LANES, REACH, below
 from fastkde._core.parallel import parallel

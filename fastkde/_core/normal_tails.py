@@ -7,9 +7,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from fastkde._core.elementary import exp2, log
+from fastkde._core.elementary import LOG2_E, exp2, log
 from fastkde._core.jit import inline
-from fastkde._core.kernels import LOG2_E
 from fastkde._core.simd import Vector, fma, maximum, minimum, splat, sqrt, where
 
 LANES = 32

@@ -13,13 +13,8 @@ import numpy as np
 
 from fastkde._core.elementary import log2_below
 from fastkde._core.jit import helper, inline
-from fastkde._core.kernels import (
-    TOPHAT,
-    Profile,
-    log2_kernel,
-    squared_distance,
-)
 from fastkde._core.parallel import parallel
+from fastkde._core.profile import Profile, log2_kernel, squared_distance
 from fastkde._core.simd import (
     Vector,
     bits,
@@ -52,7 +47,7 @@ class Sources(NamedTuple):
     # For each node, log₂ of its weight over its share of the error, and in the unused place 0, log₂
     # of the mean weight. Empty for a direct sum.
     levels: np.ndarray
-    moments: np.ndarray  # (n_nodes, d + 2): see `whole_nodes.py`; empty if the kernel has no use
+    moments: np.ndarray  # a row for each node: see `whole_nodes.py`; empty if the kernel has no use
     run: int  # the most leaves that a query meets in one go, which then stay in cache
     least_run: int  # a node with no more leaves is not split
     compact_size: float  # nor is one with a smaller squared diagonal
@@ -100,7 +95,7 @@ def _add_leaves(
     masses = masses[first * LEAF :] if len(masses) > LEAF else masses
     sums, shifts = targets.sums[row], targets.shifts[row]
     symmetric, size = len(mirror) > 0, (stop - first) * LEAF
-    shifting = not symmetric and profile.shape < TOPHAT
+    shifting = not symmetric and not profile.shape.compact
     mirror, scratch = mirror[first * LEAF & (len(mirror) - 1) :], scratch[: 2 * size]
     turn = 0
     while lanes:
@@ -223,7 +218,7 @@ def sum_pairs(
 
             reached = splat(0.0, LEAF)  # log₂ of a lower bound on each query's sum
             if prune:
-                if profile.shape < TOPHAT:
+                if not profile.shape.compact:
                     so_far = load(sums, 0, LEAF)
                     reached = where(so_far > 0.0, log2_below(so_far), -np.inf)
                     reached -= load(shifts, 0, LEAF)

@@ -9,14 +9,11 @@ reach. Between two marks its kernel is smooth, and the samples there are some wh
 part of the last cell before the second mark, less the part of the first cell before the first mark.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._core.elementary import exp2, quarter_cosine
 from fastkde._core.jit import compiled, inline
-from fastkde._core.kernels import EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, LOG2_E, TOPHAT
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import (
     Vector,
@@ -32,6 +29,8 @@ from fastkde._core.simd import (
     store,
     where,
 )
+from fastkde._kernels.base import Shape
+from fastkde._kernels.dispatch import compact_value, cubic_sum
 
 LANES = 32  # grid points that take a cell together: enough to hide the latency of `exp2`
 NARROW = 8  # grid points that take a sample together
@@ -39,7 +38,6 @@ MOMENTS = 4
 LOW, CENTRE, HIGH = range(3)  # the marks
 _PROBE = 4  # breaks that a sample is compared with at once
 _BATCH = 256  # samples whose cells are found together, in a loop that vectorises
-_QUARTER_TURN = math.pi / 2
 
 
 class Cells(NamedTuple):
@@ -186,39 +184,10 @@ def join_pieces(
     return parts
 
 
-@inline
-def _series(
-    shape: int, u: Vector, side: Vector, m0: Vector, m1: Vector, m2: Vector, m3: Vector
-) -> tuple[Vector, Vector]:
-    """Σ mⱼ k⁽ʲ⁾(u), and m₀ times the scale of its errors.
-
-    k is the kernel on one `side` of its centre, −1 or 1, continued smoothly past both ends.
-    """
-    square = u * u
-    if shape == GAUSSIAN:
-        k = exp2(square * (-0.5 * LOG2_E))
-        odd = fma(3.0 - square, m3, -m1)
-        return k * fma(u, odd, fma(square - 1.0, m2, m0)), k * m0 * fma(square, square, 3.0)
-    if shape == EXPONENTIAL:
-        k = exp2(side * u * -LOG2_E)
-        return k * (m0 + m2 - side * (m1 + m3)), k * m0
-    if shape == TOPHAT:
-        return m0, m0
-    if shape == EPANECHNIKOV:
-        return (1.0 - square) * m0 - fma(u, m1, m2) * 2.0, m0
-    if shape == LINEAR:
-        return m0 - side * fma(u, m0, m1), m0
-    slope = quarter_cosine(1.0 - abs(u)) * _QUARTER_TURN
-    bend = -(_QUARTER_TURN**2)
-    return quarter_cosine(u) * fma(m2, bend, m0) + where(u < 0.0, slope, -slope) * fma(
-        m3, bend, m1
-    ), m0
-
-
 @parallel
 def sum_cells(
     task: int,
-    shape: int,
+    shape: Shape,
     cells: Cells,
     length: float,
     marks: np.ndarray,
@@ -229,9 +198,9 @@ def sum_cells(
     sums: np.ndarray,
     errors: np.ndarray,
 ) -> None:
-    """Fill `per_task` sums, and their errors: `error` times the scales that `_series` gives."""
+    """Fill `per_task` sums, and their errors: `error` times the scales that `cubic_sum` gives."""
     pitch, zero, one = marks.shape[1], splat(0.0, LANES), splat(1.0, LANES)
-    compact, kinked = shape >= TOPHAT, (shape == EXPONENTIAL) | (shape == LINEAR)
+    compact, kinked = shape.compact, shape.kinked
     for point in range(task * per_task, min((task + 1) * per_task, len(sums)), LANES):
         centres = _positions(cells, load(marks, CENTRE * pitch + point, LANES))
         lows = floor(_positions(cells, load(marks, LOW * pitch + point, LANES)))
@@ -243,7 +212,7 @@ def sum_cells(
             at = np.uint64(MOMENTS * cell)
             if moments[at] == 0:
                 continue
-            value, scale = _series(
+            value, scale = cubic_sum(
                 shape,
                 (cell + 0.5 - centres) * length,
                 where(centres >= cell + 1.0, -one, one),
@@ -260,7 +229,7 @@ def sum_cells(
             if not (kinked if kind == CENTRE else compact):
                 continue
             at_mark, size = kind * pitch + point, parts.shape[1]
-            value, scale = _series(
+            value, scale = cubic_sum(
                 shape,
                 (floor(_positions(cells, load(marks, at_mark, LANES))) + 0.5 - centres) * length,
                 -one if end < 2 else one,
@@ -285,7 +254,7 @@ def add_samples(
     cells: Cells,
     breaks: np.ndarray,
     earlier: np.ndarray,
-    shape: int,
+    shape: Shape,
     radius: float,
     marks: np.ndarray,
 ) -> None:
@@ -306,7 +275,10 @@ def add_samples(
             while marks[LOW, np.uint64(point)] <= x:
                 point &= -NARROW  # vectors that overlap would stall the next load
                 u = abs(load(marks, CENTRE * pitch + point, NARROW) - x) * (1 / radius)
-                value = _series(shape, u, one, weight, zero, zero, zero)[0]
+                if shape.compact and not shape.flat:
+                    value = compact_value(shape, u * u, 1.0, 1.0, weight)
+                else:
+                    value = cubic_sum(shape, u, one, weight, zero, zero, zero)[0]
                 value = where(load(marks, LOW * pitch + point, NARROW) <= x, value, 0.0)
                 value = where(load(marks, HIGH * pitch + point, NARROW) > x, value, 0.0)
                 store(own, point, load(own, point, NARROW) + value)

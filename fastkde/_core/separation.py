@@ -8,8 +8,7 @@ import math
 import numpy as np
 
 from fastkde._core.bins import at
-from fastkde._core.elementary import exp2
-from fastkde._core.kernels import LOG2_E
+from fastkde._core.elementary import LOG2_E, exp2
 from fastkde._core.normal_tails import LANES, far_below, quantile
 from fastkde._core.parallel import parallel
 from fastkde._core.simd import floor, fma, load, minimum, splat, store, sum_lanes, where

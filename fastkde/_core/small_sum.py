@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fastkde._core.elementary import LOG2_E
 from fastkde._core.jit import compiled, inline
-from fastkde._core.kernels import LOG2_E, TOPHAT, Profile
+from fastkde._core.profile import Profile
 from fastkde._core.simd import max_lanes
 from fastkde._core.terms import SHIFT_SLACK, SMALLEST_SUM, measure, sum_terms
 from fastkde._core.tree import LEAF
@@ -35,7 +36,7 @@ def sum_small(
     empty the queries are the points, and it replaces each one's weight in its own sum.
     """
     n, d = points.shape
-    size, compact = -(-n // LEAF) * LEAF, profile.shape >= TOPHAT
+    size, compact = -(-n // LEAF) * LEAF, profile.shape.compact
     leaves, masses, distances = np.empty(size * d), np.empty(size), np.empty(2 * size)
     block, spare = np.empty(d * LEAF), np.empty(max(points.size, queries.size))
     samples, targets = points.ravel(), queries.ravel()

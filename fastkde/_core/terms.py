@@ -4,9 +4,10 @@ import numpy as np
 
 from fastkde._core.elementary import exp2, rough_exp2
 from fastkde._core.jit import inline
-from fastkde._core.kernels import TOPHAT, Profile, compact_kernel, log2_kernel, squared_distance
+from fastkde._core.profile import Profile, squared_distance
 from fastkde._core.simd import Vector, load, maximum, splat, store, sum_lanes
 from fastkde._core.tree import LEAF, extend_distance
+from fastkde._kernels.dispatch import compact_value, log2_value
 
 SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
 SMALLEST_SUM = 2.0**-SHIFT_SLACK
@@ -47,10 +48,12 @@ def sum_terms(
     for i in range(0, len(distances), LEAF):
         squared = squared_distance(profile, load(distances, i, LEAF))
         mass = load(masses, i * stride, LEAF)
-        if profile.shape >= TOPHAT:
-            terms = compact_kernel(profile, squared) * (mass * shift)
+        if profile.shape.compact:
+            terms = compact_value(
+                profile.shape, squared, profile.radius, profile.edge, mass * shift
+            )
         else:
-            power = log2_kernel(profile, squared, mass)
+            power = log2_value(profile.shape, squared, profile.radius, mass)
             peak = maximum(peak, power)
             terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
         total += terms

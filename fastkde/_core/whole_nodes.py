@@ -4,9 +4,11 @@ With W the node's weight, c its centre of mass, S = Σ w |x − c|² and R the r
 the support adds W to a tophat and Σ w (R² − |q − x|²) = W (R² − |q − c|²) − S to an Epanechnikov
 sum. A row of `moments` is (W, S, c − low): from the box's corner, c keeps its digits at an offset.
 
-On a line the other kernels have such a form too:
-- Linear, for a node on one side of the query: W k(q − c).
-- Cosine: a sum of shifted cosines is one cosine, whose height and centre take the place of W and c.
+On a line the other kernels but the Gaussian have such a form too:
+
+- A polynomial kernel's sum over a node no wider than R is a polynomial in the gap between the edge
+  of the support and the node's farther end. A row holds its coefficients, highest power first, for
+  the low end and then for the high end. A kernel with a kink needs the node on one side.
 - Exponential, for a node on one side: its sum at its nearer end, times k of the gap to that end.
   The row is then (log₂ of the sum at the low end, and at the high end).
 """
@@ -15,17 +17,10 @@ import math
 
 import numpy as np
 
-from fastkde._core.elementary import exp2, quarter_cosine
+from fastkde._core.bins import at
+from fastkde._core.elementary import LOG2_E, exp2
 from fastkde._core.jit import compiled, helper, inline
-from fastkde._core.kernels import (
-    EPANECHNIKOV,
-    LINEAR,
-    LOG2_E,
-    TOPHAT,
-    Profile,
-    compact_kernel,
-    squared_distance,
-)
+from fastkde._core.profile import Profile, squared_distance
 from fastkde._core.simd import (
     Vector,
     bits,
@@ -60,7 +55,7 @@ def add_whole_node(
     wanted, q = lanes_of(lanes, LEAF), load(block, 0, LEAF)
     below, above = tree.low[node, 0] - q, q - tree.high[node, 0]
     beside = maximum(below, above)
-    if profile.shape < TOPHAT:
+    if not profile.shape.compact:
         taken = wanted & (beside >= 0.0) & (beside * beside < np.inf)
         at_end = where(above >= 0.0, splat(moments[node, 1], LEAF), moments[node, 0])
         power = fma(beside, -LOG2_E / profile.radius, at_end)
@@ -71,30 +66,39 @@ def add_whole_node(
         store(shifts, 0, moved)
         return lanes & ~bits(taken)
 
-    farthest, to_centre = splat(0.0, LEAF), splat(0.0, LEAF)
-    for axis in range(len(block) // LEAF):
-        q = load(block, axis * LEAF, LEAF)
-        offset = q - tree.low[node, axis]
-        farthest = extend_distance(
-            profile.metric, farthest, maximum(offset, tree.high[node, axis] - q)
-        )
-        gap = offset - moments[node, 2 + axis]
-        to_centre = fma(gap, gap, to_centre)
-    taken = wanted & (squared_distance(profile, farthest) < profile.edge)
-    if profile.shape == LINEAR:
-        taken &= beside >= 0.0
-    total = splat(moments[node, 0], LEAF)
-    if profile.shape == EPANECHNIKOV:
-        total = maximum(total * (profile.edge - to_centre) - moments[node, 1], 0.0) / profile.edge
-    elif profile.shape != TOPHAT:
-        total *= compact_kernel(profile, to_centre)
+    if profile.shape.quadratic:
+        farthest, to_centre = splat(0.0, LEAF), splat(0.0, LEAF)
+        for axis in range(len(block) // LEAF):
+            q = load(block, axis * LEAF, LEAF)
+            offset = q - tree.low[node, axis]
+            farthest = extend_distance(
+                profile.metric, farthest, maximum(offset, tree.high[node, axis] - q)
+            )
+            gap = offset - moments[node, 2 + axis]
+            to_centre = fma(gap, gap, to_centre)
+        taken = wanted & (squared_distance(profile, farthest) < profile.edge)
+        total = splat(moments[node, 0], LEAF)
+        if not profile.shape.flat:
+            total = total * (profile.edge - to_centre) - moments[node, 1]
+            total = maximum(total, 0.0) / profile.edge
+    else:
+        if not tree.high[node, 0] - tree.low[node, 0] <= profile.radius:
+            return lanes
+        t = (profile.radius + minimum(below, above)) / profile.radius
+        taken, total = wanted & (t > 0.0), splat(0.0, LEAF)
+        if profile.shape.kinked:
+            taken &= beside >= 0.0
+        count = moments.shape[1] // 2
+        for j in range(count):
+            term = where(below < above, splat(moments[node, j], LEAF), moments[node, count + j])
+            total = fma(total, t, term)
     store(sums, 0, load(sums, 0, LEAF) + where(taken, total, 0.0))
     return lanes & ~bits(taken)
 
 
 @compiled
 def measure_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> None:
-    """Fill the `moments` of a polynomial kernel, which start as zeros, from the leaves up."""
+    """Fill the `moments` of a quadratic kernel, which start as zeros, from the leaves up."""
     n_leaves, d, _ = tree.leaves.shape
     first_leaf = len(tree.low) // 2
     stride = LEAF if len(weights) > LEAF else 0
@@ -122,36 +126,39 @@ def measure_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> Non
                 moments[node, 1] += moments[left, 0] * share_b * (b - a) * (b - a)
 
 
-@inline
-def _set_cosine(
-    moments: np.ndarray, node: int, origin: float, along: float, across: float, radius: float
-) -> None:
-    moments[node, 0] = math.hypot(along, across)
-    moments[node, 2] = origin + math.atan2(across, along) * (radius * 2 / math.pi)
-
-
 @compiled
-def measure_cosines(tree: Tree, weights: np.ndarray, radius: float, moments: np.ndarray) -> None:
-    """The same for the cosine kernel on a line. Rows of nodes wider than its support are unused."""
+def measure_polynomials(
+    tree: Tree, weights: np.ndarray, radius: float, taylor: np.ndarray, moments: np.ndarray
+) -> None:
+    """The same for a polynomial kernel on a line. `taylor[k]` holds its k-th derivative over k!."""
     first_leaf, stride = len(tree.low) // 2, LEAF if len(weights) > LEAF else 0
-    for leaf in range(len(tree.leaves)):
-        low, high = tree.low[first_leaf + leaf, 0], tree.high[first_leaf + leaf, 0]
-        filled = lane_numbers(LEAF) < len(tree.order) - leaf * LEAF
-        w, middle = where(filled, load(weights, leaf * stride, LEAF), 0.0), (high - low) / 2
-        t = where(filled, (load(tree.leaves, leaf * LEAF, LEAF) - low - middle) / radius, 0.0)
-        sine = quarter_cosine(1.0 - abs(t))
-        along, across = sum_lanes(w * quarter_cosine(t)), sum_lanes(where(t < 0.0, -w, w) * sine)
-        _set_cosine(moments, first_leaf + leaf, middle, along, across, radius)
-    for node in range(first_leaf - 1, 0, -1):
-        left, right = 2 * node, 2 * node + 1
-        origin = moments[left, 2] + (tree.low[left, 0] - tree.low[node, 0])
-        gap = moments[right, 2] + (tree.low[right, 0] - tree.low[node, 0]) - origin
-        angle, height = (
-            gap / radius * (math.pi / 2) if moments[right, 0] else 0.0,
-            moments[right, 0],
-        )
-        along, across = moments[left, 0] + height * math.cos(angle), height * math.sin(angle)
-        _set_cosine(moments, node, origin, along, across, radius)
+    low, high, count = tree.low[:, 0], tree.high[:, 0], len(taylor)
+    for node in range(len(low) - 1, 0, -1):
+        if not 0 <= high[node] - low[node] <= radius:
+            continue
+        for end in range(2):
+            row, leaf = moments[node, end * count : (end + 1) * count], node - first_leaf
+            if leaf >= 0:
+                x = load(tree.leaves, leaf * LEAF, LEAF)
+                offsets = where(x < np.inf, high[node] - x if end else x - low[node], 0.0) / radius
+                powers = where(x < np.inf, load(weights, leaf * stride, LEAF), 0.0)
+                for k in range(count):
+                    moment, powers = sum_lanes(powers), powers * offsets
+                    for j in range(count):
+                        row[at(j)] += moment * taylor[at(k), at(j)]
+                continue
+            # One child shares this end. The other's polynomial is shifted to it, by Horner's rule.
+            edges, near, far = high if end else low, 2 * node, 2 * node + 1
+            if edges[near] != edges[node]:
+                near, far = far, near
+            shift = abs(edges[far] - edges[node]) / radius if low[far] <= high[far] else 0.0
+            for j in range(count):
+                row[j] = moments[far, end * count + j]
+            for stop in range(count, 1, -1):
+                for j in range(1, stop):
+                    row[at(j)] += row[at(j - 1)] * shift
+            for j in range(count):
+                row[j] += moments[near, end * count + j]
 
 
 @inline

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastkde._engine.by_label import bandwidth_by_column
-from fastkde._engine.kernels import Kernel, UserKernel
 from fastkde._engine.parameters import read_choice
 from fastkde._engine.samples import Samples
 from fastkde._engine.user_kernel import check_unit_mass
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
+from fastkde._kernels.base import Kernel
+from fastkde._kernels.user import UserKernel
 from fastkde.bandwidth import cross_validation, plug_in, rules
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import DomainSum, kernel_sum_on
-from fastkde._engine.kernels import KERNELS
 from fastkde._engine.samples import Samples
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.weights import weight_of_others
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde.bandwidth.column import SMOOTH_STEPS, Column, describe
 from fastkde.bandwidth.neighbourhoods import Neighbourhoods
 from fastkde.bandwidth.tally import (
@@ -26,7 +26,6 @@ from fastkde.bandwidth.tally import (
     weighted_median,
 )
 
-_GAUSSIAN = KERNELS["gaussian"]
 _FARTHEST = 1e4  # robust scales from the median
 _WIDEST_CORRELATED = 96  # columns
 _COLLINEAR = 1e-12  # the variance of a combination of standardised columns
@@ -140,10 +139,10 @@ class Cloud:
 
     def _kernel_sum(self, bandwidth: Bandwidth) -> KernelSum | DomainSum:
         rtol = _RTOL if self._domain is None else _RTOL_WITH_IMAGES
-        return kernel_sum_on(self._domain, self.points, self.weights, _GAUSSIAN, bandwidth, rtol)
+        return kernel_sum_on(self._domain, self.points, self.weights, GAUSSIAN, bandwidth, rtol)
 
     def _log_peak(self, bandwidth: Bandwidth) -> float:
-        return -bandwidth.log_volume() - _GAUSSIAN.log_volume(self.d)
+        return -bandwidth.log_volume() - GAUSSIAN.log_volume(self.d)
 
     def _place(self, rows: Tally) -> None:
         tied = rows.copies > 1 + 1e-9

@@ -15,12 +15,12 @@ from fastkde._engine.columns import Columns
 from fastkde._engine.conversion import real_array
 from fastkde._engine.covariances import from_root
 from fastkde._engine.inputs import Table, read_weights
-from fastkde._engine.kernels import KERNELS
 from fastkde._engine.limits import check_size
 from fastkde._engine.questions.boxes import box_probabilities
 from fastkde._engine.questions.cumulative import Cumulative
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth, read_bandwidth
+from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde.compat.instances import SideTable
 
 Engine = TypeVar("Engine")
@@ -125,7 +125,7 @@ class Mixture:
                 f"The dataset has dimension {d}, and the bandwidth {len(bandwidth.scales)}. "
                 "Make a new gaussian_kde for data of another dimension."
             )
-        return KernelSum(self.points, self.weights, KERNELS["gaussian"], bandwidth, rtol, **options)
+        return KernelSum(self.points, self.weights, GAUSSIAN, bandwidth, rtol, **options)
 
     def for_densities(self, model: Any) -> KernelSum:
         root = two_dimensional(model.cho_cov, "cho_cov")

@@ -19,20 +19,20 @@ from fastkde._engine.arrays import for_loops
 from fastkde._engine.columns import Columns
 from fastkde._engine.conversion import real_array
 from fastkde._engine.inputs import Table, read_samples, read_weights
-from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import check_size
 from fastkde._engine.parameters import read_choice, read_count, read_lengths
 from fastkde._engine.pickles import stamp
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.catalogue import KERNELS
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
 from fastkde.estimators.base import fitted_columns, set_fitted_columns, stored_attributes
 
 LENT = ("__dir__", "__getstate__", "fit", "sample", "score_samples", "tree_")
 _original_sample, _original_score_samples = Original.sample, Original.score_samples
 _TREES = {"kd_tree": KDTree, "ball_tree": BallTree}
-_RADIAL = [name for name, kernel in KERNELS.items() if isinstance(kernel, RadialKernel)]
+_KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
 _METRICS = {
     **dict.fromkeys(("euclidean", "l2", "minkowski", "p"), "euclidean"),
     **dict.fromkeys(("manhattan", "cityblock", "l1"), "manhattan"),
@@ -250,7 +250,7 @@ def _make_engine(
     return KernelSum(
         points,
         weights,
-        KERNELS[read_choice(kernel, _RADIAL, "kernel")],
+        KERNELS[read_choice(kernel, _KERNELS, "kernel")],
         Bandwidth(read_lengths(bandwidth, points.shape[1], "bandwidth")),
         min(math.log1p(rtol), 1.0),  # the engine bounds the error of log p, scikit-learn that of p
         metric=fitted["metric"],

@@ -13,13 +13,14 @@ from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
 from fastkde._engine.grids.grid import Grid
 from fastkde._engine.inputs import read_samples
-from fastkde._engine.kernels import Kernel, read_kernel
 from fastkde._engine.limits import check_matrix_width
 from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde._engine.questions.asking import Questions
 from fastkde._engine.samples import Samples, read_weighted
 from fastkde._engine.sums.kernel_sum import ALGORITHMS
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.base import Kernel
+from fastkde._kernels.catalogue import read_kernel
 from fastkde.bandwidth import choose
 from fastkde.bandwidth.held_out import folds_needed, held_out_log_density
 from fastkde.estimators.base import Density, also_named_q

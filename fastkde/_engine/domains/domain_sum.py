@@ -18,12 +18,13 @@ from fastkde._engine.domains.folded_products import FoldedProducts
 from fastkde._engine.domains.images import Images, Reach, on_axes
 from fastkde._engine.domains.left_out import ImagesLeftOut, log_shares
 from fastkde._engine.inputs import Table
-from fastkde._engine.kernels import KERNELS, Kernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.kernel_sum import KernelSum, same_rows
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.base import Kernel
+from fastkde._kernels.catalogue import GAUSSIAN
 
 _IMAGES_PER_COLUMN = 2  # about what a direct sum of folded products costs
 
@@ -50,7 +51,7 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
     """
     d = len(bandwidth.scales)
     lengths = map(operator.sub, domain.high.tolist(), domain.low.tolist())
-    if kernel is not KERNELS["gaussian"] or 10 * max(bandwidth.scales.tolist()) < min(lengths):
+    if kernel is not GAUSSIAN or 10 * max(bandwidth.scales.tolist()) < min(lengths):
         return np.zeros(d, np.bool_)
     widths = bandwidth.scales / np.where(domain.periodic, 1, 2)
     if bandwidth.factor is not None:
@@ -86,7 +87,7 @@ class DomainSum:
             self.folding = self.folding.without(self.flat)
             bandwidth = _flattened(bandwidth, self.flat, domain.lengths)
         _refuse_huge(max(bandwidth.scales.tolist()))  # only now: a flat Gaussian has no images
-        self._upright = kernel is KERNELS["gaussian"] and bandwidth.factor is None
+        self._upright = kernel is GAUSSIAN and bandwidth.factor is None
         self.free = KernelSum(self.place(points), weights, kernel, bandwidth, rtol / 2, **options)
 
     def score(self, queries: Table) -> np.ndarray:
@@ -126,7 +127,7 @@ class DomainSum:
         if self._is_small(queries) and (logs := self._products.log_density(queries)) is not None:
             return logs
         gains = costs.copying_samples_pays(len(self.points), *queries.shape)
-        if not (gains and self.kernel is KERNELS["gaussian"] and (copied := self._copied)):
+        if not (gains and self.kernel is GAUSSIAN and (copied := self._copied)):
             return self._by_images(queries)
         logs = copied.log_density(queries)
         if len(rows := np.flatnonzero(logs < copied.log_floor)):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from fastkde._core.elementary import LOG2_E
 from fastkde._core.folded_products import NO_POWER, sum_folded
-from fastkde._core.kernels import LOG2_E
 from fastkde._core.scan import largest_magnitude
 from fastkde._core.tree import LEAF
 from fastkde._engine.domains.domain import Domain

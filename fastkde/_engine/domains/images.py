@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._core.images import MOST_IMAGES, Search, add_runs, find_images
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._engine.arrays import scattered
 from fastkde._engine.domains.domain import TOO_MANY_IMAGES, Domain
 from fastkde._engine.grids.axes import column_ranges
-from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.sums.kernel_sum import KernelSum
 from fastkde._engine.user_kernel import kernel_values
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.base import Kernel, RadialKernel
+from fastkde._kernels.catalogue import GAUSSIAN, Hypercube
+from fastkde._kernels.user import UserKernel
 
 _VALUES_PER_BATCH = 1 << 23
 _IMAGES_PER_TASK = 1 << 17
@@ -66,11 +67,13 @@ class Reach:
         self.ordered = ordered = on_axes(bandwidth, self.columns)
         slopes = 1.0 if ordered.factor is None else ordered.factor.diagonal()
 
-        self._shape = kernel.shape if isinstance(kernel, RadialKernel) else None
+        # Only a radial kernel that never ends needs a reach that depends on the query.
+        self._fading = kernel if isinstance(kernel, RadialKernel) and not kernel.compact else None
         self._support, self.widths = _support(kernel, bandwidth, self.n_endless > 0)
         self.log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
-        usual = {GAUSSIAN: 6 + d / 4, EXPONENTIAL: 20 + 2 * d, None: _LONGEST_REACH}
-        typical = min(self._support, usual.get(self._shape, 2.0))
+        typical = (
+            self._fading.reach(18.0 + 2 * d) if self._fading else min(self._support, _LONGEST_REACH)
+        )
         with np.errstate(over="ignore", under="ignore"):
             rates = ordered.scales / lengths[self.columns] * slopes * 2
             counts = (1 + domain.confined[self.columns]) + rates * typical
@@ -81,24 +84,22 @@ class Reach:
 
         # A Gaussian factorises, and some image is within a cell of each sample on every axis.
         self.within_endless = np.inf
-        if self._shape == GAUSSIAN and self.n_endless:
+        if kernel is GAUSSIAN and self.n_endless:
             with np.errstate(over="ignore", under="ignore", divide="ignore"):
                 depth = (2 / rates[-self.n_endless :] ** 2).sum()
             self.within_endless = float(self._at_depth(depth))
 
     def __call__(self, logs: np.ndarray) -> np.ndarray:
         """The reach, in bandwidths, at queries whose log-densities are at least these."""
-        if self._shape not in (GAUSSIAN, EXPONENTIAL):
+        if self._fading is None:
             return np.full(len(logs), min(self._support, _LONGEST_REACH))
         # The contract's slack grows with the depth, and at last covers any number of images.
         return self._at_depth(self.log_peak - logs * (1 - 1e-13))
 
     def _at_depth(self, depths: np.ndarray) -> np.ndarray:
-        growth = self._growth
+        assert self._fading is not None
         depths = np.clip(depths + self._margin, 0.0, _LONGEST_REACH**2)
-        if self._shape == GAUSSIAN:
-            return np.sqrt(2 * depths + growth**2) + growth
-        return np.minimum(depths / (1 - growth), _LONGEST_REACH)
+        return np.minimum(self._fading.reach(depths, self._growth), _LONGEST_REACH)
 
 
 class Images:
@@ -185,10 +186,10 @@ def _support(kernel: Kernel, bandwidth: Bandwidth, endless: bool) -> tuple[float
     """The radius of a ball around the kernel, and the kernel's extent on each axis over that."""
     d = len(bandwidth.scales)
     if isinstance(kernel, Hypercube):
-        return _MARGIN * math.sqrt(d) / 2, bandwidth.cube_extents() / math.sqrt(d)
+        return _MARGIN * kernel.support(d), bandwidth.cube_extents() / math.sqrt(d)
     if isinstance(kernel, UserKernel):
         return _probed_support(kernel.function, d) if endless else np.inf, bandwidth.scales
-    return np.inf if kernel.shape in (GAUSSIAN, EXPONENTIAL) else _MARGIN, bandwidth.scales
+    return _MARGIN * kernel.support(d), bandwidth.scales
 
 
 def _probed_support(function: Callable[..., float], d: int) -> float:

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._engine.arrays import scattered
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.grids.axes import column_ranges, read_limits, read_sizes, spaced, usual_size
 from fastkde._engine.grids.bulk import bulk_range, crowded_row, fullest_window, widest_gap
 from fastkde._engine.grids.task import Axes
-from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
 from fastkde._engine.weights import evenly_by_weight
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.base import Kernel, RadialKernel
+from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN, Hypercube
+from fastkde._kernels.user import UserKernel
 
 # Steps are in standard deviations of the kernel. On a step of s, a lone Gaussian's mass is off by
 # up to 2 exp(−2π² / s²) on each axis: 3e-4 for 1.5, and 1.4% for 2.
@@ -51,8 +52,8 @@ def footprint_of(kernel: Kernel, bandwidth: Bandwidth) -> Footprint:
         reach = 4 * spread
     except ValueError:
         spread, reach = 1.0, _HEAVY_TAILED_MARGIN
-    if isinstance(kernel, RadialKernel) and kernel.shape != GAUSSIAN:
-        reach = 6 * spread if kernel.shape == EXPONENTIAL else _SUPPORT_MARGIN
+    if isinstance(kernel, RadialKernel) and kernel is not GAUSSIAN:
+        reach = 6 * spread if kernel is EXPONENTIAL else _SUPPORT_MARGIN
     margins = [reach * scale for scale in scales]
     if isinstance(kernel, Hypercube):
         margins = [_SUPPORT_MARGIN / 2 * side for side in bandwidth.cube_extents().tolist()]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._core.verdict import UNSURE, settle
 from fastkde._engine.grids.corners import sum_by_corners
 from fastkde._engine.grids.exponential import sum_exponentials
@@ -14,9 +13,10 @@ from fastkde._engine.grids.lattice import sum_gaussians
 from fastkde._engine.grids.patches import sum_by_patches
 from fastkde._engine.grids.pieces import sum_by_pieces
 from fastkde._engine.grids.task import Axes, Estimate, GridTask, plain_weights
-from fastkde._engine.kernels import Hypercube, UserKernel
 from fastkde._engine.slices import map_rows
 from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN, Hypercube
+from fastkde._kernels.user import UserKernel
 
 _MOST_POINTS_AT_ONCE = 1 << 24  # a fast route holds several arrays of the grid's size
 _MOST_POINTS_ON_LINE = 1 << 20  # and in one dimension, about 40
@@ -107,9 +107,9 @@ def _route(
         return sum_by_pieces
     if isinstance(kernel, Hypercube):
         return sum_by_corners if model.bandwidth.factor is None else sum_by_patches
-    return {GAUSSIAN: sum_gaussians, EXPONENTIAL: sum_exponentials}.get(
-        kernel.shape, sum_by_patches
-    )
+    if kernel is GAUSSIAN:
+        return sum_gaussians
+    return sum_exponentials if kernel is EXPONENTIAL else sum_by_patches
 
 
 def _in_slabs(model: KernelSum, axes: Axes, tol: float, most: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import LOG2_E
+from fastkde._core.elementary import LOG2_E
 from fastkde._core.lattice import STENCIL, TAPS, filter_axis, spread_samples
 from fastkde._engine.grids.axes import column_ranges
 from fastkde._engine.grids.patches import grid_steps, sum_by_patches

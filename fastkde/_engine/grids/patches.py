@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 
-from fastkde._core.kernels import TOPHAT
 from fastkde._core.patches import (
     LEAST_WEIGHT,
     PATCH,
@@ -22,8 +21,8 @@ from fastkde._core.patches import (
 )
 from fastkde._engine.grids.shapes import FLOOR, SINGLE_ROUNDING, Shape, radial_shape
 from fastkde._engine.grids.task import Axes, Estimate, GridTask, copy_count
-from fastkde._engine.kernels import RadialKernel
 from fastkde._engine.slices import run, task_count
+from fastkde._kernels.base import RadialKernel
 
 _PATCH_SHAPES = {2: (4, 4), 3: (2, 2, 4)}
 _RUN_ROUNDING = (RUN + 8) * SINGLE_ROUNDING
@@ -46,8 +45,8 @@ def sum_by_patches(task: GridTask) -> Estimate | None:
     kernel = task.model.kernel
     if not isinstance(kernel, RadialKernel):
         return sum_shape(task, Shape(WIDEST, 0.5))
-    estimate = sum_shape(task, radial_shape(kernel.shape))
-    if estimate is None or kernel.shape >= TOPHAT:
+    estimate = sum_shape(task, radial_shape(kernel))
+    if estimate is None or kernel.compact:
         return estimate
     return estimate._replace(amount=estimate.amount + FLOOR * task.total)
 

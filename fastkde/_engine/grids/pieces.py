@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._core.pieces import (
     LANES,
     MOMENTS,
@@ -21,13 +20,12 @@ from fastkde._core.pieces import (
     sum_cells,
 )
 from fastkde._engine.grids.task import NO_ERRORS, Estimate, GridTask, tally
-from fastkde._engine.kernels import RadialKernel
 from fastkde._engine.slices import run, task_count
+from fastkde._kernels.catalogue import GAUSSIAN
 
 _TAIL = 1e-8  # an unbounded kernel where it is cut off, as a share of the tolerance
 _LONGEST_CELL = 0.5  # bandwidths
-# Usual sizes of the error bound over the peak, in units of (δ/2)⁴ / 24, with room to spare.
-_ROUGHNESS = {GAUSSIAN: 48, EXPONENTIAL: 4, COSINE: 48}
+_SPARE_ROUGHNESS = 8  # the error bound over the peak, beyond what the fourth derivative gives
 _SLOTS_PER_POINT = 2
 _CACHED_CELLS, _MOST_CELLS = 1 << 15, 1 << 22
 # Rough nanoseconds: for a cell, a grid point, a vector of a cell's terms, and one of a sample's.
@@ -37,19 +35,15 @@ _VECTORS_PER_TASK = 1 << 14
 
 
 def sum_by_pieces(task: GridTask) -> Estimate:
-    (axis,), kernel, samples = task.axes, task.model.kernel, task.model.points.ravel()
-    radius, m, n = task.model.bandwidth.scales.item(), len(axis), len(samples)
-    shape, radius = (
-        (kernel.shape, radius) if isinstance(kernel, RadialKernel) else (TOPHAT, radius / 2)
-    )
-    compact, tail, reach = shape >= TOPHAT, 0.0, 1.0
-    if not compact:
-        tail = _TAIL * task.tol
-        reach = math.sqrt(-2 * math.log(tail)) if shape == GAUSSIAN else -math.log(tail)
-    length = _LONGEST_CELL
-    if shape in _ROUGHNESS:
-        length = min(length, 2 * (24 * task.tol / _ROUGHNESS[shape]) ** 0.25)
-
+    (axis,), samples = task.axes, task.model.points.ravel()
+    kernel, radius = task.model.kernel.on_a_line()
+    radius, m, n = radius * task.model.bandwidth.scales.item(), len(axis), len(samples)
+    shape, compact = kernel.shape, kernel.compact
+    tail = 0.0 if compact else _TAIL * task.tol
+    reach, length = 1.0 if compact else kernel.reach(-math.log(tail)), _LONGEST_CELL
+    if roughness := kernel.cubic_remainder(0.0, reach):
+        roughness *= 6 * _SPARE_ROUGHNESS if kernel is GAUSSIAN else _SPARE_ROUGHNESS
+        length = min(length, 2 * (24 * task.tol / roughness) ** 0.25)
     # The cells at the two ends take all that is out of reach, so they are kept clear of it.
     origin, per_unit, first = axis.item(0), 1 / (length * radius), reach / length + 1.5
     last = float(math.ceil((axis.item(-1) - origin) * per_unit + 2 * first))
@@ -66,29 +60,19 @@ def sum_by_pieces(task: GridTask) -> Estimate:
         marks, breaks, _, earlier = cut_line(axis, *gaps, (False, False, True), cells)
         arguments = (samples, task.weights, cells, breaks, earlier, shape, radius, marks)
         sums = tally(add_samples, n, 2 + int(8 * per_sample), marks.shape[1], *arguments)
-        rounding = 1e-14 if shape > TOPHAT else 0.0
+        rounding = 1e-13 if compact and not shape.flat else 0.0
         return Estimate(sums[:m], NO_ERRORS, 1e-13, (tail + rounding) * task.total)
 
-    cuts = (compact, shape in (EXPONENTIAL, LINEAR), compact)
+    cuts = (compact, shape.kinked, compact)
     marks, breaks, owners, earlier = cut_line(axis, *gaps, cuts, cells)
     size = MOMENTS * (int(last) + len(breaks))
     moments = tally(merge_samples, n, 2, size, samples, task.weights, cells, breaks, earlier)
     parts = join_pieces(moments, cells, length, breaks, owners, marks.size)
     # Places are rounded on the scale of the whole line, and moments on that of one cell.
-    error = _remainder(shape, length, reach) + 1e-13 + 5e-16 * (n + size + 8 * last * length)
+    error = kernel.cubic_remainder(length, reach) * (length / 2) ** 4 / 24
+    error += 1e-13 + 5e-16 * (n + size + 8 * last * length)
     sums, errors = np.empty(marks.shape[1] - LANES), np.empty(marks.shape[1] - LANES)
     per_task = LANES * task_count(_VECTORS_PER_TASK, per_vector)
     sources = (shape, cells, length, marks, moments, parts)
     run(sum_cells, task_count(m, per_task), *sources, error, per_task, sums, errors)
     return Estimate(sums[:m], errors[:m], 0.0, tail * task.total)
-
-
-def _remainder(shape: int, length: float, reach: float) -> float:
-    """Taylor's remainder in a cell, over the scale that `sum_cells` takes at the cell's centre."""
-    if shape == GAUSSIAN:  # |k⁗| ≤ (3 + u⁴) k, whose logarithm has a slope under |u| + 1.8
-        derivative = math.exp((reach + length + 1.8) * length / 2)
-    elif shape == EXPONENTIAL:
-        derivative = math.exp(1.5 * length)
-    else:
-        derivative = (math.pi / 2) ** 4 if shape == COSINE else 0.0
-    return derivative * (length / 2) ** 4 / 24

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from fastkde._core.kernels import COSINE, EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._core.patches import FADING, ROOTED, SQUARED
+from fastkde._kernels.base import RadialKernel
 
 SINGLE_ROUNDING = 2.0**-24
 FLOOR = 1e-11  # an unbounded kernel is cut off where it has fallen to this
+_LEAST_TERM = 1e-8  # of a Chebyshev series, that single precision can see
 _CHECK_POINTS = np.linspace(-1, 1, 1025)
 
 
@@ -24,7 +25,7 @@ class Shape(NamedTuple):
     coefficients: tuple[np.float32, ...] | None = None
     # At each of `_CHECK_POINTS`: the value, its error with that of rounding, and the slope in z.
     checks: tuple[np.ndarray, ...] = ()
-    # At r radii from the centre, a fourth derivative along any line is at most a + b / r³.
+    # As in `RadialKernel`, in radii.
     roughness: tuple[float, float] = (math.inf, 0.0)
 
     @property
@@ -60,17 +61,18 @@ def polynomial_shape(
 
 
 @functools.cache
-def radial_shape(code: int) -> Shape:
-    if code == TOPHAT:
+def radial_shape(kernel: RadialKernel) -> Shape:
+    if kernel.shape.flat:
         return Shape(SQUARED, 1.0)
-    if code == GAUSSIAN:
-        radius = math.sqrt(-2 * math.log(FLOOR))
-        return polynomial_shape(FADING, radius, lambda z: FLOOR ** ((z + 1) / 2) ** 2, 12)
-    if code == EXPONENTIAL:
-        return polynomial_shape(FADING, -math.log(FLOOR), lambda z: FLOOR ** ((z + 1) / 2), 10)
-    measure, kernel, degree, roughness = {
-        EPANECHNIKOV: (SQUARED, lambda z: (1 - z) / 2, 1, (0.0, 0.0)),
-        LINEAR: (ROOTED, lambda z: (1 - z) / 2, 1, (0.0, 3.0)),
-        COSINE: (SQUARED, lambda z: np.cos(np.pi / 2 * np.sqrt((z + 1) / 2)), 4, (6.1, 0.0)),
-    }[code]
-    return polynomial_shape(measure, 1.0, kernel, degree)._replace(roughness=roughness)
+    if not kernel.compact:
+        radius, degree = kernel.reach(-math.log(FLOOR)), 10 if kernel.shape.kinked else 12
+        return polynomial_shape(
+            FADING, radius, lambda z: kernel.value((z + 1) / 2 * radius), degree
+        )
+    measure, root = (ROOTED, 1.0) if kernel.shape.kinked else (SQUARED, 0.5)
+
+    def value(z: Any) -> Any:
+        return kernel.value(((z + 1) / 2) ** root)
+
+    degree = len(chebyshev.chebtrim(chebyshev.chebinterpolate(value, 16), _LEAST_TERM)) - 1
+    return polynomial_shape(measure, 1.0, value, degree)._replace(roughness=kernel.roughness)

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_grid import density_on
 from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
 from fastkde._engine.grids.task import Axes
-from fastkde._engine.kernels import Hypercube, UserKernel, read_kernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.partitions.survey import Survey
 from fastkde._engine.samples import Samples
 from fastkde._engine.weights import log_sum
 from fastkde._engine.whitening import Bandwidth
+from fastkde._kernels.base import RadialKernel
+from fastkde._kernels.catalogue import read_kernel
 
 ROWS_FOR_FLOORS = 1 << 14
 _DROPPED_SHARE = 0.01  # of the tolerance
@@ -85,7 +85,7 @@ class Mixture:
     def thresholds(self, queries: np.ndarray) -> np.ndarray:
         """At each query, the log of a term that is too small to matter."""
         thresholds = np.full(len(queries), -np.inf)
-        if self._depth_power:
+        if self._fades:
             rows = np.flatnonzero(self._distances(self._shared_box, queries, queries) > _NEAR)
             with np.errstate(over="ignore"):
                 floors = self._drawn_model.log_density(queries[rows]) + self._log_drawn_share
@@ -96,7 +96,7 @@ class Mixture:
         self, index: int, model: Model, queries: np.ndarray, thresholds: np.ndarray
     ) -> np.ndarray:
         """log sₖ pₖ for one partition, or −inf where it does not matter."""
-        if not self._depth_power or thresholds.max(initial=-np.inf) > -np.inf:
+        if not self._fades or thresholds.max(initial=-np.inf) > -np.inf:
             distances = self._distances(self._boxes[index], queries, queries)
             wanted = self._matters(self.log_shares[index], distances, thresholds)
             if not wanted.all():
@@ -148,10 +148,10 @@ class Mixture:
         return recipe.on(self._drawn.points, self._drawn.weights)
 
     @property
-    def _depth_power(self) -> int:
-        """The a in a kernel exp(−rᵃ / a), or 0 for any other."""
-        shape = getattr(read_kernel(self.recipe.kernel), "shape", None)
-        return 2 if shape == GAUSSIAN else int(shape == EXPONENTIAL)
+    def _fades(self) -> bool:
+        """Whether the kernel is known to fall off with distance, without ever reaching 0."""
+        kernel = read_kernel(self.recipe.kernel)
+        return isinstance(kernel, RadialKernel) and not kernel.compact
 
     def _log_droppable(self, tolerance: float) -> float:
         """The share of p that one term may lose. A half of it allows for the floor's own error."""
@@ -174,14 +174,12 @@ class Mixture:
 
     def _matters(self, log_shares: Any, distances: np.ndarray, thresholds: Any) -> np.ndarray:
         domain, bandwidth = self.recipe.domain, self.recipe.bandwidth
-        kernel, d, power = read_kernel(self.recipe.kernel), len(bandwidth.scales), self._depth_power
-        if isinstance(kernel, UserKernel):
-            return np.ones(len(distances), np.bool_)
-        if not power:
-            return distances < (math.sqrt(d) / 2 if isinstance(kernel, Hypercube) else 1.0)
+        kernel, d = read_kernel(self.recipe.kernel), len(bandwidth.scales)
+        if not isinstance(kernel, RadialKernel) or kernel.compact:
+            return ~(distances >= kernel.support(d)) | (kernel.support(d) == math.inf)
         log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
         with np.errstate(over="ignore", under="ignore"):
-            depths = distances**power / power
+            depths = kernel.depth(distances)
             if domain is not None:
                 # Over the images, Σ k ≤ max k^(1−ε) · Σ k^ε, and that sum is bounded axis by axis.
                 depths *= 1 - _SPENT_ON_IMAGES

@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from fastkde._core.images import MOST_IMAGES
-from fastkde._core.kernels import GAUSSIAN
 from fastkde._core.masses import SAMPLES_PER_TASK, sum_products
 from fastkde._core.normal_box import Accuracy
 from fastkde._core.normal_products import (
@@ -18,7 +17,6 @@ from fastkde._core.normal_tails import REACH
 from fastkde._engine.domains.domain import TOO_MANY_IMAGES
 from fastkde._engine.domains.domain_sum import Model
 from fastkde._engine.domains.images import on_axes
-from fastkde._engine.kernels import Hypercube
 from fastkde._engine.questions.intervals import (
     SMALLEST_MASS,
     Unfolded,
@@ -28,6 +26,7 @@ from fastkde._engine.questions.intervals import (
 )
 from fastkde._engine.questions.normal_box import check_sampled_error, normal_box_mass
 from fastkde._engine.slices import Progress, run, task_count
+from fastkde._kernels.catalogue import GAUSSIAN, Hypercube
 
 _NOTHING, _NO_RULE = np.empty(0), np.empty((0, 3))
 _FIRST_GUESS = 0.02
@@ -45,7 +44,7 @@ def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.nda
     unfolded = unfold(model)
     kernel, bandwidth = model.kernel, model.bandwidth
     upright = isinstance(kernel, Hypercube) and bandwidth.factor is None
-    if len(bandwidth.scales) > 1 and not (unfolded.shape == GAUSSIAN or upright):
+    if len(bandwidth.scales) > 1 and not (unfolded.kernel is GAUSSIAN or upright):
         raise ValueError(
             "probability in more than one dimension needs the Gaussian kernel, or the hypercube "
             f"with one side for each column; it has no formula for this {kernel.name} kernel. "
@@ -68,7 +67,7 @@ def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
     correlated = len(axes) > 1 and unfolded.free.bandwidth.factor is not None
     tolerance = max(min(rtol, 0.01), _LEAST_QUADRATURE_TOLERANCE) if correlated else _ROUNDING
     guess = _FIRST_GUESS
-    if unfolded.shape == GAUSSIAN and (len(axes) == 2 or not correlated):
+    if unfolded.kernel is GAUSSIAN and (len(axes) == 2 or not correlated):
         mass, error = _rough_normal_mass(unfolded, axes, box, correlated)
         if error <= max(tolerance, ROUNDING) * mass:
             return mass
@@ -102,7 +101,7 @@ def _product_mass(
 ) -> float:
     arguments, total = _products(unfolded, axes, sides)
     sums = np.empty(task_count(len(unfolded.free.points), SAMPLES_PER_TASK))
-    run(sum_products, len(sums), unfolded.shape, *arguments, reach, sums)
+    run(sum_products, len(sums), unfolded.kernel.shape, *arguments, reach, sums)
     return math.fsum(sums.tolist()) / total
 
 

@@ -6,7 +6,6 @@ from fastkde._core.cumulative import (
     LEAF,
     LEAVES_PER_TASK,
     QUERIES_PER_TASK,
-    TERMS,
     Line,
     measure_leaves,
     merge_nodes,
@@ -14,13 +13,13 @@ from fastkde._core.cumulative import (
     sum_below,
     sum_parts_below,
 )
-from fastkde._core.kernels import EPANECHNIKOV, LINEAR, TOPHAT
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.questions.intervals import confine, interval_images, unfold
 from fastkde._engine.slices import map_rows, run, task_count
+from fastkde._kernels.base import RadialKernel
 
-_POLYNOMIAL_TERMS = {TOPHAT: 2, LINEAR: 3, EPANECHNIKOV: 4}
+_ROUNDING_DEPTH, _UNDERFLOW_DEPTH = 37.0, 760.0  # nats
 _IMAGES_AT_ONCE = 1 << 16
 _VALUES_PER_INTERVAL = 8  # of working memory
 
@@ -148,17 +147,19 @@ class Cumulative:
 
     @cached_property
     def _line(self) -> Line:
-        return _make_line(self.unfolded.shape, self.scale, self.values, self._weights)
+        return _make_line(self.unfolded.kernel, self.scale, self.values, self._weights)
 
     @cached_property
     def _mirrored(self) -> Line:
-        return _make_line(self.unfolded.shape, self.scale, -self.values[::-1], self._weights[::-1])
+        return _make_line(self.unfolded.kernel, self.scale, -self.values[::-1], self._weights[::-1])
 
 
-def _make_line(shape: int, scale: float, values: np.ndarray, weights: np.ndarray) -> Line:
+def _make_line(kernel: RadialKernel, scale: float, values: np.ndarray, weights: np.ndarray) -> Line:
     n, n_leaves = len(values), task_count(len(values), LEAF)
-    moments = np.zeros((2 << (n_leaves - 1).bit_length(), _POLYNOMIAL_TERMS.get(shape, TERMS)))
-    line = Line(shape, scale, np.empty(n_leaves * LEAF), np.zeros(n_leaves * LEAF), moments)
+    moments = np.zeros((2 << (n_leaves - 1).bit_length(), kernel.series_terms))
+    padded = np.empty(n_leaves * LEAF), np.zeros(n_leaves * LEAF)
+    ends = float(kernel.reach(_ROUNDING_DEPTH)), float(kernel.reach(_UNDERFLOW_DEPTH))
+    line = Line(kernel.shape, scale, *padded, moments, *ends)
     line.values[:n], line.values[n:], line.weights[:n] = values, values[-1], weights
     run(measure_leaves, task_count(n_leaves, LEAVES_PER_TASK), line)
     merge_nodes(line)

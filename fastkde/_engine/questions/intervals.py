@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
 from fastkde._core.scan import largest_magnitude
 from fastkde._engine.by_label import by_column
 from fastkde._engine.columns import Columns
@@ -15,9 +14,9 @@ from fastkde._engine.domains.arguments import read_ends
 from fastkde._engine.domains.domain import Domain
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.inputs import read_queries
-from fastkde._engine.kernels import Hypercube, UserKernel
 from fastkde._engine.limits import BANDWIDTHS_FOR_MASSES
 from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._kernels.base import RadialKernel
 
 SMALLEST_MASS = 1e-305  # relative accuracy ends here, just above the subnormal numbers
 
@@ -27,23 +26,16 @@ class Unfolded(NamedTuple):
 
     free: KernelSum
     domain: Domain
-    shape: int  # of the kernel in one dimension
+    kernel: RadialKernel  # in one dimension
     scales: np.ndarray  # its radius on each axis
 
     def reach(self, mass: Any) -> Any:
         """The bandwidths beyond which one tail of the kernel holds less than this mass."""
-        if self.shape not in (GAUSSIAN, EXPONENTIAL):
-            return 1.0
-        depth = abs(np.log(mass + 1e-323))
-        return (2 * depth) ** 0.5 if self.shape == GAUSSIAN else depth
+        return self.kernel.reach(abs(np.log(mass + 1e-323)))
 
 
 def unfold(model: Model) -> Unfolded:
-    kernel = model.kernel
-    if isinstance(kernel, UserKernel):
-        raise ValueError(
-            "probability, cdf and ppf need a built-in kernel, whose integral is known."
-        )
+    kernel, radius = model.kernel.on_a_line()
     if isinstance(model, DomainSum):
         free, domain = model.free, model.folding
     else:
@@ -53,9 +45,7 @@ def unfold(model: Model) -> Unfolded:
         raise ValueError(
             f"probability, cdf and ppf need a bandwidth from {least} to {most}. Rescale X."
         )
-    if isinstance(kernel, Hypercube):
-        return Unfolded(free, domain, TOPHAT, free.bandwidth.scales / 2)
-    return Unfolded(free, domain, kernel.shape, free.bandwidth.scales)
+    return Unfolded(free, domain, kernel, free.bandwidth.scales * radius)
 
 
 def confine(model: Model, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, TOPHAT
 from fastkde._engine.domains.domain_grid import density_on
 from fastkde._engine.domains.domain_sum import DomainSum, Model
 from fastkde._engine.grids.axes import column_ranges, evenly
 from fastkde._engine.grids.grid import Grid
-from fastkde._engine.kernels import KERNELS, RadialKernel
 from fastkde._engine.questions.even_points import lattice_steps
 from fastkde._engine.questions.quantiles import read_masses
-from fastkde._engine.questions.sampling import displace, draw_offsets, kernel_root
+from fastkde._engine.questions.sampling import displace, kernel_root
 from fastkde._engine.slices import map_rows
 from fastkde._engine.trees import kd_order
 from fastkde._engine.weights import evenly_by_weight
+from fastkde._kernels.base import RadialKernel
+from fastkde._kernels.catalogue import GAUSSIAN
 
 _EVEN_DRAWS, _RANDOM_DRAWS = 1 << 16, 1 << 17
 _MOST_EVEN_COLUMNS = 32  # a lattice gains nothing beyond
@@ -39,9 +39,9 @@ def log_densities_by_mass(model: Model) -> np.ndarray:
 def _along_a_line(model: Model) -> np.ndarray | None:
     """At evenly spaced quantiles, which a grid finds, unless no grid can resolve it."""
     kernel, scale = model.kernel, model.bandwidth.scales.item()
-    if not isinstance(kernel, RadialKernel) or kernel.shape == TOPHAT:  # plateaus need exact values
+    if not isinstance(kernel, RadialKernel) or kernel.shape.flat:  # plateaus need exact values
         return None
-    reach = {GAUSSIAN: 5.3, EXPONENTIAL: _LINE_DEPTH}.get(kernel.shape, 1.0)
+    reach = float(kernel.reach(_LINE_DEPTH))
     low, high = column_ranges(model.points).ravel().tolist()
     low, high = low - reach * scale, high + reach * scale
     if isinstance(model, DomainSum):
@@ -57,7 +57,7 @@ def _along_a_line(model: Model) -> np.ndarray | None:
     below = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
     count = max(_LEAST_QUANTILES, len(axis) // 2)
     quantiles = np.interp(np.arange(0.5, count), below * (count / below[-1]), axis)
-    if kernel.shape == GAUSSIAN:
+    if kernel is GAUSSIAN:
         values = np.interp(quantiles, axis, density / density.max()) * density.max()
     else:  # no line follows a kink
         values = density_on(model, (np.maximum.accumulate(quantiles),), _LINE_TOLERANCE)
@@ -72,7 +72,7 @@ def _at_draws(model: Model) -> np.ndarray:
     of that.
     """
     (n, d), generator = model.points.shape, np.random.default_rng(1)
-    even = model.kernel is KERNELS["gaussian"] and d <= _MOST_EVEN_COLUMNS
+    even = model.kernel is GAUSSIAN and d <= _MOST_EVEN_COLUMNS
     size = _EVEN_DRAWS if even else _RANDOM_DRAWS
     order = kd_order(model.points)
     if model.weights is None:
@@ -84,7 +84,7 @@ def _at_draws(model: Model) -> np.ndarray:
         if even:
             offsets = _even_normals(d)[start:stop].copy()
         else:
-            offsets = draw_offsets(model.kernel, stop - start, d, generator)
+            offsets = model.kernel.draw(stop - start, d, generator)
         points = displace(model, kernel_root(model), rows[start:stop], offsets, generator)
         return model.log_density(points.clip(-sys.float_info.max, sys.float_info.max, out=points))
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.kernels import TOPHAT
 from fastkde._core.roots import COLUMNS, narrow_brackets, open_brackets
 from fastkde._engine.conversion import real_array
 from fastkde._engine.limits import check_size
@@ -39,7 +38,7 @@ def quantiles(line: Cumulative, masses: np.ndarray) -> np.ndarray:
         values = line.domain.wrap(values[:, None])[:, 0]
     elif line.unfolded.domain.confined[0] == line.domain.confined[0]:  # the axis is not flat
         first, last = max(first, float(values[0]) - reach), min(last, float(values[-1]) + reach)
-        if line.unfolded.shape >= TOPHAT:
+        if line.unfolded.kernel.compact:
             low, high = first, last
     wanted = min(4 * math.isqrt(len(masses)) + len(masses) // 8 + 1, _MOST_KNOTS)
     tails = [float(values[end]) + distance * line.scale for end, distance in _TAIL_KNOTS]

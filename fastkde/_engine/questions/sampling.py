@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, LINEAR, TOPHAT
 from fastkde._engine.domains.domain_sum import DomainSum, Model
-from fastkde._engine.kernels import Hypercube, Kernel, UserKernel
 from fastkde._engine.limits import MAX_MAGNITUDE_ON_A_DOMAIN, check_size
 from fastkde._engine.slices import for_slices
 from fastkde._engine.weights import rows_at, running_totals
+from fastkde._kernels.catalogue import Hypercube
 
 _VALUES_PER_BLOCK = 1 << 14  # so that every step works in the cache
 _WIDEST_FOLD = 1e8  # bandwidths per length: past it, folding loses digits and is uniform anyway
@@ -28,7 +27,7 @@ def draw_samples(model: Model, n: int, generator: np.random.Generator) -> np.nda
             weighted = rows_at(totals, generator.random(stop - start) * totals[-1])
         for first in range(start, stop, step):
             size = min(step, stop - first)
-            offsets = draw_offsets(model.kernel, size, d, generator)
+            offsets = model.kernel.draw(size, d, generator)
             if totals is None:
                 rows = generator.integers(n_rows, size=size)
             else:
@@ -37,22 +36,6 @@ def draw_samples(model: Model, n: int, generator: np.random.Generator) -> np.nda
 
     for_slices(draw, n, 2)
     return points
-
-
-def draw_offsets(kernel: Kernel, n: int, d: int, generator: np.random.Generator) -> np.ndarray:
-    """(n, d) draws from a built-in kernel with a bandwidth of 1."""
-    if isinstance(kernel, UserKernel):
-        raise ValueError("Drawing points, as sample and levels do, needs a built-in kernel.")
-    if isinstance(kernel, Hypercube):
-        return generator.uniform(-0.5, 0.5, (n, d))
-    if kernel.shape == TOPHAT and d == 1:
-        return generator.uniform(-1.0, 1.0, (n, d))
-    offsets = generator.standard_normal((n, d))
-    if kernel.shape != GAUSSIAN:
-        lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        stretch = _draw_radii(kernel.shape, n, d, generator) / np.maximum(lengths, 1e-150)
-        offsets *= stretch[:, None]
-    return offsets
 
 
 def kernel_root(model: Model) -> np.ndarray:
@@ -83,18 +66,3 @@ def displace(
     for axis in np.flatnonzero(uniform):
         offsets[:, axis] = generator.uniform(domain.low[axis], domain.high[axis], len(rows))
     return domain.fold(offsets)
-
-
-def _draw_radii(shape: int, n: int, d: int, generator: np.random.Generator) -> np.ndarray:
-    """Radii with the density r^(d−1) k(r). Beta(a, 2) is the product of U^(1/a) and U^(1/(a+1))."""
-    if shape == EXPONENTIAL:
-        return generator.standard_gamma(d, n)
-    depths = generator.standard_exponential(n) / d
-    if shape != TOPHAT:  # r is Beta(d, 2) for the linear kernel, r² Beta(d/2, 2) for Epanechnikov's
-        depths += generator.standard_exponential(n) / (d + (1 if shape == LINEAR else 2))
-    radii = np.exp(-depths)
-    if shape == COSINE:  # it lies under Epanechnikov's, and holds at least π/4 of that
-        rejected = generator.random(n) * (1 - radii * radii) > np.cos(np.pi / 2 * radii)
-        if count := int(np.count_nonzero(rejected)):
-            radii[rejected] = _draw_radii(shape, count, d, generator)
-    return radii

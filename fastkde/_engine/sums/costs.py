@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._core.kernels import EPANECHNIKOV, EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
+from fastkde._core.profile import Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF
+from fastkde._kernels.catalogue import EXPONENTIAL
 
 HIGHEST_TRANSFORM_DIMENSION = 3
 # The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
@@ -47,8 +48,10 @@ class Job(NamedTuple):
     def pair(self) -> float:
         """The cost of one term."""
         profile = self.profile
-        kernel = 0.06 if profile.shape >= TOPHAT else 0.10 if profile.rough else 0.13
-        kernel += 0.1 * (profile.shape == EXPONENTIAL) + 0.1 * profile.on_sphere
+        kernel = 0.06 if profile.shape.compact else 0.10 if profile.rough else 0.13
+        kernel += (
+            0.1 * (profile.shape.kinked and not profile.shape.compact) + 0.1 * profile.on_sphere
+        )
         return kernel + 0.013 * self.d
 
     def direct(self) -> Cost:
@@ -60,7 +63,7 @@ class Job(NamedTuple):
         visited = self.n * share
         if self.d == 1 and adds_whole_nodes(self.profile, 1):
             visited = min(visited, 6 * LEAF)
-        elif self.profile.shape == TOPHAT:
+        elif self.profile.shape.flat:
             visited = min(visited, 30 * visited ** (1 - 1 / self.d))
         pairs = self.m * visited * (0.6 if self.at_samples else 1.0)
         ordering = 0 if self.at_samples else kd_build(self.m, self.d)
@@ -79,10 +82,10 @@ class Job(NamedTuple):
 
 def adds_whole_nodes(profile: Profile, d: int) -> bool:
     """Whether a tree can add a node without visiting its samples."""
+    shape = profile.shape
     if d == 1:
-        return profile.shape != GAUSSIAN
-    flat = profile.metric == EUCLIDEAN and not profile.on_sphere
-    return profile.shape == TOPHAT or (profile.shape == EPANECHNIKOV and flat)
+        return shape.compact or shape.code == EXPONENTIAL.shape.code
+    return shape.flat or (shape.quadratic and profile.metric == EUCLIDEAN and not profile.on_sphere)
 
 
 def kd_build(n: int, d: int) -> float:
@@ -169,7 +172,7 @@ def compact_node_size(profile: Profile, d: int) -> float:
     """The squared diagonal below which splitting a node prunes too little to pay."""
     if d == 1 and adds_whole_nodes(profile, d):
         return 0.0
-    diagonal = {GAUSSIAN: 3.0, EXPONENTIAL: 8.0}.get(profile.shape, 0.25)
+    diagonal = 0.25 if profile.shape.compact else 8.0 if profile.shape.kinked else 3.0
     return (diagonal * profile.radius) ** 2
 
 

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.kernels import TOPHAT
 from fastkde._core.small_sum import sum_small
 from fastkde._core.tree import EUCLIDEAN
 from fastkde._core.weights import weight_sums
 from fastkde._engine.copies import has_many_copies, on_distinct_rows
 from fastkde._engine.inputs import Table
-from fastkde._engine.kernels import Hypercube, Kernel, RadialKernel, UserKernel
 from fastkde._engine.lazy import cached_property
 from fastkde._engine.sums import costs
 from fastkde._engine.sums.pair_sum import make_profile
@@ -22,6 +20,9 @@ from fastkde._engine.trees import METRICS
 from fastkde._engine.user_kernel import UserSum, kernel_values
 from fastkde._engine.weights import centred, weight_of_others
 from fastkde._engine.whitening import Bandwidth, Whitening, on_unit_sphere, radius_on_sphere
+from fastkde._kernels.base import Kernel, RadialKernel
+from fastkde._kernels.catalogue import Hypercube
+from fastkde._kernels.user import UserKernel
 
 ALGORITHMS = ("auto", "direct", "tree", "transform")
 _NOTHING = np.empty(0)
@@ -98,7 +99,7 @@ class KernelSum:
         may_merge = self._merges(len(queries), len(self.points))
         if may_merge and has_many_copies(queries, **costs.TIES_WORTH_MERGING):
             logs = on_distinct_rows(lambda once: summer.log_sums(self._place(once), None), queries)
-        elif log_floors is None or self._profile is None or self._profile.shape >= TOPHAT:
+        elif log_floors is None or self._profile is None or self._profile.shape.compact:
             logs = summer.log_sums(self._place(queries), None)
         else:
             with np.errstate(under="ignore", divide="ignore"):
@@ -171,11 +172,17 @@ class KernelSum:
         points = self._place(points)
         if isinstance(self.kernel, UserKernel):
             return UserSum(points, weights, self.kernel.function, self._peak)
-        if self._profile is None:
+        if self._profile is None or not isinstance(self.kernel, RadialKernel):
             upright, scales = self.bandwidth.factor is None, self.bandwidth.scales
             return WindowSum(points, weights, scales if upright else np.ones(len(scales)))
         return RadialSum(
-            points, weights, self._profile, self.rtol, self.algorithm, self._early_calls
+            points,
+            weights,
+            self.kernel,
+            self._profile,
+            self.rtol,
+            self.algorithm,
+            self._early_calls,
         )
 
     def _normalised(self, logs: np.ndarray) -> np.ndarray:

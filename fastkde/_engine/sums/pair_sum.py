@@ -6,19 +6,20 @@ import sys
 import numpy as np
 
 from fastkde._core.elementary import ROUGH_EXP2_ERROR
-from fastkde._core.kernels import COSINE, EXPONENTIAL, GAUSSIAN, TOPHAT, Profile
 from fastkde._core.pair_sum import ONE_SIDED, Sources, Targets, sum_pairs
+from fastkde._core.profile import Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF, MANHATTAN, Tree
-from fastkde._core.whole_nodes import measure_cosines, measure_exponentials, measure_moments
+from fastkde._core.whole_nodes import measure_exponentials, measure_moments, measure_polynomials
 from fastkde._engine.arrays import aligned_empty
 from fastkde._engine.slices import Progress, run, task_count
 from fastkde._engine.sums import costs
+from fastkde._kernels.base import RadialKernel, Shape
+from fastkde._kernels.polynomial import PolynomialKernel
 
 ROUNDING_ALLOWANCE = 4e-13  # the part of the contract's 1e-12 that approximations may use
 _NO_POSITIONS = np.empty(0, np.int64)
 _NOTHING = np.empty(0)
 _NO_MOMENTS = np.empty((0, 0))
-_LINE_MOMENTS = {COSINE: measure_cosines, EXPONENTIAL: measure_exponentials}
 _LN2 = math.log(2)
 # A symmetric sum has products of two weights and no shifts, so it needs weights in a range.
 _SYMMETRIC_WEIGHT_LIMIT = 2.0**150
@@ -30,7 +31,7 @@ def tolerance_for(rtol: float) -> float:
     return 0.99 * min(rtol, 0.1) / (1 + rtol) + ROUNDING_ALLOWANCE
 
 
-def make_profile(shape: int, metric: int, on_sphere: bool, radius: float, rtol: float) -> Profile:
+def make_profile(shape: Shape, metric: int, on_sphere: bool, radius: float, rtol: float) -> Profile:
     tolerance = tolerance_for(rtol)
     rough = tolerance > 2 * ROUGH_EXP2_ERROR
     # The support is `distance < radius`, whichever way the square of the radius rounds.
@@ -45,10 +46,16 @@ class PairSum:
     """log Σ w k(q − x) over a tree's points. Rows and weights are those of the original points."""
 
     def __init__(
-        self, tree: Tree, weights: np.ndarray | None, profile: Profile, *, prune: bool
+        self,
+        tree: Tree,
+        weights: np.ndarray | None,
+        kernel: RadialKernel,
+        profile: Profile,
+        *,
+        prune: bool,
     ) -> None:
         self.tree, self._weights, self._profile, self._prune = tree, weights, profile, prune
-        self._compact = profile.shape >= TOPHAT
+        self._kernel, self._compact = kernel, kernel.compact
         n, (n_leaves, d, _) = len(tree.order), tree.leaves.shape
         if weights is None:
             masses = np.ones(LEAF) if self._compact else np.zeros(LEAF)
@@ -61,11 +68,7 @@ class PairSum:
             np.log2(masses[:n], out=masses[:n])
         moments = _NO_MOMENTS
         if prune and costs.adds_whole_nodes(profile, d):
-            moments = np.zeros((len(tree.low), d + 2))
-            if profile.shape in _LINE_MOMENTS:
-                _LINE_MOMENTS[profile.shape](tree, masses, profile.radius, moments)
-            else:
-                measure_moments(tree, masses, moments)
+            moments = _node_moments(tree, masses, kernel, profile.radius)
         size = costs.compact_node_size(profile, d) if prune else math.inf
         self._sources = Sources(tree, masses, levels, moments, *costs.leaves_per_run(d), size)
 
@@ -113,7 +116,7 @@ class PairSum:
             gaps = np.abs(self.tree.leaves - query[:, None]) / self._profile.radius
             distances = combine.reduce(gaps, axis=1).ravel()
             r = float(np.delete(distances, [own] if own >= 0 else []).min())
-        return max(-0.5 * r * r if self._profile.shape == GAUSSIAN else -r, -sys.float_info.max)
+        return max(-self._kernel.depth(r), -sys.float_info.max)
 
     def log_sums_at_samples(
         self, points: np.ndarray, kept: np.ndarray | None, *, symmetric: bool
@@ -192,6 +195,21 @@ class PairSum:
             levels = np.log2(totals) - np.log2(shares)
         levels[0] = math.log2(totals[1] / n)
         return levels
+
+
+def _node_moments(
+    tree: Tree, masses: np.ndarray, kernel: RadialKernel, radius: float
+) -> np.ndarray:
+    """What `add_whole_node` needs of each node."""
+    n_nodes, d = tree.low.shape
+    if not isinstance(kernel, PolynomialKernel):
+        measure_exponentials(tree, masses, radius, moments := np.zeros((n_nodes, 2)))
+    elif kernel.shape.quadratic:
+        measure_moments(tree, masses, moments := np.zeros((n_nodes, d + 2)))
+    else:
+        moments = np.zeros((n_nodes, 2 * len(kernel.taylor)))
+        measure_polynomials(tree, masses, radius, kernel.taylor, moments)
+    return moments
 
 
 def _over_nodes(combine: np.ufunc, values: np.ndarray, empty: float, n_nodes: int) -> np.ndarray:

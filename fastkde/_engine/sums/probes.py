@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from fastkde._core.kernels import EXPONENTIAL, GAUSSIAN, Profile
+from fastkde._core.profile import Profile
 from fastkde._core.tree import CHEBYSHEV, EUCLIDEAN, LEAF
 from fastkde._engine.arrays import scattered
+from fastkde._kernels.base import RadialKernel
 
 _QUERIES = 12
 _COLUMNS = 32
@@ -25,7 +26,9 @@ def tiles_in_use(points: np.ndarray, tile_size: float, size: int) -> float:
     return min(one + once * (once - 1) / (2 * twice + 2), len(points))
 
 
-def share_visited(profile: Profile, points: np.ndarray, queries: np.ndarray, size: int) -> float:
+def share_visited(
+    kernel: RadialKernel, profile: Profile, points: np.ndarray, queries: np.ndarray, size: int
+) -> float:
     """The share of the samples whose leaves a pruned sum opens for a typical query.
 
     A query opens the leaves that come within the kernel's reach. The reach depends on its nearest
@@ -46,11 +49,7 @@ def share_visited(profile: Profile, points: np.ndarray, queries: np.ndarray, siz
         leaf = np.sort((corners * far * (LEAF / rank) ** growth)[: len(own)])[len(own) // 2]
         nearest = 0.0 if queries is points else far * rank**-growth
         depth = 3 - profile.log2_tolerance * math.log(2)
-        reach: float | np.ndarray = 1.0
-        if profile.shape == GAUSSIAN:
-            reach = np.sqrt(nearest**2 + 2 * depth)
-        elif profile.shape == EXPONENTIAL:
-            reach = nearest + depth
+        reach = kernel.reach(kernel.depth(nearest) + depth)
         radius = np.broadcast_to(reach + leaf, far.shape)
         counted = np.count_nonzero(distances <= radius[:, None], axis=1)
         counts = np.where(radius < far, _FAR * (radius / far) ** (1 / growth), counted)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.kernels import GAUSSIAN, LOG2_E, Profile
+from fastkde._core.elementary import LOG2_E
+from fastkde._core.profile import Profile
 from fastkde._core.tree import EUCLIDEAN, LEAF
 from fastkde._engine.arrays import scattered
 from fastkde._engine.lazy import cached_property
@@ -16,13 +17,15 @@ from fastkde._engine.sums.pair_sum import PairSum, tolerance_for
 from fastkde._engine.sums.transform import GaussTransform
 from fastkde._engine.sums.transform_plan import Plan, make_plan
 from fastkde._engine.trees import kd_order, kd_tree, tree_in_order
+from fastkde._kernels.base import RadialKernel
+from fastkde._kernels.catalogue import GAUSSIAN
 
 EarlyCalls = dict[int, float]  # see `RadialSum._calls_to_come`
 
 
 def can_transform(profile: Profile, d: int) -> bool:
     flat = (profile.metric == EUCLIDEAN or d == 1) and not profile.on_sphere
-    return profile.shape == GAUSSIAN and flat and d <= costs.HIGHEST_TRANSFORM_DIMENSION
+    return profile.shape is GAUSSIAN.shape and flat and d <= costs.HIGHEST_TRANSFORM_DIMENSION
 
 
 class RadialSum:
@@ -32,6 +35,7 @@ class RadialSum:
         self,
         points: np.ndarray,
         weights: np.ndarray | None,
+        kernel: RadialKernel,
         profile: Profile,
         rtol: float,
         algorithm: str,
@@ -39,7 +43,7 @@ class RadialSum:
     ) -> None:
         self._points, self._weights, self._profile = points, weights, profile
         self._rtol, self._algorithm, self._early_calls = rtol, algorithm, early_calls
-        self._n, self._d = points.shape
+        self._kernel, (self._n, self._d) = kernel, points.shape
 
     def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
         """The sum at each query, plus its `extra` if that is given."""
@@ -169,7 +173,9 @@ class RadialSum:
             near, rest = transform.samples_near(queries[rows], logs[rows] + log_tolerance - spare)
             if not 0 < len(near) <= costs.most_nearby_samples(self._n):
                 break
-            nearby = PairSum(tree_in_order(self._points, near), self._weights, profile, prune=True)
+            nearby = PairSum(
+                tree_in_order(self._points, near), self._weights, self._kernel, profile, prune=True
+            )
             logs[rows] = nearby.log_sums(queries, rows, extra, self._places(nearby, rows, skip_own))
             if not len(rows := rows[rest > logs[rows] + log_tolerance]):
                 break
@@ -191,7 +197,9 @@ class RadialSum:
         return make_plan(self._d, tolerance_for(self._rtol) / 2, reach)
 
     def _share(self, job: Job, queries: np.ndarray) -> float:
-        return probes.share_visited(self._profile, self._points, queries, costs.probe_size(job))
+        return probes.share_visited(
+            self._kernel, self._profile, self._points, queries, costs.probe_size(job)
+        )
 
     @cached_property
     def _own_share(self) -> float:
@@ -207,17 +215,19 @@ class RadialSum:
     @cached_property
     def _direct(self) -> PairSum:
         tree = tree_in_order(self._points, np.arange(self._n))
-        return PairSum(tree, self._weights, self._profile, prune=False)
+        return PairSum(tree, self._weights, self._kernel, self._profile, prune=False)
 
     @cached_property
     def _tree(self) -> PairSum:
-        return PairSum(kd_tree(self._points), self._weights, self._profile, prune=True)
+        return PairSum(
+            kd_tree(self._points), self._weights, self._kernel, self._profile, prune=True
+        )
 
     @cached_property
     def _tile_tree(self) -> PairSum:
         """A tree in the transform's order: coarse, but several times cheaper than a KD-tree."""
         tree = tree_in_order(self._points, self._transform.samples.order)
-        return PairSum(tree, self._weights, self._profile, prune=True)
+        return PairSum(tree, self._weights, self._kernel, self._profile, prune=True)
 
     @cached_property
     def _transform(self) -> GaussTransform:
