@@ -305,7 +305,7 @@ def test_the_scipy_drop_in(problem, rule):
 @answers_at_least(0.6)
 @given(
     problems(),
-    st.sampled_from(list(kernel_sum.LOG_PROFILES)),
+    st.sampled_from(kernel_sum.SKLEARN_KERNELS),
     st.sampled_from([*neighbours.ORDERS, "haversine"]),
     st.sampled_from([0, 1e-3]),
 )

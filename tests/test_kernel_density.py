@@ -12,7 +12,11 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import KernelDensity
-from tests.oracles.kernel_sum import LOG_PROFILES, assert_within_contract, log_density
+from tests.oracles.kernel_sum import (
+    SKLEARN_KERNELS,
+    assert_within_contract,
+    log_density,
+)
 
 RNG = np.random.default_rng(0)
 X, Q, WEIGHTS = RNG.normal(size=(200, 3)), RNG.normal(size=(20, 3)) / 2, RNG.integers(4, size=200)
@@ -35,7 +39,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kernel", LOG_PROFILES)
+@pytest.mark.parametrize("kernel", SKLEARN_KERNELS)
 @pytest.mark.parametrize(("metric", "options"), METRICS)
 def test_it_agrees_with_scikit_learn_and_builds_no_tree(kernel, metric, options):
     ours, theirs = both(X, WEIGHTS + 1, kernel=kernel, metric=metric, metric_params=options)

@@ -56,6 +56,9 @@ _BUILT_IN: list[Kernel] = [
     EXPONENTIAL,
     power_kernel("linear", 1, 1, roughness=(0.0, 3.0)),
     PolynomialKernel("cosine", _COSINE, _cosine_radii, kinked=False, roughness=(6.1, 0.0)),
+    power_kernel("biweight", 2, 2, roughness=(24.0, 0.0)),
+    power_kernel("triweight", 2, 3, roughness=(288.0, 0.0)),
+    power_kernel("tricube", 3, 3, roughness=(1944.0, 2.0)),
 ]
 KERNELS = {kernel.name: kernel for kernel in _BUILT_IN}
 

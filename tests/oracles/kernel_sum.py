@@ -12,8 +12,12 @@ LOG_PROFILES = {
     "epanechnikov": lambda r: np.log(np.maximum(1 - r**2, 0)),
     "linear": lambda r: np.log(np.maximum(1 - r, 0)),
     "cosine": lambda r: np.log(np.cos(np.pi / 2 * np.minimum(r, 1)) * (r < 1)),
+    "biweight": lambda r: 2 * np.log(np.maximum(1 - r**2, 0)),
+    "triweight": lambda r: 3 * np.log(np.maximum(1 - r**2, 0)),
+    "tricube": lambda r: 3 * np.log(np.maximum(1 - r**3, 0)),
 }
 KERNELS = [*LOG_PROFILES, "hypercube"]
+SKLEARN_KERNELS = ["gaussian", "exponential", "tophat", "epanechnikov", "linear", "cosine"]
 
 
 @functools.cache

@@ -16,6 +16,11 @@ _LOWER_TAILS = {
     "epanechnikov": lambda z: (2 + 3 * z - z**3) / 4 if z > -1 else 0,
     "linear": lambda z: (1 + z) ** 2 / 2 if z > -1 else 0,
     "cosine": lambda z: (1 + mp.sin(mp.pi * z / 2)) / 2 if z > -1 else 0,
+    "biweight": lambda z: (8 + 15 * z - 10 * z**3 + 3 * z**5) / 16 if z > -1 else 0,
+    "triweight": lambda z: (16 + 35 * z - 35 * z**3 + 21 * z**5 - 5 * z**7) / 32 if z > -1 else 0,
+    "tricube": lambda z: (
+        (81 + 140 * z + 105 * z**4 + 60 * z**7 + 14 * z**10) / 162 if z > -1 else 0
+    ),
 }
 
 
