@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastkde._core import thread_limit as _thread_limit  # noqa: F401  (registers itself)
+from fastkde._runtime import thread_limit as _thread_limit  # noqa: F401  (registers itself)
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from fastkde._engine.grids.grid import Grid as Grid
-    from fastkde._engine.neighbours.kdtree import KDTree as KDTree
-    from fastkde._engine.neighbours.knn import knn_density as knn_density
-    from fastkde._engine.sums.window import window_count as window_count
+    from fastkde._grids.grid import Grid as Grid
+    from fastkde._neighbours.kdtree import KDTree as KDTree
+    from fastkde._neighbours.knn import knn_density as knn_density
+    from fastkde._sums.window.windows import window_count as window_count
     from fastkde.compat.patching import accelerate as accelerate
     from fastkde.compat.scipy_kde import gaussian_kde as gaussian_kde
     from fastkde.compat.sklearn_kde import KernelDensity as KernelDensity
@@ -29,13 +29,13 @@ _HOMES: dict[str, str] = {
     "accelerate": "compat.patching",
     "gaussian_kde": "compat.scipy_kde",
     "KernelDensity": "compat.sklearn_kde",
-    "Grid": "_engine.grids.grid",
+    "Grid": "_grids.grid",
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",
     "kde": "one_call",
-    "window_count": "_engine.sums.window",
-    "KDTree": "_engine.neighbours.kdtree",
-    "knn_density": "_engine.neighbours.knn",
+    "window_count": "_sums.window.windows",
+    "KDTree": "_neighbours.kdtree",
+    "knn_density": "_neighbours.knn",
     "KNNDensity": "estimators.knn_density",
     "KNNClassifier": "estimators.knn_classifier",
     "bayes_error_bounds": "estimators.knn_classifier",

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.inputs import read_queries, read_samples
-from fastkde._engine.parameters import read_fraction
-from fastkde._engine.samples import read_weighted
-from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._inputs.parameters import read_fraction
+from fastkde._inputs.tables import read_queries, read_samples
 from fastkde._kernels.catalogue import read_kernel
-from fastkde.bandwidth import choose
+from fastkde._selection.samples import read_weighted
+from fastkde._selection.selectors import choose
+from fastkde._sums.kernel_sum import KernelSum
 
 
 def kde(

@@ -7,10 +7,10 @@ from unittest import mock
 
 import numpy as np
 
-from fastkde._engine.neighbours import search
-from fastkde._engine.sums import costs
-from fastkde._engine.sums.pair_sum import PairSum
-from fastkde._engine.sums.transform import GaussTransform
+from fastkde._neighbours import search
+from fastkde._sums import costs
+from fastkde._sums.pairs.pair_sum import PairSum
+from fastkde._sums.transform.gauss_transform import GaussTransform
 
 # Whether a neighbour search screens leaves with the sketch, prunes, and takes its queries apart.
 ROUTES = {

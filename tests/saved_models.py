@@ -13,7 +13,7 @@ import pandas as pd
 
 import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KNNClassifier, KNNDensity
-from fastkde._engine.pickles import FORMAT
+from fastkde._inputs.pickles import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
 QUERIES = pd.DataFrame({"size": [0.2, 0.5, 0.9, 1.4], "phase": [0.1, 0.6, 0.95, 0.3]})

@@ -13,7 +13,7 @@ import scipy.stats
 import sklearn.neighbors
 
 import fastkde
-from fastkde._engine.sums.kernel_sum import KernelSum
+from fastkde._sums.kernel_sum import KernelSum
 
 calls = collections.Counter()
 

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 
 import fastkde
 from fastkde import KDE, BayesClassifier, GaussianDensity, KDTree, KNNClassifier, KNNDensity
-from fastkde._engine.domains.copied_samples import CopiedSamples
-from fastkde._engine.domains.folded_products import FoldedProducts
-from fastkde._engine.sums import costs
-from fastkde.bandwidth import SELECTORS
+from fastkde._folding.copied_samples import CopiedSamples
+from fastkde._folding.products import FoldedProducts
+from fastkde._selection.selectors import SELECTORS
+from fastkde._sums import costs
 from tests.awkward import answered, answers_at_least, assert_close_logs, assert_logs, problems
 from tests.oracles import domain, gaussian, kernel_sum, neighbours, window
 from tests.routes import eager_tiles, reaches, summed_by
@@ -369,7 +369,8 @@ def test_resampling_keeps_columns_of_very_different_scales():
 
 PAST_THE_END = """
 import numba, numpy as np
-from fastkde._core.simd import load, store
+from fastkde._runtime.simd import load
+from fastkde._runtime.simd import store
 
 @numba.njit
 def move(values, source, target):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastkde
-from fastkde._engine.pickles import FORMAT
+from fastkde._inputs.pickles import FORMAT
 from tests.saved_models import FIXTURES, answers, fitted_models
 
 SAVED = sorted(FIXTURES.glob("format_*/*.pickle"))

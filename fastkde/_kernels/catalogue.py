@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from fastkde._core.elementary import COSINE_RATIO
 from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.exponential import Exponential
 from fastkde._kernels.gaussian import Gaussian
 from fastkde._kernels.polynomial import PolynomialKernel, power_kernel
 from fastkde._kernels.user import UserKernel
+from fastkde._runtime.elementary import COSINE_RATIO
 
 
 class Hypercube(Kernel):

@@ -7,9 +7,9 @@ nothing measurable, and one compilation serves every kernel.
 from collections.abc import Callable
 from typing import Any
 
-from fastkde._core.jit import helper, inline
 from fastkde._kernels.base import RadialKernel, Shape
 from fastkde._kernels.catalogue import KERNELS
+from fastkde._runtime.jit import helper, inline
 
 _FORMULAS = {k.shape.code: k.formulas for k in KERNELS.values() if isinstance(k, RadialKernel)}
 _UNKNOWN = "No kernel with this code has this formula."

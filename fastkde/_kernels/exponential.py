@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._core.elementary import LOG2_E, exp2
-from fastkde._core.jit import inline
-from fastkde._core.simd import Vector, fma, sqrt
 from fastkde._kernels.base import SERIES_SPAN, Formulas, RadialKernel, Shape
+from fastkde._runtime.elementary import LOG2_E, exp2
+from fastkde._runtime.jit import inline
+from fastkde._runtime.simd import Vector, fma, sqrt
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import math
 
-from fastkde._core.jit import helper, inline
+from fastkde._runtime.jit import helper, inline
 
 _ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 

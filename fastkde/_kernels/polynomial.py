@@ -11,18 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from fastkde._core.jit import inline
-from fastkde._core.simd import (
-    Vector,
-    fma,
-    lane_numbers,
-    load,
-    maximum,
-    sqrt,
-    store,
-    where,
-)
 from fastkde._kernels.base import TERMS, Formulas, RadialKernel, Shape
+from fastkde._runtime.jit import inline
+from fastkde._runtime.simd import Vector, fma, lane_numbers, load, maximum, sqrt, store, where
 
 # A series across the centre has terms that cancel, too much so if the polynomial has more rows.
 _MOST_ROWS_ACROSS_CENTRE = 4

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastkde._engine.user_kernel import user_kernel_spread
 from fastkde._kernels.base import Kernel, RadialKernel
+from fastkde._kernels.user_values import user_kernel_spread
 
 
 class UserKernel(Kernel):

@@ -3,7 +3,7 @@
 import weakref
 from typing import Any, Generic, TypeVar
 
-from fastkde._engine.pickles import stamp, unstamp
+from fastkde._inputs.pickles import stamp, unstamp
 
 Value = TypeVar("Value")
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import gaussian_kde as Original
 
-from fastkde._engine.parameters import read_generator
-from fastkde._engine.questions.sampling import draw_samples
+from fastkde._distribution.sampling import draw_samples
+from fastkde._inputs.parameters import read_generator
 from fastkde.compat.scipy_state import Mixture, fits_in_floats, mixture_of, two_dimensional
 
 _original_resample = Original.resample

@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import gaussian_kde as Original
 
-from fastkde._core.moment_algebra import log_diagonal
-from fastkde._core.scan import largest_magnitude
-from fastkde._engine.arrays import for_loops
-from fastkde._engine.conversion import real_array
-from fastkde._engine.covariances import convolved, unbiased_covariance
-from fastkde._engine.inputs import read_weights
-from fastkde._engine.limits import check_size
-from fastkde._engine.mahalanobis import Mahalanobis
-from fastkde._engine.parameters import read_count
-from fastkde._engine.pickles import stamp
+from fastkde._inputs.conversion import real_array
+from fastkde._inputs.limits import check_size
+from fastkde._inputs.parameters import read_count
+from fastkde._inputs.pickles import stamp
+from fastkde._inputs.scan import largest_magnitude
+from fastkde._inputs.tables import read_weights
+from fastkde._moments.algebra import log_diagonal
+from fastkde._moments.covariances import convolved, unbiased_covariance
+from fastkde._moments.mahalanobis import Mahalanobis
+from fastkde._runtime.arrays import for_loops
 from fastkde.compat.instances import UnchangedOnError, read_state
 from fastkde.compat.scipy_draws import resample
 from fastkde.compat.scipy_state import (

@@ -10,17 +10,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastkde._core.weights import weight_range
-from fastkde._engine.columns import Columns
-from fastkde._engine.conversion import real_array
-from fastkde._engine.covariances import from_root
-from fastkde._engine.inputs import Table, read_weights
-from fastkde._engine.limits import check_size
-from fastkde._engine.questions.boxes import box_probabilities
-from fastkde._engine.questions.cumulative import Cumulative
-from fastkde._engine.sums.kernel_sum import KernelSum
-from fastkde._engine.whitening import Bandwidth, read_bandwidth
+from fastkde._distribution.boxes import box_probabilities
+from fastkde._distribution.cumulative import Cumulative
+from fastkde._geometry.bandwidth import Bandwidth, read_bandwidth
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.conversion import real_array
+from fastkde._inputs.limits import check_size
+from fastkde._inputs.tables import Table, read_weights
+from fastkde._inputs.weight_loops import weight_range
 from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._moments.covariances import from_root
+from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable
 
 Engine = TypeVar("Engine")

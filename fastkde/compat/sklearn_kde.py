@@ -15,17 +15,17 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors import KernelDensity as Original
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastkde._engine.arrays import for_loops
-from fastkde._engine.columns import Columns
-from fastkde._engine.conversion import real_array
-from fastkde._engine.inputs import Table, read_samples, read_weights
-from fastkde._engine.lazy import cached_property
-from fastkde._engine.limits import check_size
-from fastkde._engine.parameters import read_choice, read_count, read_lengths
-from fastkde._engine.pickles import stamp
-from fastkde._engine.sums.kernel_sum import KernelSum
-from fastkde._engine.whitening import Bandwidth
+from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.conversion import real_array
+from fastkde._inputs.limits import check_size
+from fastkde._inputs.parameters import read_choice, read_count, read_lengths
+from fastkde._inputs.pickles import stamp
+from fastkde._inputs.tables import Table, read_samples, read_weights
 from fastkde._kernels.catalogue import KERNELS
+from fastkde._runtime.arrays import for_loops
+from fastkde._runtime.lazy import cached_property
+from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
 from fastkde.estimators.base import fitted_columns, set_fitted_columns, stored_attributes
 

@@ -8,20 +8,20 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastkde._engine.arrays import for_loops
-from fastkde._engine.columns import Columns
-from fastkde._engine.domains.domain_grid import grid_axes
-from fastkde._engine.domains.domain_sum import Model
-from fastkde._engine.grids.axes import column_ranges
-from fastkde._engine.grids.grid import Grid
-from fastkde._engine.inputs import Table
-from fastkde._engine.lazy import cached_property
-from fastkde._engine.neighbours.knn import Rule
-from fastkde._engine.partitions.mixture import Mixture, add_grids, add_terms, grid_is_within
-from fastkde._engine.partitions.neighbours import Nearest, merge_nearest, queries_per_block
-from fastkde._engine.questions.asking import Questions
-from fastkde._engine.questions.levels import read_levels
-from fastkde._engine.questions.sampling import draw_samples
+from fastkde._distribution.levels import read_levels
+from fastkde._distribution.sampling import draw_samples
+from fastkde._folding.domain_sum import Model
+from fastkde._geometry.ranges import column_ranges
+from fastkde._grids.folded import grid_axes
+from fastkde._grids.grid import Grid
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.tables import Table
+from fastkde._models.questions import Questions
+from fastkde._neighbours.knn import Rule
+from fastkde._partitions.mixture import Mixture, add_grids, add_terms, grid_is_within
+from fastkde._partitions.neighbours import Nearest, merge_nearest, queries_per_block
+from fastkde._runtime.arrays import for_loops
+from fastkde._runtime.lazy import cached_property
 from fastkde.dask.graphs import Blocks, Graph, Key
 
 BYTES_PER_VALUE = 32  # a sample's coordinate, with its share of the trees that queries build

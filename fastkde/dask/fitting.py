@@ -7,9 +7,9 @@ from distributed import get_client
 from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
-from fastkde._engine.columns import Columns
-from fastkde._engine.inputs import Table, read_queries, read_weights
-from fastkde._engine.labels import Labels, join_classes, naming_class, read_labels, read_priors
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labels, read_priors
+from fastkde._inputs.tables import Table, read_queries, read_weights
 from fastkde.dask.engines import BYTES_PER_VALUE
 from fastkde.dask.graphs import Graph, naming_partition
 from fastkde.dask.plans import Data, KernelPlan, Plan, Rows, plan_for

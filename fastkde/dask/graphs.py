@@ -11,8 +11,8 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.optimization import cull
 
-from fastkde._core.threads import one_thread
-from fastkde._engine.slices import Progress
+from fastkde._runtime.slices import Progress
+from fastkde._runtime.threads import one_thread
 
 Key = Any
 _FAN_IN = 8

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from fastkde._engine.by_label import bandwidth_by_column
-from fastkde._engine.columns import Columns
-from fastkde._engine.domains.arguments import read_domain
-from fastkde._engine.domains.domain import Domain
-from fastkde._engine.inputs import Table, check_total_weight
-from fastkde._engine.labels import Labels
-from fastkde._engine.partitions.mixture import ROWS_FOR_FLOORS, Mixture, Recipe, stand_in
-from fastkde._engine.partitions.neighbours import Neighbourhood
-from fastkde._engine.partitions.survey import Extent, Survey, merge_surveys, survey_of
-from fastkde._engine.samples import Samples, read_weighted
-from fastkde._engine.whitening import read_bandwidth
-from fastkde.bandwidth import choose
+from fastkde._geometry.bandwidth import read_bandwidth
+from fastkde._geometry.domain import Domain
+from fastkde._geometry.domain_arguments import read_domain
+from fastkde._inputs.by_label import bandwidth_by_column
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.labels import Labels
+from fastkde._inputs.tables import Table, check_total_weight
+from fastkde._partitions.mixture import ROWS_FOR_FLOORS, Mixture, Recipe, stand_in
+from fastkde._partitions.neighbours import Neighbourhood
+from fastkde._partitions.survey import Extent, Survey, merge_surveys, survey_of
+from fastkde._selection.samples import Samples, read_weighted
+from fastkde._selection.selectors import choose
 from fastkde.dask.engines import Partition, PartitionedKernelSum, PartitionedNeighbours
 from fastkde.dask.graphs import Blocks, Graph, naming_partition
 from fastkde.estimators.gaussian import GaussianDensity

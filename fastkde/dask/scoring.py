@@ -8,10 +8,10 @@ import dask.array as da
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from fastkde._engine.columns import Columns, check_columns
-from fastkde._engine.inputs import read_queries
-from fastkde._engine.partitions.mixture import NoHistory
-from fastkde._engine.slices import task_count
+from fastkde._inputs.columns import Columns, check_columns
+from fastkde._inputs.tables import read_queries
+from fastkde._partitions.mixture import NoHistory
+from fastkde._runtime.slices import task_count
 from fastkde.dask.engines import Partitioned
 from fastkde.dask.graphs import Graph, Key, naming_partition
 from fastkde.dask.sources import Source, read_source, recut

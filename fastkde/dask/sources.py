@@ -9,10 +9,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastkde._engine.columns import Columns
-from fastkde._engine.conversion import real_array
-from fastkde._engine.inputs import read_samples
-from fastkde._engine.labels import label_array
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.conversion import real_array
+from fastkde._inputs.labels import label_array
+from fastkde._inputs.tables import read_samples
 from fastkde.dask.graphs import Blocks, Graph, Key
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.by_label import by_column
-from fastkde._engine.inputs import read_queries
-from fastkde._engine.parameters import read_lengths
-from fastkde._engine.sums import window
+from fastkde._inputs.by_label import by_column
+from fastkde._inputs.parameters import read_lengths
+from fastkde._inputs.tables import read_queries
+from fastkde._sums.window import windows as window
 from fastkde.dask.graphs import Graph, naming_partition
 from fastkde.dask.sources import read_source
 

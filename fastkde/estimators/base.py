@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
-from fastkde._engine.columns import Columns, unnamed
-from fastkde._engine.inputs import Table, read_queries
-from fastkde._engine.lazy import cached_property
-from fastkde._engine.pickles import stamp, unstamp
+from fastkde._inputs.columns import Columns, unnamed
+from fastkde._inputs.pickles import stamp, unstamp
+from fastkde._inputs.tables import Table, read_queries
+from fastkde._runtime.lazy import cached_property
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -9,17 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from fastkde._engine.by_label import by_label, has_labels
-from fastkde._engine.columns import Columns, check_columns
-from fastkde._engine.inputs import Table, check_total_weight, read_weights
-from fastkde._engine.labels import (
-    Labels,
-    join_classes,
-    naming_class,
-    read_labels,
-    read_priors,
-)
-from fastkde._engine.slices import Progress
+from fastkde._inputs.by_label import by_label, has_labels
+from fastkde._inputs.columns import Columns, check_columns
+from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labels, read_priors
+from fastkde._inputs.tables import Table, check_total_weight, read_weights
+from fastkde._runtime.slices import Progress
 from fastkde.estimators.base import Density, fitted_columns
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels
 from fastkde.estimators.classifier import Classifier, read_labelled

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._engine.columns import Columns
-from fastkde._engine.inputs import Table
-from fastkde._engine.labels import naming_class
-from fastkde._engine.moments import merge, moments_of
-from fastkde._engine.samples import Samples
-from fastkde._engine.slices import Progress
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.labels import naming_class
+from fastkde._inputs.tables import Table
+from fastkde._moments.moments import merge, moments_of
+from fastkde._runtime.slices import Progress
+from fastkde._selection.samples import Samples
 from fastkde.estimators.kde import KDE
 
 _ROWS_PER_OUTLIER = 200

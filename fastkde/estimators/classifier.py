@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
-from fastkde._engine.columns import Columns
-from fastkde._engine.inputs import Table, read_samples, read_weights
-from fastkde._engine.labels import Labels, join_classes, label_array, read_labels
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.labels import Labels, join_classes, label_array, read_labels
+from fastkde._inputs.tables import Table, read_samples, read_weights
 from fastkde.estimators.base import Estimator
 
 

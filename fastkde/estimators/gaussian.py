@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.columns import Columns, check_columns
-from fastkde._engine.inputs import check_total_weight, read_samples, read_weights
-from fastkde._engine.limits import check_matrix_width
-from fastkde._engine.moments import Moments, merge, moments_of
-from fastkde._engine.normal import Normal, Settings
-from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
+from fastkde._inputs.columns import Columns, check_columns
+from fastkde._inputs.limits import check_matrix_width
+from fastkde._inputs.parameters import read_choice, read_count, read_fraction, read_generator
+from fastkde._inputs.tables import check_total_weight, read_samples, read_weights
+from fastkde._moments.moments import Moments, merge, moments_of
+from fastkde._moments.normal import Normal, Settings
 from fastkde.estimators.base import Density, also_named_q, fitted_columns
 
 

@@ -6,23 +6,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.arrays import for_loops
-from fastkde._engine.by_label import by_column
-from fastkde._engine.domains.arguments import read_domain
-from fastkde._engine.domains.domain import Domain
-from fastkde._engine.domains.domain_sum import Model, kernel_sum_on
-from fastkde._engine.grids.grid import Grid
-from fastkde._engine.inputs import read_samples
-from fastkde._engine.limits import check_matrix_width
-from fastkde._engine.parameters import read_choice, read_count, read_fraction, read_generator
-from fastkde._engine.questions.asking import Questions
-from fastkde._engine.samples import Samples, read_weighted
-from fastkde._engine.sums.kernel_sum import ALGORITHMS
-from fastkde._engine.whitening import Bandwidth
+from fastkde._folding.domain_sum import Model, kernel_sum_on
+from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._geometry.domain import Domain
+from fastkde._geometry.domain_arguments import read_domain
+from fastkde._grids.grid import Grid
+from fastkde._inputs.by_label import by_column
+from fastkde._inputs.limits import check_matrix_width
+from fastkde._inputs.parameters import read_choice, read_count, read_fraction, read_generator
+from fastkde._inputs.tables import read_samples
 from fastkde._kernels.base import Kernel
 from fastkde._kernels.catalogue import read_kernel
-from fastkde.bandwidth import choose
-from fastkde.bandwidth.held_out import folds_needed, held_out_log_density
+from fastkde._models.questions import Questions
+from fastkde._runtime.arrays import for_loops
+from fastkde._selection.held_out import folds_needed, held_out_log_density
+from fastkde._selection.samples import Samples, read_weighted
+from fastkde._selection.selectors import choose
+from fastkde._sums.kernel_sum import ALGORITHMS
 from fastkde.estimators.base import Density, also_named_q
 
 

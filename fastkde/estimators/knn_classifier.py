@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._core.tallies import Voters
-from fastkde._engine.arrays import for_loops
-from fastkde._engine.labels import read_priors
-from fastkde._engine.neighbours.kdtree import read_neighbour_count, total_weight
-from fastkde._engine.neighbours.search import Search
-from fastkde._engine.neighbours.votes import Ballot, leave_one_out_error, vote_factors
-from fastkde._engine.parameters import read_choice
-from fastkde._engine.trees import METRICS
+from fastkde._inputs.labels import read_priors
+from fastkde._inputs.parameters import read_choice
+from fastkde._neighbours.kdtree import read_neighbour_count, total_weight
+from fastkde._neighbours.search import Search
+from fastkde._neighbours.tallies import Voters
+from fastkde._neighbours.votes import Ballot, leave_one_out_error, vote_factors
+from fastkde._runtime.arrays import for_loops
+from fastkde._tree.build import METRICS
 from fastkde.estimators.classifier import Classifier, read_labelled
 
 

@@ -5,12 +5,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkde._engine.arrays import for_loops
-from fastkde._engine.inputs import read_samples, read_weights
-from fastkde._engine.neighbours.kdtree import read_neighbour_count, total_weight
-from fastkde._engine.neighbours.knn import NeighbourDensity, Rule, automatic_k
-from fastkde._engine.parameters import read_choice
-from fastkde._engine.trees import METRICS
+from fastkde._inputs.parameters import read_choice
+from fastkde._inputs.tables import read_samples, read_weights
+from fastkde._neighbours.kdtree import read_neighbour_count, total_weight
+from fastkde._neighbours.knn import NeighbourDensity, Rule, automatic_k
+from fastkde._runtime.arrays import for_loops
+from fastkde._tree.build import METRICS
 from fastkde.estimators.base import Density
 
 

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from scipy.spatial import KDTree
 
-from fastkde._engine.grids.grid import Grid
+from fastkde._grids.grid import Grid
 
 _FONT_SIZE = "x-small"
 # Lengths on the page, in units of the font's size:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._engine.by_label import by_column
-from fastkde._engine.grids.axes import read_axes_within, read_limits
-from fastkde._engine.grids.bulk import bulk_range
-from fastkde._engine.grids.grid import Grid
-from fastkde._engine.parameters import read_fraction
-from fastkde._engine.questions.levels import levels_on_grid
+from fastkde._distribution.levels import levels_on_grid
+from fastkde._grids.axes import read_axes_within, read_limits
+from fastkde._grids.bulk import bulk_range
+from fastkde._grids.grid import Grid
+from fastkde._inputs.by_label import by_column
+from fastkde._inputs.parameters import read_fraction
 from fastkde.estimators.base import Density
 from fastkde.estimators.gaussian import GaussianDensity
 from fastkde.estimators.kde import KDE

@@ -9,11 +9,11 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from fastkde._engine.columns import Columns
-from fastkde._engine.grids.axes import read_axes_within
-from fastkde._engine.inputs import read_samples
-from fastkde._engine.labels import read_labels
-from fastkde._engine.parameters import read_count
+from fastkde._grids.axes import read_axes_within
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.labels import read_labels
+from fastkde._inputs.parameters import read_count
+from fastkde._inputs.tables import read_samples
 from fastkde.one_call import kde
 from fastkde.plot.view import (
     PLAIN_TEXT,

@@ -12,8 +12,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator
 from matplotlib.transforms import IdentityTransform, offset_copy
 
-from fastkde._engine.columns import Columns
-from fastkde._engine.grids.bulk import bulk_range
+from fastkde._grids.bulk import bulk_range
+from fastkde._inputs.columns import Columns
 
 _MARGIN = 0.05  # of the data's range, on each side
 _PRICE_OF_POINTS = 50.0  # see `bulk_range`

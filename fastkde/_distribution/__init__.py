@@ -1,0 +1,1 @@
+"""Masses, quantiles and draws of a kernel density."""

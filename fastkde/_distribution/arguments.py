@@ -1,0 +1,86 @@
+"""Reading the boxes, positions and masses that users ask about."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastkde._geometry.domain import Domain
+from fastkde._geometry.domain_arguments import read_ends
+from fastkde._inputs.by_label import by_column
+from fastkde._inputs.columns import Columns
+from fastkde._inputs.conversion import real_array
+from fastkde._inputs.limits import check_size
+from fastkde._inputs.scan import largest_magnitude
+from fastkde._inputs.tables import read_queries
+
+
+def read_boxes(
+    low: Any, high: Any, columns: Columns, domain: Domain | None
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The corners of a user's boxes, each (m, d), and whether it was a single box."""
+    corners = (
+        _read_corner(low, -np.inf, columns, "low"),
+        _read_corner(high, np.inf, columns, "high"),
+    )
+    single = corners[0].ndim == corners[1].ndim == 1
+    try:
+        lows, highs = (
+            (corners[0][None], corners[1][None]) if single else np.broadcast_arrays(*corners)
+        )
+    except ValueError:
+        counts = " and ".join(str(len(corner)) for corner in corners)
+        raise ValueError(f"low and high must hold equally many corners, not {counts}.") from None
+    backwards = lows > highs
+    if domain is not None:
+        backwards &= ~domain.periodic
+    if np.count_nonzero(backwards):
+        row, axis = np.argwhere(backwards)[0]
+        raise ValueError(
+            f"low must not be above high, but they are {lows[row, axis]} and {highs[row, axis]} "
+            f"at row {row}, {columns.label(axis)}."
+        )
+    return lows, highs, single
+
+
+def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
+    """Queries that may be infinite."""
+    table = read_queries(values, columns, "KDE", argument)
+    points = table.points(check=False)
+    if math.isnan(largest_magnitude(points)):
+        raise table.non_finite_error(np.where(np.isnan(points), np.nan, 0.0), 0)
+    return points
+
+
+def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -> np.ndarray:
+    """Shape (d,) for the corner of one box, and (m, d) for many."""
+    d = columns.width
+    # A frame holds many corners, and so does a Series if there is one variable.
+    if isinstance(corner, Mapping) or (d > 1 and getattr(corner, "ndim", None) == 1):
+        corner = by_column(corner, columns, argument, default=None)
+    if corner is None or (isinstance(corner, int | float) and not math.isnan(corner)):
+        return np.array([missing if corner is None else corner] * d, np.float64)
+    if isinstance(corner, list | tuple) and any(value is None for value in corner):
+        corner = read_ends(corner, missing, argument)
+    values = real_array(corner, argument)
+    if values.ndim == 0:
+        return read_positions(np.full((1, d), values), columns, argument)[0]
+    if values.ndim == 1 and d > 1:
+        if len(values) != d:
+            raise ValueError(
+                f"{argument} needs a value for each of {d} columns, not {len(values)}."
+            )
+        return read_positions(values[None], columns, argument)[0]
+    return read_positions(corner, columns, argument)
+
+
+def read_masses(masses: Any, argument: str) -> np.ndarray:
+    """Probabilities in an array of any shape."""
+    values = real_array(masses, argument)
+    check_size(values.size, 1, argument)
+    values = np.array(values, dtype=np.float64)
+    valid = (values >= 0) & (values <= 1)
+    if not valid.all():
+        raise ValueError(f"{argument} must be from 0 to 1, not {values[~valid][0]}.")
+    return values

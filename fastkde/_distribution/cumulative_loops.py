@@ -1,0 +1,183 @@
+"""F(x) = Σ wᵢ G((x − xᵢ) / h) for sorted samples, where G is a kernel's distribution function.
+
+An implicit binary tree holds each node's moments Mₖ = Σ wᵢ eᵢᵏ / k!, where eᵢ = (r − xᵢ) / h and r
+is its last sample. A narrow node then adds Σ Mₖ G⁽ᵏ⁾((x − r) / h). In the lower tail those terms
+are positive, which keeps the relative accuracy of F however small it is.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._kernels.base import SERIES_SPAN, TERMS, Shape
+from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._kernels.dispatch import differentiate, has_series, mass_below, mass_between
+from fastkde._runtime.jit import compiled, helper
+from fastkde._runtime.parallel import parallel
+from fastkde._runtime.simd import fma, load, splat, store, sum_lanes
+
+LEAF = 32
+LEAVES_PER_TASK = 1024
+QUERIES_PER_TASK = 2048
+_WIDEST = 2.0  # bandwidths; a wider node holds only its weight
+_GAUSSIAN = GAUSSIAN.shape.code
+_NEGLIGIBLE = 1e-17
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(TERMS)])
+
+
+class Line(NamedTuple):
+    shape: Shape
+    scale: float
+    values: np.ndarray  # ascending; the last is repeated to fill its leaf
+    weights: np.ndarray  # 0 for those repeats
+    moments: np.ndarray  # (nodes, terms); the root is node 1
+    full: float  # bandwidths past which G rounds to 1
+    empty: float  # and before which it underflows
+
+
+@parallel
+def measure_leaves(task: int, line: Line) -> None:
+    scale, values, weights, moments = line.scale, line.values, line.weights, line.moments
+    for leaf in range(
+        task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, len(values) // LEAF)
+    ):
+        first, last = values[leaf * LEAF], values[(leaf + 1) * LEAF - 1]
+        offsets = (last - load(values, leaf * LEAF, LEAF)) / scale
+        powers = load(weights, leaf * LEAF, LEAF)
+        for k in range(moments.shape[1] if (last - first) / scale <= _WIDEST else 1):
+            moments[len(moments) // 2 + leaf, k] = sum_lanes(powers) * _INVERSE_FACTORIALS[k]
+            powers = powers * offsets
+
+
+@compiled
+def merge_nodes(line: Line) -> None:
+    """Give each inner node the moments of its children, moving the left one's to its end."""
+    scale, values, moments = line.scale, line.values, line.moments
+    level, span, terms = len(moments) // 4, 2 * LEAF, moments.shape[1]
+    while level:
+        for node in range(level, level + (len(values) + span - 1) // span):
+            start = (node - level) * span
+            last = values[min(start + span, len(values)) - 1]
+            shift = (last - values[min(start + span // 2, len(values)) - 1]) / scale
+            used, power = terms if (last - values[start]) / scale <= _WIDEST else 1, 1.0
+            for k in range(used):
+                moments[node, k] += moments[2 * node + 1, k]
+                for j in range(k, used):
+                    moments[node, j] += power * _INVERSE_FACTORIALS[k] * moments[2 * node, j - k]
+                power *= shift
+        level, span = level // 2, span * 2
+
+
+@helper
+def _walk(
+    line: Line, x: float, least: float, ahead: float, scratch: np.ndarray, series: np.ndarray
+) -> float:
+    """F(x) of the samples from `least` on.
+
+    A Gaussian's derivatives go to `series`, if they are wanted for so many bandwidths ahead.
+    """
+    shape, scale, values, weights, moments, full, empty = line
+    terms, total, derivatives = moments.shape[1], 0.0, splat(0.0, TERMS)
+    node, start, span = 1, 0, len(moments) // 2 * LEAF
+    while start < len(values):
+        last, whole = values[min(start + span, len(values)) - 1], values[start] >= least
+        low, high = (x - last) / scale, (x - values[start]) / scale
+        if last < least:
+            pass
+        elif whole and low >= full:
+            total += moments[node, 0]
+        elif high < 0 and moments[node, 0] * mass_below(shape, high + ahead) <= _NEGLIGIBLE * total:
+            pass
+        elif whole and has_series(shape, low, high):
+            differentiate(shape, low, 2 * TERMS if ahead else terms, scratch)
+            part = 0.0
+            for k in range(terms):
+                part += moments[node, k] * scratch[k]
+            total += part
+            for k in range(terms if ahead else 0):
+                derivatives = fma(load(scratch, k, TERMS), moments[node, k], derivatives)
+        elif span > LEAF:
+            node, span = 2 * node, span // 2
+            continue
+        else:
+            part = 0.0
+            for i in range(start, start + LEAF):
+                z = (x - values[i]) / scale
+                if values[i] < least:
+                    pass
+                elif z >= full:
+                    part += weights[i]
+                elif z + ahead < -empty:
+                    break
+                else:
+                    part += weights[i] * mass_below(shape, z)
+                    if ahead:
+                        differentiate(shape, z, terms, scratch)
+                        derivatives = fma(load(scratch, 0, TERMS), weights[i], derivatives)
+            total += part
+        start += span
+        while node & 1 and node > 1:
+            node, span = node // 2, span * 2
+        node += 1
+    store(series, 0, derivatives)
+    return total
+
+
+@parallel
+def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.ndarray) -> None:
+    """F at ascending queries, over the `total` weight. Close ones share a Gaussian's series."""
+    scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
+    row, stop = task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))
+    while row < stop:
+        x = queries[row]
+        value = _walk(line, x, -np.inf, 0.0, scratch, series)
+        out[row] = value / total
+        row += 1
+        if line.shape.code != _GAUSSIAN:
+            continue
+        # No sample that matters is farther away than one that held all the weight would be.
+        ahead = SERIES_SPAN / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
+        if row + 2 >= stop or not (queries[row + 2] - x) / line.scale <= ahead:
+            continue
+        _walk(line, x, -np.inf, ahead, scratch, series)
+        for k in range(TERMS):
+            series[k] *= _INVERSE_FACTORIALS[k]
+        while row < stop and (queries[row] - x) / line.scale <= ahead:
+            offset, rise = (queries[row] - x) / line.scale, 0.0
+            for k in range(TERMS - 1, 0, -1):
+                rise = (rise + series[k]) * offset
+            out[row] = (value + rise) / total
+            row += 1
+
+
+@parallel
+def sum_parts_below(
+    task: int, line: Line, total: float, queries: np.ndarray, least: np.ndarray, out: np.ndarray
+) -> None:
+    """F at any queries, each over only the samples from its `least` on."""
+    scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
+    for row in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))):
+        out[row] = _walk(line, queries[row], least[row], 0.0, scratch, series) / total
+
+
+@parallel
+def scan_intervals(
+    task: int, line: Line, total: float, intervals: np.ndarray, nearest: np.ndarray, out: np.ndarray
+) -> None:
+    """The mass in one (low, high, width), sample by sample outwards from `nearest[task]`."""
+    shape, scale, values, weights = line.shape, line.scale, line.values, line.weights
+    low, high, width = intervals[task, 0], intervals[task, 1], intervals[task, 2] / scale
+    mass = 0.0
+    for step in range(-1, 2, 2):
+        leaf = nearest[task] // LEAF - (step < 0)
+        while 0 <= leaf < len(values) // LEAF:
+            part, a, b = 0.0, 0.0, 0.0
+            for i in range(leaf * LEAF, (leaf + 1) * LEAF):
+                a, b = (low - values[i]) / scale, (high - values[i]) / scale
+                part += weights[i] * mass_between(shape, a, b, width)
+            mass += part
+            leaf += step
+            if total * mass_below(shape, b if step > 0 else -a) <= _NEGLIGIBLE * mass:
+                break
+    out[task] = mass / total

@@ -1,1 +1,0 @@
-"""Plain Python between the public classes and the compiled loops."""

@@ -1,1 +1,0 @@
-"""Densities with bounds and periods."""

@@ -1,1 +1,0 @@
-"""What else a kernel density can tell: masses, quantiles, levels and draws."""

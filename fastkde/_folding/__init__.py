@@ -1,0 +1,1 @@
+"""Kernel sums with bounds and periods. `domain_sum.DomainSum` is the way in."""

@@ -1,0 +1,1 @@
+"""Bandwidths, domains, and the coordinates and groupings of points."""

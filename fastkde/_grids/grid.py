@@ -1,0 +1,124 @@
+"""Densities on a grid, with an error of at most `tol` times the grid's peak."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._grids.acceptance import UNSURE, settle
+from fastkde._grids.corners import sum_by_corners
+from fastkde._grids.exponential import sum_exponentials
+from fastkde._grids.lattice import sum_gaussians
+from fastkde._grids.patches import sum_by_patches
+from fastkde._grids.pieces import sum_by_pieces
+from fastkde._grids.task import Axes, Estimate, GridTask, plain_weights
+from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN, Hypercube
+from fastkde._kernels.user import UserKernel
+from fastkde._runtime.slices import map_rows
+from fastkde._sums.kernel_sum import KernelSum
+
+_MOST_POINTS_AT_ONCE = 1 << 24  # a fast route holds several arrays of the grid's size
+_MOST_POINTS_ON_LINE = 1 << 20  # and in one dimension, about 40
+_FEWEST_POINTS = 16  # a direct sum at fewer is as fast as any pass over the samples
+_LEAST_TOLERANCE = 1e-10
+_PLAIN = 1e50  # the fast routes take lengths up to this, and bandwidths down to its inverse
+_NO_PLACES = np.empty(0, np.intp)
+
+
+class Grid(NamedTuple):
+    """A density on a regular grid.
+
+    Attributes
+    ----------
+    axes : tuple of d ndarrays
+        The coordinates of the grid's points on each axis, in ascending order.
+    density : ndarray of shape (len(axes[0]), ..., len(axes[d - 1]))
+        ``density[i, j]`` is at ``(axes[0][i], axes[1][j])``, as ``np.meshgrid(*axes,
+        indexing="ij")`` lays them out. Matplotlib wants its transpose.
+    """
+
+    axes: tuple[np.ndarray, ...]
+    density: np.ndarray
+
+
+Grid.__module__ = "fastkde"  # the name in pickles
+
+
+def grid_density(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:
+    """The density of a model with the Euclidean metric, at every combination of the `axes`.
+
+    Each axis is contiguous, finite and ascending; even spacing is faster. Errors are within `tol`
+    times the largest true value, so the bound on a sum of grids is the sum of their bounds.
+    """
+    shape = tuple(map(len, axes))
+    most = _MOST_POINTS_AT_ONCE if len(axes) > 1 else _MOST_POINTS_ON_LINE
+    if math.prod(shape) > most:
+        return _in_slabs(model, axes, tol, most)
+    density, unsure = bounded_density(model, axes, tol)
+    if len(unsure):
+        # A fresh sum: the model's own may be looser than `tol`, or slower for being tighter.
+        rtol = 0.99 * math.log1p(tol)
+        exact = KernelSum(model.points, model.weights, model.kernel, model.bandwidth, rtol)
+        density[unsure] = density_at(exact.log_density, axes, unsure)
+    return density.reshape(shape)
+
+
+def density_at(
+    log_density: Callable[[np.ndarray], np.ndarray], axes: Axes, places: np.ndarray
+) -> np.ndarray:
+    """Point by point, at some flat places in a grid."""
+
+    def logs(start: int, stop: int) -> np.ndarray:
+        indices = np.unravel_index(places[start:stop], tuple(map(len, axes)))
+        return log_density(np.column_stack(list(map(np.take, axes, indices))))
+
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(map_rows(logs, len(places), 2 * len(axes)))
+
+
+def bounded_density(model: KernelSum, axes: Axes, tol: float) -> tuple[np.ndarray, np.ndarray]:
+    """A flat density from a fast route, and the places in it where the bound misses `tol`."""
+    size, (n, d) = math.prod(map(len, axes)), model.points.shape
+    route, estimate = _route(model, axes, tol) if size >= _FEWEST_POINTS else None, None
+    if route is not None:
+        weights, total = plain_weights(model)
+        with np.errstate(under="ignore"):
+            estimate = route(GridTask(model, weights, total, axes, tol))
+    if estimate is None:
+        return np.empty(size), np.arange(size)
+    sums, errors, share, amount = estimate
+    scale = math.exp(-model.bandwidth.log_volume() - model.kernel.log_volume(d)) / total
+    # Rounding in the sums, and terms that underflowed, take their share of the tolerance.
+    if settle(sums, errors, share, amount + 1e-290 * n * total, tol - 2.3e-16 * n, scale):
+        return sums, np.flatnonzero(sums == UNSURE)
+    return sums, _NO_PLACES
+
+
+def _route(
+    model: KernelSum, axes: Axes, tol: float
+) -> Callable[[GridTask], Estimate | None] | None:
+    kernel, scales = model.kernel, model.bandwidth.scales.tolist()
+    ends = [max(-axis.item(0), axis.item(-1)) for axis in axes]
+    plain = max(*scales, 1 / min(scales), *ends) <= _PLAIN
+    if isinstance(kernel, UserKernel) or len(axes) > 3 or tol < _LEAST_TOLERANCE or not plain:
+        return None
+    if len(axes) == 1:
+        return sum_by_pieces
+    if isinstance(kernel, Hypercube):
+        return sum_by_corners if model.bandwidth.factor is None else sum_by_patches
+    if kernel is GAUSSIAN:
+        return sum_gaussians
+    return sum_exponentials if kernel is EXPONENTIAL else sum_by_patches
+
+
+def _in_slabs(model: KernelSum, axes: Axes, tol: float, most: int) -> np.ndarray:
+    """Cut the longest axis. Each part is within `tol` of its own peak, which is no higher."""
+    density = np.empty(tuple(map(len, axes)))
+    longest = int(np.argmax(density.shape))
+    thickness = max(1, most * density.shape[longest] // density.size)
+    for start in range(0, density.shape[longest], thickness):
+        slab = (*[slice(None)] * longest, slice(start, start + thickness))
+        part = (*axes[:longest], axes[longest][slab[-1]], *axes[longest + 1 :])
+        density[slab] = grid_density(model, part, tol)
+    return density

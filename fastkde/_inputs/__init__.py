@@ -1,0 +1,1 @@
+"""Reading and checking what users pass: tables, weights, labels and parameters."""

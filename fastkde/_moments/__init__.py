@@ -1,0 +1,1 @@
+"""Means and covariances, and the normal distribution that they stand for."""

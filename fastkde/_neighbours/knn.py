@@ -1,0 +1,172 @@
+"""The k-nearest-neighbour density, p = k / (n V).
+
+V is the volume of the smallest ball around the query that holds a weight of k. Where c ≥ k samples
+lie at the query itself, that ball is a point. They are then spread over a cube whose side s is the
+distance to the nearest other sample, p = c / (n sᵈ), which is exact for a full lattice.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._geometry.copies import has_many_copies, once_each
+from fastkde._geometry.groups import distinct_rows
+from fastkde._inputs.parameters import read_choice
+from fastkde._inputs.tables import read_queries, read_samples
+from fastkde._neighbours.kdtree import read_neighbour_count
+from fastkde._neighbours.search import Search
+from fastkde._neighbours.tallies import ROUNDING, finish_densities, weigh_neighbours
+from fastkde._runtime.lazy import cached_property
+from fastkde._tree.build import METRICS
+
+_NONE_LEFT_OUT, _ONE_LEFT_OUT = np.zeros(1), np.ones(1)
+_FEW_ROWS = 512  # among so few, copies and rows without weight cost less than removing them
+
+
+def knn_density(
+    X: ArrayLike, Q: ArrayLike, k: int, *, metric: str = "euclidean", log: bool = False
+) -> np.ndarray:
+    """Estimate the density as k / (n V), where the ball of volume V reaches the k-th neighbour.
+
+    Where c ≥ k samples coincide with a query, the estimate is c / (n sᵈ) instead, with s the
+    distance to the nearest other sample, or 1 if there is none.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d) or (n,)
+        The samples.
+    Q : array-like of shape (m, d) or (m,)
+        The queries.
+    k : int
+    metric : {"euclidean", "manhattan", "chebyshev"}, default "euclidean"
+    log : bool, default False
+        Return the log-density, which neither overflows nor underflows.
+
+    Returns
+    -------
+    ndarray of shape (m,)
+
+    Examples
+    --------
+    >>> knn_density([0, 1, 2, 4], [0.5, 3], k=2)
+    array([0.5 , 0.25])
+    """
+    samples = read_samples(X)
+    queries = read_queries(Q, samples.columns, "knn_density")
+    n, d = samples.values.shape
+    rule = Rule(read_neighbour_count(k, "k", n), n, d, read_choice(metric, METRICS, "metric"))
+    points = samples.points()
+    density = NeighbourDensity(points, None, rule)
+    values = density.log_density(points) if Q is X else queries.map(density.log_density)
+    with np.errstate(over="ignore", under="ignore"):
+        return values if log else np.exp(values, out=values)
+
+
+def automatic_k(total: float, d: int) -> int:
+    """√n, or from d = 4 the smaller n^(4 / (d + 4)), the order that minimises the squared error."""
+    return max(1, round(total ** min(0.5, 4 / (d + 4))))
+
+
+class Rule(NamedTuple):
+    """From neighbours' distances to log-densities, however the neighbours were found."""
+
+    k: int
+    total: float  # the number of samples, or their weight
+    d: int
+    metric: str
+
+    def from_radii(
+        self, radii: np.ndarray, coincident: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
+    ) -> np.ndarray:
+        """Use, and overwrite, what `Search.positive_reach` gives.
+
+        `left_out` is a weight at the query itself that does not count: one, or one for each.
+        """
+        k, total, d, metric = self
+        if metric == "euclidean":
+            log_ball = d / 2 * math.log(math.pi) - math.lgamma(d / 2 + 1)
+        else:
+            log_ball = d * math.log(2) - math.lgamma(d + 1) * (metric == "manhattan")
+        logs = np.log(radii, radii)
+        finish_densities(logs, coincident, left_out, float(k), float(total), d, log_ball)
+        return logs
+
+    def from_neighbours(
+        self,
+        distances: np.ndarray,
+        weights: np.ndarray,
+        complete: bool,
+        left_out: np.ndarray = _NONE_LEFT_OUT,
+    ) -> np.ndarray:
+        """Use each query's nearest samples: rising distances and their weights, both (m, any).
+
+        A query that needs more of them gets NaN, unless they are the `complete` set.
+        """
+        found = np.empty(len(distances)), np.empty(len(distances))
+        weigh_neighbours(distances, weights, float(self.k), left_out, complete, *found)
+        return self.from_radii(*found, left_out)
+
+
+def neighbours_likely_needed(k: float, total: float, n: int) -> int:
+    """How many of n weighted samples usually hold a weight of k, and reach past the query."""
+    mean = k / total * n
+    return min(n, math.ceil(mean + math.sqrt(mean)) + 1)
+
+
+class NeighbourDensity:
+    """The density of `points`, which it keeps, with `weights` that are None or frequencies."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray | None, rule: Rule) -> None:
+        self._points, self._weights, self._rule = points, weights, rule
+        # Without weights the k-th distance is enough, but merging many copies is quicker still.
+        counts_rows = weights is None and (rule.d == 1 or not has_many_copies(points))
+        self._search = Search(points, rule.metric) if counts_rows else None
+
+    def log_density(self, queries: np.ndarray) -> np.ndarray:
+        return once_each(self._log_density, queries)
+
+    def leave_one_out(self) -> np.ndarray:
+        """The log-density at each sample without one repeat of it, or all of a weight below 1."""
+        most = 1.0 if self._weights is None else min(self._weights.max(), 1.0)
+        if self._rule.k * (1 - ROUNDING) > (others := self._rule.total - most):
+            raise ValueError(
+                f"n_neighbors is {self._rule.k}, but leaving one out keeps only {others:g} samples."
+            )
+        if self._weights is None:
+            return once_each(lambda once: self._log_density(once, _ONE_LEFT_OUT), self._points)
+        return self._log_density(self._points, np.minimum(self._weights, 1.0))
+
+    def _log_density(
+        self, queries: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
+    ) -> np.ndarray:
+        rule = self._rule
+        if self._search is not None:
+            k = rule.k + int(left_out[0])
+            return rule.from_radii(*self._search.positive_reach(queries, k), left_out)
+        search, weights = self._weighted
+
+        def densities(batch: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            own = left_out[batch] if len(left_out) > 1 else left_out
+            return rule.from_neighbours(distances, weights[rows], rows.shape[1] == search.n, own)
+
+        k = neighbours_likely_needed(rule.k, rule.total, search.n)
+        return search.map_nearest(queries, k, densities, np.empty(len(queries)))
+
+    @cached_property
+    def _weighted(self) -> tuple[Search, np.ndarray]:
+        if self._weights is not None and len(self._points) <= _FEW_ROWS:
+            return Search(self._points, self._rule.metric), self._weights
+        return distinct_search(self._points, self._weights, self._rule.metric)
+
+
+def distinct_search(
+    points: np.ndarray, weights: np.ndarray | None, metric: str
+) -> tuple[Search, np.ndarray]:
+    """A search among the distinct points that have weight, and the total weight of each."""
+    points, groups = distinct_rows(points)
+    totals = np.bincount(groups, weights).astype(np.float64, copy=False)
+    if not totals.all():
+        points, totals = points[totals > 0], totals[totals > 0]
+    return Search(points, metric), totals

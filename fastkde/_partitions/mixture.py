@@ -1,0 +1,211 @@
+"""A kernel density as a mixture of its partitions' densities pₖ, by their shares sₖ of weight.
+
+Terms within a relative tolerance give a sum within it. But a far tail is the dearest thing to
+compute, and if the data are sorted nearly every term is one. So a term is dropped where a ceiling
+on it, from its partition's box, is negligible beside a floor on p, from the surveyed rows.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._folding.domain_sum import Model, kernel_sum_on
+from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._geometry.domain import Domain
+from fastkde._grids.folded import density_on
+from fastkde._grids.task import Axes
+from fastkde._inputs.weights import log_sum
+from fastkde._kernels.base import RadialKernel
+from fastkde._kernels.catalogue import read_kernel
+from fastkde._partitions.survey import Survey
+from fastkde._runtime.lazy import cached_property
+from fastkde._selection.samples import Samples
+
+ROWS_FOR_FLOORS = 1 << 14
+_DROPPED_SHARE = 0.01  # of the tolerance
+_LEAST_DROPPED = 1e-14  # well inside the contract's allowance for rounding
+_FLOOR_RTOL = 1e-3
+_NEAR = 3.0  # bandwidths from a box, within which no term could be dropped
+_SLACK = 1 + 1e-9  # for the rounding of distances
+_SPENT_ON_IMAGES = 0.1  # of the kernel's exponent
+_USUAL_CROWDING = 4.0
+
+
+class NoHistory(dict[int, float]):
+    """`early_calls` that remembers none. Tasks reach a model in any order, and must not sway one
+    another's method, which would change the last digits from run to run."""
+
+    def __init__(self, reused: bool) -> None:
+        """A model that is `reused` chooses methods as if its set-up will serve many calls."""
+        super().__init__({-1: math.inf} if reused else {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoHistory, (bool(self),)
+
+    def __setitem__(self, checksum: int, cost: float) -> None:
+        pass
+
+
+class Recipe(NamedTuple):
+    """All that makes a kernel density, but for its samples."""
+
+    domain: Domain | None
+    kernel: Any  # a name or a function
+    bandwidth: Bandwidth
+    rtol: float
+    algorithm: str = "auto"
+    reused: bool = False  # whether a set-up will serve many calls
+
+    def on(self, points: np.ndarray, weights: np.ndarray | None) -> Model:
+        history = NoHistory(self.reused)
+        setting = (read_kernel(self.kernel), self.bandwidth, self.rtol)
+        return kernel_sum_on(
+            self.domain, points, weights, *setting, algorithm=self.algorithm, early_calls=history
+        )
+
+
+class Mixture:
+    """Says which terms matter. Partitions are counted in the order of the survey's extents."""
+
+    def __init__(self, recipe: Recipe, survey: Survey) -> None:
+        self.recipe = recipe._replace(rtol=recipe.rtol * (1 - _DROPPED_SHARE))
+        log_weights = np.array([extent.log_weight for extent in survey.extents])
+        log_total = float(log_sum(log_weights))
+        self.log_shares = log_weights - log_total
+        self._boxes = np.array([extent.ranges for extent in survey.extents])
+        self._shared_box = self._boxes[:, 0].max(axis=0), self._boxes[:, 1].min(axis=0)
+        self._droppable = self._log_droppable(recipe.rtol)
+        self._drawn = survey.draw.least(ROWS_FOR_FLOORS)
+        self._log_drawn_share = float(log_sum(np.log(self._drawn.weights))) - log_total
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_drawn_model"}
+
+    def thresholds(self, queries: np.ndarray) -> np.ndarray:
+        """At each query, the log of a term that is too small to matter."""
+        thresholds = np.full(len(queries), -np.inf)
+        if self._fades:
+            rows = np.flatnonzero(self._distances(self._shared_box, queries, queries) > _NEAR)
+            with np.errstate(over="ignore"):
+                floors = self._drawn_model.log_density(queries[rows]) + self._log_drawn_share
+                thresholds[rows] = floors - np.abs(floors) * (_SLACK - 1) + self._droppable
+        return thresholds
+
+    def log_terms(
+        self, index: int, model: Model, queries: np.ndarray, thresholds: np.ndarray
+    ) -> np.ndarray:
+        """log sₖ pₖ for one partition, or −inf where it does not matter."""
+        if not self._fades or thresholds.max(initial=-np.inf) > -np.inf:
+            distances = self._distances(self._boxes[index], queries, queries)
+            wanted = self._matters(self.log_shares[index], distances, thresholds)
+            if not wanted.all():
+                terms = np.full(len(queries), -np.inf)
+                if wanted.any():
+                    terms[wanted] = model.log_density(queries[wanted]) + self.log_shares[index]
+                return terms
+        return model.log_density(queries) + self.log_shares[index]
+
+    def near(self, box: np.ndarray, threshold: float) -> list[int]:
+        """The partitions whose terms may pass the threshold in a (2, d) box; at least one."""
+        matters = self._matters(self.log_shares, self._distances_to_all(box), threshold)
+        return np.flatnonzero(matters).tolist() or [0]
+
+    def near_grid(self, axes: Axes, tol: float) -> list[int]:
+        """The partitions that matter to a grid's peak."""
+        box = np.array([axis[[0, -1]] for axis in axes]).T
+        if not self._distances_to_all(box).any():
+            return list(range(len(self.log_shares)))
+        some = tuple(axis[:: 1 + len(axis) // round(4096 ** (1 / len(axes)))] for axis in axes)
+        peak = density_on(self._drawn_model, tuple(map(np.ascontiguousarray, some)), 0.01).max()
+        floor = math.log(peak) + self._log_drawn_share if 0 < peak < np.inf else -np.inf
+        return self.near(box, floor + self._log_droppable(tol))
+
+    def grid_tolerances(self, indices: list[int], tol: float) -> list[float]:
+        """Tolerances to try for the terms' grids, of which the last is sure to be enough.
+
+        Each grid errs by a share of its own peak. The sum of the terms' peaks is about the peak of
+        their sum if the partitions overlap, and at most that times their number.
+        """
+        boxes = self._boxes[indices]
+        overlap = (boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all()
+        hopeful = [_USUAL_CROWDING] if overlap and len(indices) > _USUAL_CROWDING else []
+        return [tol * (1 - _DROPPED_SHARE) / crowding for crowding in [*hopeful, len(indices)]]
+
+    def grid_term(
+        self, index: int, model: Model, axes: Axes, tol: float
+    ) -> tuple[np.ndarray, float]:
+        """sₖ pₖ on a grid, and a bound on its error."""
+        density = density_on(model, axes, tol)
+        with np.errstate(under="ignore"):
+            density *= math.exp(self.log_shares[index])
+        return density, float(density.max()) * tol / (1 - tol)
+
+    @cached_property
+    def _drawn_model(self) -> Model:
+        """Its terms are some of those of p."""
+        recipe = self.recipe._replace(rtol=_FLOOR_RTOL, algorithm="auto", reused=False)
+        return recipe.on(self._drawn.points, self._drawn.weights)
+
+    @property
+    def _fades(self) -> bool:
+        """Whether the kernel is known to fall off with distance, without ever reaching 0."""
+        kernel = read_kernel(self.recipe.kernel)
+        return isinstance(kernel, RadialKernel) and not kernel.compact
+
+    def _log_droppable(self, tolerance: float) -> float:
+        """The share of p that one term may lose. A half of it allows for the floor's own error."""
+        return math.log((tolerance * _DROPPED_SHARE + _LEAST_DROPPED) / 2 / len(self.log_shares))
+
+    def _distances_to_all(self, box: np.ndarray) -> np.ndarray:
+        return self._distances(box, self._boxes[:, 0], self._boxes[:, 1])
+
+    def _distances(self, box: Any, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Lower bounds, in bandwidths, on the distances from a `box` to (m, d) boxes and images."""
+        domain, (scales, factor) = self.recipe.domain, self.recipe.bandwidth
+        squares = np.zeros(len(low))
+        with np.errstate(over="ignore", under="ignore"):
+            for axis, scale in enumerate(scales):
+                if domain is None or not domain.periodic[axis]:
+                    gaps = np.maximum(box[0][axis] - high[:, axis], low[:, axis] - box[1][axis])
+                    gaps = np.square(np.maximum(gaps, 0.0) / scale)
+                    squares = squares + gaps if factor is None else np.maximum(squares, gaps)
+        return np.sqrt(squares) / _SLACK
+
+    def _matters(self, log_shares: Any, distances: np.ndarray, thresholds: Any) -> np.ndarray:
+        domain, bandwidth = self.recipe.domain, self.recipe.bandwidth
+        kernel, d = read_kernel(self.recipe.kernel), len(bandwidth.scales)
+        if not isinstance(kernel, RadialKernel) or kernel.compact:
+            return ~(distances >= kernel.support(d)) | (kernel.support(d) == math.inf)
+        log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
+        with np.errstate(over="ignore", under="ignore"):
+            depths = kernel.depth(distances)
+            if domain is not None:
+                # Over the images, Σ k ≤ max k^(1−ε) · Σ k^ε, and that sum is bounded axis by axis.
+                depths *= 1 - _SPENT_ON_IMAGES
+                counts = 2 + bandwidth.scales / domain.lengths * (2 * d / _SPENT_ON_IMAGES)
+                log_peak += np.log(counts[domain.confined]).sum()
+            return ~(log_shares + log_peak - np.minimum(depths, 1e300) < thresholds)
+
+
+def add_terms(terms: list[np.ndarray]) -> np.ndarray:
+    return terms[0] if len(terms) == 1 else log_sum(np.array(terms))
+
+
+def add_grids(terms: list[tuple[np.ndarray, float]]) -> tuple[np.ndarray, float]:
+    grids, errors = zip(*terms, strict=True)
+    with np.errstate(over="ignore"):
+        return sum(grids[1:], grids[0]), sum(errors)
+
+
+def grid_is_within(density: np.ndarray, error: float, tol: float) -> bool:
+    return error <= tol * (1 - _DROPPED_SHARE) * (float(density.max()) - error)
+
+
+def stand_in(recipe: Recipe, drawn: Samples, survey: Survey) -> Model:
+    """A small model with the ranges and quantiles of the whole, from which grids get their axes."""
+    if survey.is_whole:
+        return recipe.on(drawn.points, drawn.weights)
+    weights = np.ones(len(drawn.points)) if drawn.weights is None else drawn.weights
+    slight = np.full(2, weights.min())
+    return recipe.on(np.vstack([drawn.points, survey.ranges]), np.append(weights, slight))

@@ -1,0 +1,78 @@
+"""The nearest samples of a union are among the nearest of its parts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._geometry.copies import has_many_copies
+from fastkde._neighbours.kdtree import total_weight
+from fastkde._neighbours.knn import Rule, distinct_search, neighbours_likely_needed
+from fastkde._neighbours.search import Search
+from fastkde._runtime.lazy import cached_property
+
+_NEIGHBOURS_PER_BLOCK = 1 << 20
+
+
+class Nearest(NamedTuple):
+    """For each query, the rising distances and the weights of some samples, both (m, any).
+
+    They reach a weight of k and a positive distance, unless they are all that there are.
+    """
+
+    distances: np.ndarray
+    weights: np.ndarray
+
+    def needed(self, k: int) -> int | None:
+        """How many of the columns reach that for every query, if they do."""
+        enough = (self.weights.cumsum(axis=1) >= k) & (self.distances > 0)
+        return int(enough.argmax(axis=1).max(initial=0)) + 1 if enough[:, -1].all() else None
+
+    def first(self, count: int | None) -> "Nearest":
+        return Nearest(*(field[:, :count].copy() for field in self))
+
+
+class Neighbourhood:
+    """One partition's samples, with `weights` that are None or positive frequencies."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray | None, rule: Rule) -> None:
+        self._points, self._weights, self._rule = points, weights, rule
+        self._total = total_weight(weights, len(points))
+        # Merging copies costs more than the tree, so it waits until there prove to be some.
+        self._search = None if has_many_copies(points) else Search(points, rule.metric)
+
+    def nearest(self, queries: np.ndarray) -> Nearest:
+        if not len(queries):
+            return Nearest(np.empty((0, 1)), np.empty((0, 1)))
+        found = self._search and self._among(self._search, self._weights, queries, distinct=False)
+        return found or self._among(*self._distinct, queries, distinct=True)
+
+    def _among(
+        self, search: Search, weights: np.ndarray | None, queries: np.ndarray, *, distinct: bool
+    ) -> Any:
+        """A `Nearest`, or None if copies of a query crowd out its other neighbours."""
+        k = self._rule.k
+        count = neighbours_likely_needed(min(k, self._total), self._total, search.n)
+        while True:
+            distances, rows = search.nearest(queries, count)
+            found = Nearest(distances, np.ones(rows.shape) if weights is None else weights[rows])
+            if (needed := found.needed(k)) or count == search.n:
+                return found.first(needed)
+            if not (distinct or distances[:, -1].all()):
+                return None
+            count = min(2 * count, search.n)
+
+    @cached_property
+    def _distinct(self) -> tuple[Search, np.ndarray]:
+        return distinct_search(self._points, self._weights, self._rule.metric)
+
+
+def merge_nearest(parts: list[Nearest], k: int) -> Nearest:
+    distances, weights = map(np.hstack, zip(*parts, strict=True))
+    order = np.argsort(distances, axis=1, kind="stable")  # it merges the sorted runs
+    merged = Nearest(*(np.take_along_axis(field, order, axis=1) for field in (distances, weights)))
+    return merged.first(merged.needed(k))
+
+
+def queries_per_block(rule: Rule, rows: int) -> int:
+    """So that a block's neighbours are small enough to send."""
+    return max(1, _NEIGHBOURS_PER_BLOCK // neighbours_likely_needed(rule.k, rule.total, rows))

@@ -1,0 +1,1 @@
+"""Compiling, caching, threads, vectors and progress. Only this package uses Numba's internals."""

@@ -1,0 +1,1 @@
+"""Choosing an estimate from the data. `selectors.choose` is the way in."""

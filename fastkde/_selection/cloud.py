@@ -1,0 +1,233 @@
+"""A standardised subsample on which bandwidths of any dimension are tried.
+
+Products over the rows use `einsum`, since BLAS would leave threads spinning beside the kernel sums.
+"""
+
+import math
+
+import numpy as np
+
+from fastkde._folding.domain_sum import DomainSum, kernel_sum_on
+from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._geometry.domain import Domain
+from fastkde._inputs.weights import weight_of_others
+from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._selection.column import SMOOTH_STEPS, Column, describe
+from fastkde._selection.neighbourhoods import Neighbourhoods
+from fastkde._selection.samples import Samples
+from fastkde._selection.tally import (
+    Tally,
+    merge,
+    narrowing,
+    observations,
+    subsample,
+    tally,
+    weighted_median,
+)
+from fastkde._sums.kernel_sum import KernelSum
+
+_FARTHEST = 1e4  # robust scales from the median
+_WIDEST_CORRELATED = 96  # columns
+_COLLINEAR = 1e-12  # the variance of a combination of standardised columns
+_COLLINEAR_WIDTH = 0.25  # of the width that independent columns would get
+_NO_FLOOR = 1e-12  # robust scales; no search comes near, and dividing by less could overflow
+_HEAPED = 0.005  # the chance of a tie, beyond which a column's ties sway the likelihood
+_ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
+_MOST_EDGES = 4  # bounded or periodic axes; with more, the search ignores them
+_WIDEST_SHARE = 1 / 8  # of a cycle, or of the distance between bounds
+_RTOL, _RTOL_WITH_IMAGES = 1e-6, 1e-4
+
+
+class Cloud:
+    """Points in units of each column's robust scale, in which the bandwidths here are too.
+
+    The first `len(shares)` points are one observation of each distinct row, and `shares` is the
+    weight of all its copies. The other copies follow as points of their own, so leaving out one of
+    the first points leaves out one observation. A `thorough` cloud, which may be large, takes its
+    sums from the engine, as does one on a domain.
+    """
+
+    def __init__(self, samples: Samples, most: int, *, thorough: bool) -> None:
+        self.d = d = samples.columns.width
+        self._thorough = thorough
+        samples = observations(samples)
+        domain = samples.domain
+        if domain is not None:  # each axis with an edge about doubles the images to sum over
+            edges = int(np.count_nonzero(np.isfinite(domain.low) | np.isfinite(domain.high)))
+            if edges > _MOST_EDGES:
+                domain = None
+            else:
+                most = int(most / 2 ** ((edges - 1) / 3))
+        part = subsample(samples, most)
+        rows = tally(part)
+        columns, self._floors = _describe_columns(rows)
+        frames = [(column.unit, column.centre, column.scale) for column in columns]
+        self._units, self._centres, self._scales = np.array(frames).T
+        rounded = all(column.step for column in columns)
+        whole = part.points is samples.points and samples.population is None
+        self._narrowing = 1.0 if whole else narrowing(samples, rows, rounded=rounded)
+        rows = rows.without_heaps()
+        if not rounded or rows.size() < 2:
+            rows = rows.without_ties()
+        self.size = rows.size()
+        rows = rows._replace(points=self._standardised(rows.points))
+        rows = rows.only((np.abs(rows.points) < _FARTHEST).all(axis=1))
+        rows = rows._replace(points=rows.points.clip(-_FARTHEST, _FARTHEST))
+        self._ranges = np.maximum(np.ptp(rows.points, axis=0), 1.0)
+        self._place(rows)
+
+        self.correlated = 1 < d <= _WIDEST_CORRELATED
+        multiple = self.size ** (-1 / (d + 4))  # Scott's
+        if self.correlated:
+            covariance, null_space = self._covariance(rows.points)
+            self.reference = from_matrix(covariance).times(multiple)
+            floored = self._floors > _NO_FLOOR
+            self._limits = [
+                (np.eye(d)[:, floored], self._floors[floored]),
+                (null_space, np.full(null_space.shape[1], _COLLINEAR_WIDTH * multiple)),
+            ]
+        else:
+            self.reference = Bandwidth(np.full(d, multiple))
+        self._domain: Domain | None = None
+        if (accompanied := rows.only(self._has_company())) is not rows or domain is not None:
+            self._place(accompanied)
+        if domain is not None:
+            self._domain = self._standard_domain(domain)
+            if d > 1:  # even data would ask for ever wider kernels, and with them ever more images
+                widest = np.maximum(self._domain.lengths * _WIDEST_SHARE, self.reference.scales)
+                self._ranges = np.minimum(self._ranges, widest)
+
+    def limited(self, bandwidth: Bandwidth) -> Bandwidth:
+        """No wider than the data, and just wide enough to hide rounding, heaps and collinearity."""
+        bandwidth = Bandwidth(np.minimum(bandwidth.scales, self._ranges), bandwidth.factor)
+        if not self.correlated:
+            return Bandwidth(np.maximum(bandwidth.scales, self._floors))
+        for directions, least in self._limits:
+            if len(least):
+                bandwidth = _widened(bandwidth, directions, least)
+        return bandwidth
+
+    def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
+        """At each distinct row, the log-density of all the observations but one there."""
+        scales, factor = bandwidth
+        key = scales.tobytes(), None if factor is None else factor.tobytes()
+        if key not in self._left_out:  # searches come back to the same bandwidths
+            m = len(self.shares)
+            if self._thorough or self._domain is not None:
+                logs = self._kernel_sum(bandwidth).log_density_left_out()[:m]
+            else:
+                logs = self.neighbourhoods(bandwidth).log_sums() + self._log_peak(bandwidth)
+                logs -= np.log(weight_of_others(self.weights)[:m])
+            self._left_out[key] = logs
+        return self._left_out[key]
+
+    def at_rows(self, bandwidth: Bandwidth) -> np.ndarray:
+        """At each distinct row, the log-density of all the observations."""
+        m = len(self.shares)
+        if self._thorough or self._domain is not None:
+            return self._kernel_sum(bandwidth).log_density_at_samples()[:m]
+        sums = np.logaddexp(self.neighbourhoods(bandwidth).log_sums(), np.log(self.weights[:m]))
+        return sums + self._log_peak(bandwidth)
+
+    def neighbourhoods(self, bandwidth: Bandwidth) -> Neighbourhoods:
+        return Neighbourhoods(self.points, self.weights, self.shares, bandwidth)
+
+    def for_all_samples(self, bandwidth: Bandwidth) -> Bandwidth:
+        """In the data's units, and narrowed as n^(−1/(d+4)) if this is a subsample."""
+        scales, factor = self.limited(bandwidth.times(self._narrowing))
+        return Bandwidth(scales * self._scales / self._units, factor)
+
+    def _kernel_sum(self, bandwidth: Bandwidth) -> KernelSum | DomainSum:
+        rtol = _RTOL if self._domain is None else _RTOL_WITH_IMAGES
+        return kernel_sum_on(self._domain, self.points, self.weights, GAUSSIAN, bandwidth, rtol)
+
+    def _log_peak(self, bandwidth: Bandwidth) -> float:
+        return -bandwidth.log_volume() - GAUSSIAN.log_volume(self.d)
+
+    def _place(self, rows: Tally) -> None:
+        tied = rows.copies > 1 + 1e-9
+        self.shares = rows.weights
+        self._left_out: dict[tuple[bytes, bytes | None], np.ndarray] = {}
+        self.points = np.vstack([rows.points, rows.points[tied]])
+        self.weights = np.append(rows.single, (rows.weights - rows.single)[tied])
+
+    def _has_company(self) -> np.ndarray:
+        """Which rows are not isolated. One far outlier would decide the likelihood alone."""
+        reference = self.limited(self.reference)
+        depths = self._log_peak(reference) - math.log(self.size) - self.left_out(reference)
+        return depths < _ISOLATED + 3 * max(weighted_median(depths, self.shares), 0)
+
+    def _standardised(self, points: np.ndarray) -> np.ndarray:
+        return (points * self._units - self._centres) / self._scales
+
+    def _standard_domain(self, domain: Domain) -> Domain:
+        """Without the bounds and periods that are too far away to matter."""
+        walls = self._standardised(np.array(domain.walls))
+        low, high = np.where(np.abs(walls) < _FARTHEST, walls, [[-np.inf], [np.inf]])
+        period = domain.period * self._units / self._scales
+        cyclic = period < _FARTHEST
+        return Domain(
+            np.where(cyclic, -period / 2, low),
+            np.where(cyclic, period / 2, high),
+            np.where(cyclic, period, np.inf),
+        )
+
+    def _covariance(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A covariance that far points do not sway, and the directions in which it was zero."""
+        d = self.d
+        # Few rows say little about correlations, and no more than d of them are always collinear.
+        trust = 1 - math.exp(-self.size / (2 * d))
+        whitened = centred = points
+        for _ in range(3):
+            squares = np.einsum("ij,ij->i", whitened, whitened)
+            typical = max(weighted_median(squares, self.shares), d / 2)
+            limit = typical * (1 + 8 / math.sqrt(d) + 8 / d)
+            weights = self.shares * (limit / np.maximum(squares, limit)) ** 2
+            weights /= weights.sum()
+            centred = points - np.einsum("i,ij->j", weights, points)
+            covariance = np.einsum("ij,ik", centred * weights[:, None], centred)
+            variances = np.maximum(covariance.diagonal(), 1e-2)
+            values, vectors = np.linalg.eigh(covariance)
+            null_space = vectors[:, values < _COLLINEAR * values[-1]]
+            covariance = trust * covariance + null_space @ null_space.T * _COLLINEAR_WIDTH**2
+            covariance.flat[:: d + 1] += (1 - trust) * variances + self._floors**2
+            whitened = np.einsum("ik,jk", centred, np.linalg.inv(from_matrix(covariance).root()))
+        return covariance, null_space
+
+
+def from_matrix(matrix: np.ndarray) -> Bandwidth:
+    """For a matrix that is positive definite but for rounding."""
+    d, scales = len(matrix), np.sqrt(matrix.diagonal())
+    correlation = matrix / scales / scales[:, None] * (1 - d * 1e-14)
+    correlation.flat[:: d + 1] = 1.0
+    return Bandwidth(scales, np.linalg.cholesky(correlation))
+
+
+def _widened(bandwidth: Bandwidth, directions: np.ndarray, least: np.ndarray) -> Bandwidth:
+    """So that its marginal on some orthonormal directions is nowhere narrower than diag(least)."""
+    marginal = directions.T @ bandwidth.root() / least[:, None]
+    axes, ratios, _ = np.linalg.svd(marginal, full_matrices=False)
+    if ratios[-1] >= 1:
+        return bandwidth
+    lacking = (directions * least) @ axes * np.sqrt(1 - np.minimum(ratios, 1) ** 2)
+    return from_matrix(bandwidth.matrix() + lacking @ lacking.T)
+
+
+def _describe_columns(rows: Tally) -> tuple[list[Column], np.ndarray]:
+    """Each column, and the least bandwidth that keeps a search from collapsing onto its ties."""
+    columns, floors = [], []
+    for values in rows.points.T:
+        alone = (
+            rows if len(rows.points.T) == 1 else merge(values[:, None], rows.weights, rows.weights)
+        )
+        column = describe(alone)
+        floor = SMOOTH_STEPS * column.step / column.scale
+        if len(rows.points.T) > 1 and (ties := alone.tie_chance()) > _HEAPED:
+            size = column.tally.size()
+            if not column.step:  # uneven levels; two of them get 0.4 of their distance
+                floor = 2.1 / size
+            if ties - alone.without_heaps().tie_chance() > _HEAPED:
+                floor = max(floor, 1.4 * size**-0.4)
+        columns.append(column)
+        floors.append(floor)
+    return columns, np.array(floors)

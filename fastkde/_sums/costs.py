@@ -1,0 +1,224 @@
+"""The cost model behind `algorithm="auto"`, and every constant that tunes the kernel sums.
+
+Times are nanoseconds on two cores with 512-bit vectors; only their ratios matter. They steer speed
+and never accuracy. No choice depends on the thread count or a clock, so results are repeatable.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._kernels.catalogue import EXPONENTIAL
+from fastkde._sums.profile import Profile
+from fastkde._tree.tree import EUCLIDEAN, LEAF
+
+HIGHEST_TRANSFORM_DIMENSION = 3
+# The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
+# first serves the bulk. The others are made only for many queries far from many samples.
+TRANSFORM_REACHES = {1: (10.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
+TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
+# A few missed queries first try the tiles that could matter to a sum of this many mean weights.
+SMALLEST_USUAL_SUM = 1e-11
+TIES_WORTH_MERGING = {"copies": 2, "fewest_rows": 512}
+TOO_FEW_FOR_SYMMETRY = 96  # samples in a direct sum
+MANY_TO_SORT = 4096  # queries, from which sorting by tile beats a KD order
+TRIVIAL = 3e4  # no method is much faster than a direct sum this short
+CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
+
+_PRODUCTS_PER_TASK = (1 << 18, 1 << 27)  # least and most, in pairs times columns
+_TASKS_FOR_BALANCE = 64
+
+
+class Cost(NamedTuple):
+    setup: float  # paid once by a fitted model
+    call: float
+
+
+class Job(NamedTuple):
+    """A sum of n samples at m queries in d dimensions."""
+
+    profile: Profile
+    n: int
+    m: int
+    d: int
+    at_samples: bool = False
+
+    @property
+    def pair(self) -> float:
+        """The cost of one term."""
+        profile = self.profile
+        kernel = 0.06 if profile.shape.compact else 0.10 if profile.rough else 0.13
+        kernel += (
+            0.1 * (profile.shape.kinked and not profile.shape.compact) + 0.1 * profile.on_sphere
+        )
+        return kernel + 0.013 * self.d
+
+    def direct(self) -> Cost:
+        pairs = self.n * self.m * (0.6 if self.at_samples else 1.0)
+        return Cost(self.n * (1 + 1.5 * self.d), pairs * self.pair + self.m * 10)
+
+    def tree(self, share: float) -> Cost:
+        """`share` is the part of the samples in the leaves that a typical query opens."""
+        visited = self.n * share
+        if self.d == 1 and adds_whole_nodes(self.profile, 1):
+            visited = min(visited, 6 * LEAF)
+        elif self.profile.shape.flat:
+            visited = min(visited, 30 * visited ** (1 - 1 / self.d))
+        pairs = self.m * visited * (0.6 if self.at_samples else 1.0)
+        ordering = 0 if self.at_samples else kd_build(self.m, self.d)
+        walk = self.m * (5 + 9 * self.d)
+        return Cost(
+            kd_build(self.n, self.d),
+            ordering + walk + (1.3 + min(self.d, 8) / 16) * pairs * self.pair + 5e3,
+        )
+
+    def transform(self, order: int, side: int, tiles: float) -> Cost:
+        """`tiles` is how many tiles hold the samples."""
+        point = 2 + (0.1 if order == 8 else 0.15) * order**self.d
+        setup = 2.5e5 * self.d + self.n * (self.d + point) + 1.8 * tiles * tile_cost(self.d, side)
+        return Cost(setup, self.m * point + 5e3)
+
+
+def adds_whole_nodes(profile: Profile, d: int) -> bool:
+    """Whether a tree can add a node without visiting its samples."""
+    shape = profile.shape
+    if d == 1:
+        return shape.compact or shape.code == EXPONENTIAL.shape.code
+    return shape.flat or (shape.quadratic and profile.metric == EUCLIDEAN and not profile.on_sphere)
+
+
+def kd_build(n: int, d: int) -> float:
+    return 1e4 + n * (5 + 3 * d) * (1 + 2.5 * n / (n + 5e5))  # slower once out of cache
+
+
+def least_setup(job: Job) -> float:
+    """No tree or transform is worth a thought for less work than this."""
+    return 1.5e5 + 1.5 * job.n * (3 + job.d) + 3 * job.m * job.d
+
+
+def longer_transform(job: Job, order: int, side: int) -> float:
+    """The least that another transform would cost; infinite if its tiles do not fit in memory."""
+    if tile_budget(job.n * job.d, side**job.d) < 3**job.d:
+        return math.inf
+    return sum(job.transform(order, side, 3**job.d))
+
+
+def nearby_tiles_pay(missed: int, m: int, tiles: int, n: int) -> bool:
+    """Whether to sum over a few tiles and build no tree, which a loop of calls would reuse."""
+    return m > TOO_FEW_FOR_NEW_TILES and 1e5 + 20 * missed * tiles < 2 * n
+
+
+def most_nearby_samples(n: int) -> int:
+    """Beyond this, a tree of all the samples costs little more, and is kept."""
+    return n // 2
+
+
+def fine_tree_pays(work: float, n: int, d: int) -> bool:
+    """Whether to build a KD-tree for this work, which is larger in a tree of whole tiles."""
+    return work * d > kd_build(n, d)
+
+
+def tile_cost(d: int, side: int) -> float:
+    """Filtering and clearing the nodes of one tile, with its share of the tiles around it."""
+    nodes = max(side**d, 8 * side)
+    return 2500 + nodes * d * (0.045 * side + 0.3)
+
+
+def tile_gain(
+    queries: np.ndarray, neighbours: np.ndarray, shape: tuple[int, ...], side: int
+) -> np.ndarray:
+    """The time saved by tiles with so many queries, and so many samples in and around them."""
+    n, d = shape
+    gains = queries * (100 * d + 0.08 * neighbours) - tile_cost(d, side)
+    if -np.minimum(gains, 0).sum() < 2 * n * d:  # making them all may save building any tree
+        gains = np.maximum(gains, 1.0)
+    return np.where(neighbours > 0, gains, -1.0)
+
+
+def new_tiles_may_pay(m: int, n: int, d: int) -> bool:
+    """Whether so many queries could gain more from tiles than it costs to find out."""
+    return m * (100 * d + 0.08 * n) > 1e5 * d
+
+
+def tile_budget(values: int, nodes_per_tile: int) -> int:
+    """How many tiles may be in memory for one field, when the samples have so many values."""
+    return (26_000_000 + 2 * values) // nodes_per_tile
+
+
+def samples_per_spread(n: int) -> int:
+    return min(max(n // _TASKS_FOR_BALANCE, 1 << 15), 1 << 17)
+
+
+def line_tasks(n: int, values: int) -> int:
+    """How many tasks spread unsorted 1-D samples, each on so many values; 0 to sort them."""
+    if values > min(2 * n, 1 << 19):
+        return 0
+    return max(1, min(n // max(2 * values, 1 << 14), max(16, n >> 20)))
+
+
+def sorting_pays(m: int, d: int) -> bool:
+    """Whether gathering gains more from cache than it costs to sort the queries by tile."""
+    return d == 3 and m > 20_000
+
+
+def leaves_per_run(d: int) -> tuple[int, int]:
+    """The most and the fewest leaves that a query meets in one go."""
+    most = max(1, 136 // (d + 2))  # about 32 KB, with two queries' distances
+    return most, min(most, 1 if d < 4 else 2 if d < 8 else 4)  # boxes prune less as d grows
+
+
+def compact_node_size(profile: Profile, d: int) -> float:
+    """The squared diagonal below which splitting a node prunes too little to pay."""
+    if d == 1 and adds_whole_nodes(profile, d):
+        return 0.0
+    diagonal = 0.25 if profile.shape.compact else 8.0 if profile.shape.kinked else 3.0
+    return (diagonal * profile.radius) ** 2
+
+
+def split_pairs(m: int, values: int, prune: bool) -> tuple[int, int]:
+    """Into how many roots to split the samples, and how many blocks of queries make a task."""
+    least, most = _PRODUCTS_PER_TASK
+    n_blocks = -(-m // LEAF)
+    per_block = values * min(m, LEAF)
+    if per_block * n_blocks < 2 * least and m < 2048:
+        return 1, n_blocks
+    n_roots = 1
+    if not prune:  # a pruned sum needs all its samples in one task, to know what it may drop
+        wanted = max(min(_TASKS_FOR_BALANCE // n_blocks, per_block // least), per_block // most, 1)
+        n_roots = 1 << (wanted.bit_length() - 1)
+    blocks = max(n_blocks // (8 * _TASKS_FOR_BALANCE), min(least // per_block, 32))
+    return n_roots, max(1, min(blocks, most // per_block))
+
+
+def leaves_per_root(shape: tuple[int, ...], prune: bool) -> int:
+    """The size of the parts that meet in pairs in a symmetric sum."""
+    n_leaves, d, _ = shape
+    most = max(1, int((1024 if prune else 256) / math.sqrt(d + 8)))
+    wanted = min(max(n_leaves // 32, 8), most)
+    return 1 << (wanted.bit_length() - 1)
+
+
+def symmetry_pays(job: Job, share: float) -> bool:
+    """Whether halving the pairs beats adding whole nodes, which a symmetric sum cannot do."""
+    return job.n * share < 100 * 4 ** min(job.d, 16)
+
+
+def is_small(n: int, m: int, d: int) -> bool:
+    """Whether a sum is so short that threads and trees would only add to their own overhead."""
+    return n * d <= 4096 and n * m * (d + 8) < 2e6 and m * d < 8192
+
+
+def copying_samples_pays(n: int, m: int, d: int) -> bool:
+    """Whether on a domain the samples' images cost less than those of m queries."""
+    return d <= HIGHEST_TRANSFORM_DIMENSION and m > max(n / 8, 64)
+
+
+def merging_pays(rows: int, others: int) -> bool:
+    """Whether to look for ties among some rows, each of which is paired with so many others."""
+    return others >= 400 and rows * others > 1e6
+
+
+def probe_size(job: Job) -> int:
+    """How many samples to look at, for a few percent of the direct sum's time."""
+    return min(max(job.n * job.m >> 16, 128), 1024)

@@ -1,0 +1,62 @@
+"""The innermost loops of a kernel sum: from a query to a run of leaves, one leaf to a vector."""
+
+import numpy as np
+
+from fastkde._kernels.dispatch import compact_value, log2_value
+from fastkde._runtime.elementary import exp2, rough_exp2
+from fastkde._runtime.jit import inline
+from fastkde._runtime.simd import Vector, load, maximum, splat, store, sum_lanes
+from fastkde._sums.profile import Profile, squared_distance
+from fastkde._tree.tree import LEAF, extend_distance
+
+SHIFT_SLACK = 300.0  # a sum may drift this many powers of two from 1 before it is shifted
+SMALLEST_SUM = 2.0**-SHIFT_SLACK
+
+
+@inline
+def measure(
+    metric: int,
+    leaves: np.ndarray,
+    first: int,
+    stop: int,
+    block: np.ndarray,
+    lanes: tuple[int, int],
+    distances: np.ndarray,
+) -> None:
+    """Fill the two halves of `distances` for two queries, which share each load of a leaf."""
+    d = len(block) // LEAF
+    for leaf in range(first, stop):
+        a = b = splat(0.0, LEAF)
+        for axis in range(d):
+            x = load(leaves, (leaf * d + axis) * LEAF, LEAF)
+            a = extend_distance(metric, a, x - block[np.uint64(axis * LEAF + lanes[0])])
+            b = extend_distance(metric, b, x - block[np.uint64(axis * LEAF + lanes[1])])
+        store(distances, (leaf - first) * LEAF, a)
+        store(distances, (leaf - first) * LEAF + len(distances) // 2, b)
+
+
+@inline
+def sum_terms(
+    profile: Profile, distances: np.ndarray, masses: np.ndarray, shift: float, mirror: np.ndarray
+) -> tuple[float, Vector]:
+    """One query's shifted sum, and the largest unshifted log₂ term in each lane.
+
+    Each term is added to its sample's sum too, if there is a `mirror`.
+    """
+    stride = len(masses) >= len(distances)
+    total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
+    for i in range(0, len(distances), LEAF):
+        squared = squared_distance(profile, load(distances, i, LEAF))
+        mass = load(masses, i * stride, LEAF)
+        if profile.shape.compact:
+            terms = compact_value(
+                profile.shape, squared, profile.radius, profile.edge, mass * shift
+            )
+        else:
+            power = log2_value(profile.shape, squared, profile.radius, mass)
+            peak = maximum(peak, power)
+            terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
+        total += terms
+        if len(mirror):
+            store(mirror, i, load(mirror, i, LEAF) + terms)
+    return sum_lanes(total), peak

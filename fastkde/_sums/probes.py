@@ -1,0 +1,65 @@
+"""Quick looks at a few rows, from which the cost model learns the shape of the data."""
+
+import math
+
+import numpy as np
+
+from fastkde._kernels.base import RadialKernel
+from fastkde._runtime.arrays import scattered
+from fastkde._sums.profile import Profile
+from fastkde._tree.tree import CHEBYSHEV, EUCLIDEAN, LEAF
+
+_QUERIES = 12
+_COLUMNS = 32
+_NEAR, _FAR = 2, 16  # the neighbours whose distances give the data's own dimension
+
+
+def tiles_in_use(points: np.ndarray, tile_size: float, size: int) -> float:
+    """About how many tiles the points occupy: a sample's, and Chao's estimate of the rest."""
+    with np.errstate(all="ignore"):
+        tiles = np.floor(scattered(points, size) / tile_size)
+        keys = np.sort(np.einsum("ij,j", tiles, np.pi ** np.arange(tiles.shape[1])))
+    # How many tiles have at least one, two and three rows.
+    repeats = [np.count_nonzero(keys[k:] == keys[:-k]) for k in (1, 2, 3)]
+    one, two, three = len(keys) - repeats[0], repeats[0] - repeats[1], repeats[1] - repeats[2]
+    once, twice = one - two, two - three
+    return min(one + once * (once - 1) / (2 * twice + 2), len(points))
+
+
+def share_visited(
+    kernel: RadialKernel, profile: Profile, points: np.ndarray, queries: np.ndarray, size: int
+) -> float:
+    """The share of the samples whose leaves a pruned sum opens for a typical query.
+
+    A query opens the leaves that come within the kernel's reach. The reach depends on its nearest
+    sample, and a leaf's size on the samples' spacing. Both are finer than `size` samples resolve,
+    so they are extrapolated: the number of samples within r grows as a power of r.
+    """
+    n = len(points)
+    if n <= 2 * LEAF:
+        return 1.0
+    samples, own = scattered(points, size), scattered(points[1:], _QUERIES)
+    probes = own if queries is points else np.concatenate([own, scattered(queries, _QUERIES)])
+    with np.errstate(all="ignore"):
+        distances = np.sort(_distances(profile.metric, samples, probes) / profile.radius)
+        near, far = distances[:, _NEAR], distances[:, _FAR]
+        growth = np.fmin(np.log(far / near) / math.log(_FAR / _NEAR), 1.0)  # 1 / dimension
+        rank = _FAR * n / len(samples)
+        corners = 1 + 0.15 / np.maximum(growth, 1 / _COLUMNS)  # a box outgrows its ball
+        leaf = np.sort((corners * far * (LEAF / rank) ** growth)[: len(own)])[len(own) // 2]
+        nearest = 0.0 if queries is points else far * rank**-growth
+        depth = 3 - profile.log2_tolerance * math.log(2)
+        reach = kernel.reach(kernel.depth(nearest) + depth)
+        radius = np.broadcast_to(reach + leaf, far.shape)
+        counted = np.count_nonzero(distances <= radius[:, None], axis=1)
+        counts = np.where(radius < far, _FAR * (radius / far) ** (1 / growth), counted)
+    return float(counts[-_QUERIES:].mean()) / len(samples)
+
+
+def _distances(metric: int, samples: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    """(probes, samples), estimated from some of the columns if they are many."""
+    step = -(-samples.shape[1] // _COLUMNS)
+    gaps = np.ascontiguousarray(samples.T[::step])[:, None] - probes.T[::step, :, None]
+    if metric == EUCLIDEAN:
+        return np.sqrt(step * np.einsum("aij,aij->ij", gaps, gaps))
+    return np.abs(gaps).max(axis=0) if metric == CHEBYSHEV else step * np.abs(gaps).sum(axis=0)

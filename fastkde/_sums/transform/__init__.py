@@ -1,0 +1,1 @@
+"""The Gauss transform, which takes linear time in up to three dimensions."""

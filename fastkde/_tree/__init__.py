@@ -1,0 +1,1 @@
+"""The tree of bounding boxes that sums, windows and neighbour searches walk."""
