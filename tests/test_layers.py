@@ -14,9 +14,20 @@ PACKAGE = Path(fastkde.__file__).parent
 
 # From the bottom up: the parts of each layer, and the libraries that it adds to those below.
 LAYERS = [
-    ({"_core"}, {"numba", "llvmlite", "numpy", "threadpoolctl"}),
-    ({"_engine"}, {"scipy", "tqdm"}),
-    ({"bandwidth"}, set()),
+    ({"_runtime"}, {"numba", "llvmlite", "numpy", "threadpoolctl", "tqdm"}),
+    ({"_inputs"}, set()),
+    ({"_geometry"}, {"scipy"}),
+    ({"_kernels"}, set()),
+    ({"_tree"}, set()),
+    ({"_moments"}, set()),
+    ({"_neighbours"}, set()),
+    ({"_sums"}, set()),
+    ({"_folding"}, set()),
+    ({"_grids"}, set()),
+    ({"_distribution"}, set()),
+    ({"_models"}, set()),
+    ({"_selection"}, set()),
+    ({"_partitions"}, set()),
     ({"one_call"}, set()),
     ({"estimators"}, {"sklearn"}),
     ({"compat", "plot", "dask"}, {"matplotlib", "dask", "distributed", "pandas"}),

@@ -17,12 +17,12 @@ from fastkde._inputs.tables import read_queries
 
 
 def read_boxes(
-    low: Any, high: Any, columns: Columns, domain: Domain | None
+    low: Any, high: Any, columns: Columns, domain: Domain, owner: str
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The corners of a user's boxes, each (m, d), and whether it was a single box."""
     corners = (
-        _read_corner(low, -np.inf, columns, "low"),
-        _read_corner(high, np.inf, columns, "high"),
+        _read_corner(low, -np.inf, columns, "low", owner),
+        _read_corner(high, np.inf, columns, "high", owner),
     )
     single = corners[0].ndim == corners[1].ndim == 1
     try:
@@ -32,9 +32,7 @@ def read_boxes(
     except ValueError:
         counts = " and ".join(str(len(corner)) for corner in corners)
         raise ValueError(f"low and high must hold equally many corners, not {counts}.") from None
-    backwards = lows > highs
-    if domain is not None:
-        backwards &= ~domain.periodic
+    backwards = (lows > highs) & ~domain.periodic
     if np.count_nonzero(backwards):
         row, axis = np.argwhere(backwards)[0]
         raise ValueError(
@@ -44,16 +42,18 @@ def read_boxes(
     return lows, highs, single
 
 
-def read_positions(values: Any, columns: Columns, argument: str) -> np.ndarray:
+def read_positions(values: Any, columns: Columns, argument: str, owner: str) -> np.ndarray:
     """Queries that may be infinite."""
-    table = read_queries(values, columns, "KDE", argument)
+    table = read_queries(values, columns, owner, argument)
     points = table.points(check=False)
     if math.isnan(largest_magnitude(points)):
         raise table.non_finite_error(np.where(np.isnan(points), np.nan, 0.0), 0)
     return points
 
 
-def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -> np.ndarray:
+def _read_corner(
+    corner: Any, missing: float, columns: Columns, argument: str, owner: str
+) -> np.ndarray:
     """Shape (d,) for the corner of one box, and (m, d) for many."""
     d = columns.width
     # A frame holds many corners, and so does a Series if there is one variable.
@@ -65,14 +65,14 @@ def _read_corner(corner: Any, missing: float, columns: Columns, argument: str) -
         corner = read_ends(corner, missing, argument)
     values = real_array(corner, argument)
     if values.ndim == 0:
-        return read_positions(np.full((1, d), values), columns, argument)[0]
+        return read_positions(np.full((1, d), values), columns, argument, owner)[0]
     if values.ndim == 1 and d > 1:
         if len(values) != d:
             raise ValueError(
                 f"{argument} needs a value for each of {d} columns, not {len(values)}."
             )
-        return read_positions(values[None], columns, argument)[0]
-    return read_positions(corner, columns, argument)
+        return read_positions(values[None], columns, argument, owner)[0]
+    return read_positions(corner, columns, argument, owner)
 
 
 def read_masses(masses: Any, argument: str) -> np.ndarray:

@@ -8,15 +8,12 @@ import numpy as np
 from fastkde._distribution.intervals import (
     SMALLEST_MASS,
     Unfolded,
-    confine,
     interval_images,
-    unfold,
 )
 from fastkde._distribution.normal_box import check_sampled_error, normal_box_mass
 from fastkde._distribution.normal_box_loops import Accuracy
 from fastkde._distribution.normal_products import ROUNDING, correlation_rule, sum_normal_products
 from fastkde._distribution.product_loops import SAMPLES_PER_TASK, sum_products
-from fastkde._folding.domain_sum import Model
 from fastkde._geometry.bandwidth import on_axes
 from fastkde._geometry.domain import TOO_MANY_IMAGES
 from fastkde._geometry.image_loops import MOST_IMAGES
@@ -24,21 +21,20 @@ from fastkde._kernels.catalogue import GAUSSIAN, Hypercube
 from fastkde._kernels.normal_vectors import REACH
 from fastkde._runtime.slices import Progress, run, task_count
 
-_NOTHING, _NO_RULE = np.empty(0), np.empty((0, 3))
+_NO_RULE = np.empty((0, 3))
 _FIRST_GUESS = 0.02
 _ROUNDING = 1e-15
 _LEFT_OUT = 1e-18  # the mass in an axis's images beyond `REACH`
 _LEAST_QUADRATURE_TOLERANCE = 1e-11
 
 
-def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The mass of each box, from corners of shape (m, d) that may be infinite, in O(m n).
+def box_masses(unfolded: Unfolded, boxes: np.ndarray, rtol: float) -> np.ndarray:
+    """The mass of each of m boxes, given as (m, d, 3) of (low, high, width), in O(m n).
 
     It is exact to rounding for a kernel that is a product over the axes that the box limits. For a
-    correlated Gaussian it is within the model's `rtol` on up to three, and sampled beyond that.
+    correlated Gaussian it is within `rtol` on up to three, and sampled beyond that.
     """
-    unfolded = unfold(model)
-    kernel, bandwidth = model.kernel, model.bandwidth
+    kernel, bandwidth = unfolded.free.kernel, unfolded.free.bandwidth
     upright = isinstance(kernel, Hypercube) and bandwidth.factor is None
     if len(bandwidth.scales) > 1 and not (unfolded.kernel is GAUSSIAN or upright):
         raise ValueError(
@@ -46,10 +42,10 @@ def box_probabilities(model: Model, low: np.ndarray, high: np.ndarray) -> np.nda
             f"with one side for each column; it has no formula for this {kernel.name} kernel. "
             "Count the points of `sample` that fall in the box instead."
         )
-    boxes, masses = confine(model, low, high)
+    masses = np.empty(len(boxes))
     with Progress(len(boxes)) as progress, np.errstate(under="ignore", over="ignore"):
         for number in range(len(boxes)):
-            masses[number] *= min(_mass(unfolded, boxes[number], model.rtol), 1.0)
+            masses[number] = min(_mass(unfolded, boxes[number], rtol), 1.0)
             progress.reach(number + 1)
     return masses
 
@@ -120,10 +116,9 @@ def _products(
 ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], float]:
     """The arguments that the loops over products share, and the total of their weights."""
     points, weights = unfolded.free.points, unfolded.free.weights
-    weights = _NOTHING if weights is None else weights / weights.max()
     starts = np.array([0, *itertools.accumulate(map(len, sides))])
-    arguments = (points, weights, unfolded.scales, axes, starts, np.concatenate(sides))
-    return arguments, float(weights.sum()) if len(weights) else len(points)
+    arguments = (points, weights.for_loops, unfolded.scales, axes, starts, np.concatenate(sides))
+    return arguments, weights.total
 
 
 def _correlated_mass(
@@ -133,8 +128,7 @@ def _correlated_mass(
     if math.prod(map(len, sides)) > MOST_IMAGES:
         raise ValueError(TOO_MANY_IMAGES)
     points, bandwidth = free.points.take(axes, axis=1), on_axes(free.bandwidth, axes)
-    shares = np.ones(len(points)) if free.weights is None else free.weights / free.weights.max()
-    shares /= shares.sum()
+    shares = free.weights.shares()
     parts = [
         normal_box_mass(points, shares, bandwidth, np.array(box), accuracy)
         for box in itertools.product(*sides)

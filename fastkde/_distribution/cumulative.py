@@ -13,69 +13,37 @@ from fastkde._distribution.cumulative_loops import (
     sum_below,
     sum_parts_below,
 )
-from fastkde._distribution.intervals import confine, interval_images, unfold
-from fastkde._folding.domain_sum import DomainSum, Model
+from fastkde._distribution.intervals import Unfolded, interval_images
 from fastkde._kernels.base import RadialKernel
 from fastkde._runtime.lazy import cached_property
-from fastkde._runtime.slices import map_rows, run, task_count
+from fastkde._runtime.slices import run, task_count
 
 _ROUNDING_DEPTH, _UNDERFLOW_DEPTH = 37.0, 760.0  # nats
 _IMAGES_AT_ONCE = 1 << 16
-_VALUES_PER_INTERVAL = 8  # of working memory
 
 
 class Cumulative:
     """A model's mass in intervals, each within `rtol` of itself, and in a tail to rounding."""
 
-    def __init__(self, model: Model) -> None:
-        if (d := model.points.shape[1]) > 1:
-            raise ValueError(f"cdf and ppf need one column, and X has {d}. Use probability.")
-        self._model, self.unfolded = model, unfold(model)
-        self.scale = float(self.unfolded.scales[0])
-        self._tolerance = min(model.rtol, 0.01) / 2 + 1e-12
-        free = self.unfolded.free
-        if free.weights is None:
-            self.values, self._weights = np.sort(free.points[:, 0]), np.ones(len(free.points))
+    def __init__(self, unfolded: Unfolded, rtol: float) -> None:
+        self.unfolded, self.scale = unfolded, float(unfolded.scales[0])
+        self._tolerance = min(rtol, 0.01) / 2 + 1e-12
+        values, weights = unfolded.free.points[:, 0], unfolded.free.weights.relative
+        if weights is None:
+            self.values, self._weights = np.sort(values), np.ones(len(values))
         else:
-            order = np.argsort(free.points[:, 0])
-            with np.errstate(under="ignore"):
-                self._weights = free.weights[order] / free.weights.max()
-            self.values = free.points[order, 0]
-        self.domain = model.domain if isinstance(model, DomainSum) else self.unfolded.domain
-        self._is_free = not isinstance(model, DomainSum)
-
-    def cdf(self, x: np.ndarray) -> np.ndarray:
-        """The mass below each x; on a cycle, from its start."""
-        if self.domain.periodic[0]:
-            outside = np.isfinite(x) & (x != self.domain.high[0])
-            x = np.where(outside, self.domain.wrap(np.where(outside, x, 0.0)[:, None])[:, 0], x)
-        order = np.argsort(x)
-        masses = np.empty(len(x))
-        masses[order] = np.maximum.accumulate(self.between(np.full(len(x), -np.inf), x[order]))
-        return masses
+            order = np.argsort(values)
+            self.values, self._weights = values[order], weights[order]
 
     def below(self, x: np.ndarray) -> np.ndarray:
-        """The mass below each x."""
-        if self._is_free:
-            return _below(self._line, x)
-        return self.between(np.full(len(x), -np.inf), x)
+        """The mass of the free density below each x."""
+        return _below(self._line, x)
 
-    def above_negated(self, x: np.ndarray) -> np.ndarray:
-        """The mass above each −x, which rises with x."""
-        if self._is_free:
-            return _below(self._mirrored, x)
-        return self.between(-x, np.full(len(x), np.inf))
+    def above(self, x: np.ndarray) -> np.ndarray:
+        return _below(self._mirrored, -x)
 
-    def between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        def masses(start: int, stop: int) -> np.ndarray:
-            boxes, factors = confine(self._model, low[start:stop, None], high[start:stop, None])
-            return np.minimum(self._folded(boxes[:, 0]), 1.0) * factors
-
-        with np.errstate(over="ignore", under="ignore"):
-            return map_rows(masses, len(low), _VALUES_PER_INTERVAL)
-
-    def _folded(self, intervals: np.ndarray) -> np.ndarray:
-        """Add the images of each interval, nearest first, as far as they matter to its mass."""
+    def masses(self, intervals: np.ndarray) -> np.ndarray:
+        """For (m, 3) of (low, high, width). Images are added nearest first, while they matter."""
         domain, reach, masses = self.unfolded.domain, self.unfolded.reach, self._free(intervals)
         if not domain.confined[0]:
             return masses
@@ -140,7 +108,7 @@ class Cumulative:
 
     @cached_property
     def _median(self) -> float:
-        if self._model.weights is None:
+        if self.unfolded.free.weights.given is None:
             return float(self.values[len(self.values) // 2])
         below = np.cumsum(self._weights)
         return float(self.values[below.searchsorted(below[-1] / 2)])
@@ -168,6 +136,8 @@ def _make_line(kernel: RadialKernel, scale: float, values: np.ndarray, weights: 
 
 def _below(line: Line, x: np.ndarray) -> np.ndarray:
     """The share of the line's mass below each x. Ends are often all equal, or already in order."""
+    if not len(x):
+        return np.empty(0)
     rising = len(x) == 1 or not np.count_nonzero(x[1:] < x[:-1])
     falling = len(x) == 1 or not np.count_nonzero(x[1:] > x[:-1])
     order: slice | np.ndarray

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._folding.domain_sum import DomainSum, Model
+from fastkde._folding.domain_sum import DomainSum
 from fastkde._geometry.domain import Domain
 from fastkde._inputs.limits import BANDWIDTHS_FOR_MASSES
 from fastkde._kernels.base import RadialKernel
@@ -26,12 +26,8 @@ class Unfolded(NamedTuple):
         return self.kernel.reach(abs(np.log(mass + 1e-323)))
 
 
-def unfold(model: Model) -> Unfolded:
-    kernel, radius = model.kernel.on_a_line()
-    if isinstance(model, DomainSum):
-        free, domain = model.free, model.folding
-    else:
-        free, domain = model, Domain.free(model.points.shape[1])
+def unfold(free: KernelSum, domain: Domain) -> Unfolded:
+    kernel, radius = free.kernel.on_a_line()
     (least, most), scales = BANDWIDTHS_FOR_MASSES, free.bandwidth.scales.tolist()
     if min(scales) < least or max(scales) > most:
         raise ValueError(
@@ -40,19 +36,17 @@ def unfold(model: Model) -> Unfolded:
     return Unfolded(free, domain, kernel, free.bandwidth.scales * radius)
 
 
-def confine(model: Model, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def confine(model: DomainSum, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Boxes as (m, d, 3) of (low, high, width) in the domain, and a factor for each one's mass.
 
     A side that holds all of its axis becomes infinite. So does one on a flat axis, which gives its
     share to the factor.
     """
     factors = np.ones(len(low))
-    if not isinstance(model, DomainSum):
-        return _boxes(low, high), factors
     domain, periodic = model.domain, model.domain.periodic
     low = np.where(periodic & np.isfinite(low), low, low.clip(domain.low, domain.high))
     high = np.where(periodic & np.isfinite(high), high, high.clip(domain.low, domain.high))
-    widths = _boxes(low, high)[..., 2]
+    widths = as_boxes(low, high)[..., 2]
     whole = np.where(periodic, widths >= domain.period, (low == domain.low) & (high == domain.high))
     if periodic.any():
         widths = np.where(widths < 0, np.mod(np.clip(widths, -1e308, 0), domain.period), widths)
@@ -73,7 +67,8 @@ def interval_images(domain: Domain, axis: int, sides: np.ndarray, cells: np.ndar
     return np.stack([np.minimum(low, high), np.maximum(low, high), widths], axis=-1)
 
 
-def _boxes(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def as_boxes(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """(m, d, 3) of (low, high, width), from (m, d) corners."""
     boxes = np.zeros((*low.shape, 3))
     boxes[..., 0], boxes[..., 1] = low, high
     with np.errstate(over="ignore"):

@@ -9,7 +9,7 @@ from fastkde._distribution.normal_box_loops import (
     SAMPLES_PER_TASK,
     TOO_MANY_AXES,
     Accuracy,
-    box_masses,
+    masses_by_quadrature,
 )
 from fastkde._distribution.separation import NARROW, POINTS_PER_TASK, sum_separated
 from fastkde._geometry.bandwidth import Bandwidth, on_axes
@@ -36,7 +36,7 @@ def normal_box_mass(
     assert bandwidth.factor is not None
     masses, correlations = np.empty(len(points)), bandwidth.factor @ bandwidth.factor.T
     arguments = (points, bandwidth.scales, correlations, box, accuracy, masses)
-    run(box_masses, task_count(len(points), SAMPLES_PER_TASK), *arguments)
+    run(masses_by_quadrature, task_count(len(points), SAMPLES_PER_TASK), *arguments)
     rest = np.flatnonzero(masses == TOO_MANY_AXES)
     masses[rest] = 0.0
     known = float((masses * shares).sum())

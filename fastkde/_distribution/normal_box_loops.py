@@ -140,7 +140,7 @@ def _side(box: np.ndarray, points: np.ndarray, scales: np.ndarray, row: int, j: 
 
 
 @parallel
-def box_masses(
+def masses_by_quadrature(
     task: int,
     points: np.ndarray,
     scales: np.ndarray,

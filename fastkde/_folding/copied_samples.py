@@ -35,7 +35,7 @@ def copy_samples(
     """None if a mirror would tilt the kernel, or the copies would be too many."""
     if free.bandwidth.factor is not None and (domain.confined > domain.periodic).any():
         return None
-    (n, d), weights = free.points.shape, free.centred_weights
+    (n, d), weights = free.points.shape, free.weights.centred
     log_floor = reach.log_peak - math.log(n) - _SPARE_DEPTH
     margins = reach(np.array([log_floor])) * reach.widths
     points = np.empty((_MOST_GROWTH * n, d))  # memory that is never touched costs nothing

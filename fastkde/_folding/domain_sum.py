@@ -29,21 +29,6 @@ from fastkde._sums.kernel_sum import KernelSum, same_rows
 _IMAGES_PER_COLUMN = 2  # about what a direct sum of folded products costs
 
 
-def kernel_sum_on(
-    domain: Domain | None,
-    points: np.ndarray,
-    weights: np.ndarray | None,
-    kernel: Kernel,
-    bandwidth: Bandwidth,
-    rtol: float,
-    **options: Any,
-) -> "Model":
-    """A `KernelSum`, or the same on a domain that holds the points."""
-    if domain is None:
-        return KernelSum(points, weights, kernel, bandwidth, rtol, **options)
-    return DomainSum(domain, points, weights, kernel, bandwidth, rtol, **options)
-
-
 def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: float) -> np.ndarray:
     """Where a Gaussian is so wide that it folds to a constant.
 
@@ -78,7 +63,7 @@ class DomainSum:
         **options: Any,
     ) -> None:
         _refuse_huge(largest_magnitude(points))
-        self.domain, self.points, self.weights = domain, points, weights
+        self.domain, self.points = domain, points
         self.kernel, self.bandwidth, self.rtol = kernel, bandwidth, rtol
         self._tolerance = min(rtol, 0.1) / 10 + 5e-14
         self.flat = flat_axes(domain, kernel, bandwidth, self._tolerance / 10)
@@ -89,13 +74,20 @@ class DomainSum:
         _refuse_huge(max(bandwidth.scales.tolist()))  # only now: a flat Gaussian has no images
         self._upright = kernel is GAUSSIAN and bandwidth.factor is None
         self.free = KernelSum(self.place(points), weights, kernel, bandwidth, rtol / 2, **options)
+        self.weights = self.free.weights
+
+    @staticmethod
+    def around(free: KernelSum, domain: Domain) -> "DomainSum":
+        """A free sum, folded onto a domain that holds its samples."""
+        setting = (free.points, free.weights.given, free.kernel, free.bandwidth, free.rtol)
+        return DomainSum(domain, *setting, algorithm=free.algorithm)
 
     def score(self, queries: Table) -> np.ndarray:
         if same_rows(queries.values, self.points):
             return self.log_density_at_samples()
         return queries.map(self.log_density)
 
-    def log_density(self, queries: np.ndarray) -> np.ndarray:
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
         if (outside := self.domain.outside(queries)) is None:
             return self._at_placed(self.place(queries))
         logs = np.full(len(queries), -np.inf)
@@ -109,11 +101,11 @@ class DomainSum:
         """At each sample, the density of the others, without any image of that sample."""
         points = self.free.points
         if self._is_small(points) and len(points) > 1:
-            shares = log_shares(self.weights, len(points), frequencies)
+            shares = log_shares(self.weights.given, len(points), frequencies)
             if (logs := self._products.log_density(points, None, shares.kept)) is not None:
                 return logs - shares.remaining
         direct = self.free.log_density_left_out(frequencies=frequencies)
-        shares = log_shares(self.weights, len(points), frequencies)
+        shares = log_shares(self.weights.given, len(points), frequencies)
         if (logs := self._by_products(points, direct, shares.kept)) is not None:
             return logs - shares.remaining
         return ImagesLeftOut(self.free, self._images, shares).added_to(direct)
@@ -174,9 +166,6 @@ class DomainSum:
     @cached_property
     def _products(self) -> FoldedProducts:
         return FoldedProducts(self.free, self.folding)
-
-
-Model = KernelSum | DomainSum
 
 
 def _refuse_huge(length: float) -> None:

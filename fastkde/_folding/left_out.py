@@ -98,6 +98,6 @@ class ImagesLeftOut:
 
     def _sum_over(self, rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
         free = self._free
-        weights = None if free.weights is None else free.weights[rows]
+        weights = free.weights.take(rows).given
         part = KernelSum(free.points[rows], weights, free.kernel, free.bandwidth, free.rtol)
         return part.log_density(queries) + log_sum(self._shares.whole[rows])

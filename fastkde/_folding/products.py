@@ -22,7 +22,7 @@ class FoldedProducts:
     """The density of a `free` sum, added up over all the images of each query."""
 
     def __init__(self, free: KernelSum, domain: Domain) -> None:
-        n, weights = len(free.points), free.centred_weights
+        n, weights = len(free.points), free.weights.centred
         tree = tree_in_order(free.points, np.arange(n))
         self._powers = np.full(len(tree.leaves) * LEAF, NO_POWER)
         self._powers[:n] = 0.0 if weights is None else np.log2(weights)
@@ -40,7 +40,7 @@ class FoldedProducts:
         With `reaches`, images beyond so many bandwidths are left out.
         With `log_kept` the queries are the samples, and that is each one's share in its own sum.
         """
-        log_total, kept = self._free.log_total, _NOTHING
+        log_total, kept = self._free.weights.log_centred_total, _NOTHING
         if log_kept is not None:
             kept = np.maximum((log_kept + log_total) * LOG2_E, NO_POWER)
         reaches = np.full(len(queries), math.inf) if reaches is None else reaches

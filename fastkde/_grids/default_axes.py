@@ -17,7 +17,7 @@ from fastkde._geometry.ranges import column_ranges
 from fastkde._grids.axes import read_limits, read_sizes, spaced, usual_size
 from fastkde._grids.bulk import bulk_range, crowded_row, fullest_window, widest_gap
 from fastkde._grids.task import Axes
-from fastkde._inputs.weights import evenly_by_weight
+from fastkde._inputs.weights import Weights
 from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN, Hypercube
 from fastkde._kernels.user import UserKernel
@@ -67,7 +67,7 @@ def choose_axes(
     points: np.ndarray,
     weights: np.ndarray | None,
     footprint: Footprint,
-    domain: Domain | None,
+    domain: Domain,
     size: Any,
     limits: Any,
 ) -> Axes:
@@ -79,7 +79,7 @@ def choose_axes(
         most = min(most, _MOST_GROWTH_BY_PAIRS * usual_size(d) ** d)
     ranges: list[Any] = given
     if any(None in pair for pair in given):
-        view = _View(points, weights, footprint, domain or Domain.free(d), given)
+        view = _View(points, weights, footprint, domain, given)
         view.fit([max(count, usual_size(d)) for count in sizes])
         if most:
             # A size that the user chose may never resolve the kernel, so it keeps most of the mass.
@@ -199,7 +199,9 @@ class _View:
             if self._weights is None:
                 rows = scattered(self._points, _SAMPLE_ROWS).copy()
             else:
-                rows = self._points[evenly_by_weight(self._weights, _SAMPLE_ROWS)]
+                rows = self._points[
+                    Weights(self._weights, len(self._points)).even_rows(_SAMPLE_ROWS)
+                ]
             self._sample = self._domain.wrap(rows)
         return self._sample
 
@@ -213,9 +215,7 @@ def _without_negligible(
     glance = weights[:: 1 + len(weights) // _GLANCE_ROWS]
     if float(glance.min()) > _NEGLIGIBLE_SHARE * float(glance.max()):
         return points, weights
-    with np.errstate(under="ignore"):
-        shares = weights / weights.max()
-        kept = shares > _NEGLIGIBLE_SHARE * shares.mean()
+    kept = Weights(weights, len(points)).shares() > _NEGLIGIBLE_SHARE / len(points)
     return points.compress(kept, axis=0), weights[kept]
 
 

@@ -1,14 +1,12 @@
 """Grids on a domain: the free density on a grid extended by its images, folded back."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from fastkde._folding.domain_sum import DomainSum, Model
+from fastkde._folding.domain_sum import DomainSum
 from fastkde._folding.images import Reach
 from fastkde._geometry.ranges import column_ranges
-from fastkde._grids.default_axes import choose_axes, footprint_of
 from fastkde._grids.grid import density_at, grid_density
 from fastkde._grids.task import Axes
 
@@ -16,20 +14,7 @@ _MOST_EXTENDED_POINTS = 1 << 25
 _DROPPED_SHARE = 0.1  # of the tolerance
 
 
-def grid_axes(model: Model, size: Any, limits: Any) -> Axes:
-    """The axes that a user's arguments ask for."""
-    domain = model.domain if isinstance(model, DomainSum) else None
-    footprint = footprint_of(model.kernel, model.bandwidth)
-    return choose_axes(model.points, model.weights, footprint, domain, size, limits)
-
-
-def density_on(model: Model, axes: Axes, tol: float) -> np.ndarray:
-    if isinstance(model, DomainSum):
-        return _density(model, axes, tol)
-    return grid_density(model, axes, tol)
-
-
-def _density(model: DomainSum, axes: Axes, tol: float) -> np.ndarray:
+def folded_grid(model: DomainSum, axes: Axes, tol: float) -> np.ndarray:
     """Images are chosen for a guess at the grid's peak, and again if the peak is lower."""
     free, (low, high) = model.free, model.domain.walls
     inside = [np.flatnonzero((x >= a) & (x <= b)) for x, a, b in zip(axes, low, high, strict=True)]
@@ -91,6 +76,6 @@ def _folded(
 
 def _point_by_point(model: DomainSum, axes: list[np.ndarray], tol: float) -> np.ndarray:
     """For a grid whose images would not fit in memory."""
-    setting = (model.points, model.weights, model.kernel, model.bandwidth)
+    setting = (model.points, model.weights.given, model.kernel, model.bandwidth)
     exact, shape = DomainSum(model.domain, *setting, math.log1p(tol)), tuple(map(len, axes))
     return density_at(exact.log_density, tuple(axes), np.arange(math.prod(shape))).reshape(shape)

@@ -12,7 +12,7 @@ from fastkde._grids.exponential import sum_exponentials
 from fastkde._grids.lattice import sum_gaussians
 from fastkde._grids.patches import sum_by_patches
 from fastkde._grids.pieces import sum_by_pieces
-from fastkde._grids.task import Axes, Estimate, GridTask, plain_weights
+from fastkde._grids.task import Axes, Estimate, GridTask
 from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN, Hypercube
 from fastkde._kernels.user import UserKernel
 from fastkde._runtime.slices import map_rows
@@ -59,7 +59,7 @@ def grid_density(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:
     if len(unsure):
         # A fresh sum: the model's own may be looser than `tol`, or slower for being tighter.
         rtol = 0.99 * math.log1p(tol)
-        exact = KernelSum(model.points, model.weights, model.kernel, model.bandwidth, rtol)
+        exact = KernelSum(model.points, model.weights.given, model.kernel, model.bandwidth, rtol)
         density[unsure] = density_at(exact.log_density, axes, unsure)
     return density.reshape(shape)
 
@@ -82,7 +82,7 @@ def bounded_density(model: KernelSum, axes: Axes, tol: float) -> tuple[np.ndarra
     size, (n, d) = math.prod(map(len, axes)), model.points.shape
     route, estimate = _route(model, axes, tol) if size >= _FEWEST_POINTS else None, None
     if route is not None:
-        weights, total = plain_weights(model)
+        weights, total = model.weights.for_loops, model.weights.total
         with np.errstate(under="ignore"):
             estimate = route(GridTask(model, weights, total, axes, tol))
     if estimate is None:

@@ -12,8 +12,7 @@ from fastkde._sums.kernel_sum import KernelSum
 
 Axes = tuple[np.ndarray, ...]
 
-NO_ERRORS, _NO_WEIGHTS = np.empty(0), np.empty(0)
-_PLAIN_TOTALS = (1e-6, 1e24)  # of weights that need no scaling, even in single precision
+NO_ERRORS = np.empty(0)
 _SAMPLES_PER_TASK = 1 << 22  # at the cost of one addition each
 _LEAST_WORK_TO_SHARE = 1 << 16
 _MOST_COPIES, _MOST_COPIED_VALUES = 32, 1 << 24
@@ -26,7 +25,7 @@ class GridTask(NamedTuple):
     """Σ w k(H^(-1/2) (q − x)) at each point q of a grid, where k(0) = 1."""
 
     model: KernelSum
-    weights: np.ndarray  # from `plain_weights`
+    weights: np.ndarray  # empty if all are 1
     total: float  # of the weights
     axes: Axes
     tol: float  # what to aim for, as a share of the largest sum
@@ -39,17 +38,6 @@ class Estimate(NamedTuple):
     errors: np.ndarray  # or `NO_ERRORS`
     share: float
     amount: float
-
-
-def plain_weights(model: KernelSum) -> tuple[np.ndarray, float]:
-    """The weights, empty if all are 1, and their total, scaled if that is of an extreme size."""
-    if model.weights is None:
-        return _NO_WEIGHTS, float(len(model.points))
-    with np.errstate(over="ignore", under="ignore"):
-        if _PLAIN_TOTALS[0] < (total := float(model.weights.sum())) < _PLAIN_TOTALS[1]:
-            return model.weights, total
-        weights = model.weights / model.weights.max()
-    return weights, float(weights.sum())
 
 
 def copy_count(work: int, size: int) -> int:

@@ -49,10 +49,3 @@ def weight_sums(weights: np.ndarray, unit: float) -> tuple[float, float]:
         last = weights[i] * first * second
         rest, rest_squared = rest + last, rest_squared + last * last
     return sum_lanes(totals) + rest, sum_lanes(all_squares) + rest_squared
-
-
-@compiled
-def effective_size(weights: np.ndarray) -> float:
-    """Kish's (Σ w)² / Σ w²."""
-    total, squares = weight_sums(weights, unit_of_weights(weight_range(weights)[1]))
-    return total * total / squares

@@ -1,1 +1,1 @@
-"""Fitted densities behind one interface, `model.Model`, and the questions that users ask of them."""
+"""Fitted densities behind one interface, `model.Model`, and the questions asked of them."""

@@ -1,60 +1,76 @@
-"""A user's questions about a kernel density, and the tables that are kept to answer them."""
+"""A user's questions about any model: reading the arguments, and shaping the answers."""
 
 from typing import Any
 
 import numpy as np
 
 from fastkde._distribution.arguments import read_boxes, read_masses, read_positions
-from fastkde._distribution.boxes import box_probabilities
-from fastkde._distribution.cumulative import Cumulative
-from fastkde._distribution.levels import log_densities_by_mass, read_levels
 from fastkde._distribution.quantiles import quantiles
-from fastkde._distribution.sampling import draw_samples
-from fastkde._folding.domain_sum import DomainSum, Model
-from fastkde._grids.folded import density_on, grid_axes
+from fastkde._grids.default_axes import choose_axes
 from fastkde._grids.grid import Grid
+from fastkde._inputs.by_label import by_column
 from fastkde._inputs.columns import Columns
+from fastkde._inputs.limits import check_size
+from fastkde._inputs.parameters import read_count, read_fraction, read_generator
+from fastkde._models.model import Model
 from fastkde._runtime.lazy import cached_property
 
 
 class Questions:
     """Each method answers a number with a float, and an array with an array."""
 
-    def __init__(self, model: Model, columns: Columns) -> None:
-        self._model, self._columns = model, columns
+    def __init__(self, model: Model, columns: Columns, owner: str) -> None:
+        self.model, self._columns, self._owner = model, columns, owner
 
-    def grid(self, size: Any, limits: Any, tol: float) -> Grid:
-        axes = grid_axes(self._model, size, limits)
-        return Grid(axes, density_on(self._model, axes, tol))
+    def grid(self, size: Any, limits: Any, tol: Any) -> Grid:
+        size = by_column(size, self._columns, "size")
+        limits = by_column(limits, self._columns, "limits", default=None)
+        tol = read_fraction(tol, "tol")
+        axes = choose_axes(*self.model.outline(), self.model.domain, size, limits)
+        return Grid(axes, self.model.on_grid(axes, tol))
 
-    def sample(self, n: int, generator: np.random.Generator) -> np.ndarray:
-        return draw_samples(self._model, n, generator)
+    def sample(self, n_samples: Any, random_state: Any) -> np.ndarray:
+        n = read_count(n_samples, "n_samples", minimum=0)
+        check_size(n, self.model.width, "Drawing so many points")
+        return self.model.draw(n, read_generator(random_state))
 
     def probability(self, low: Any, high: Any) -> Any:
-        domain = self._model.domain if isinstance(self._model, DomainSum) else None
-        lows, highs, single = read_boxes(low, high, self._columns, domain)
-        if single:
-            return float(box_probabilities(self._model, lows, highs)[0])
-        if self._columns.width == 1 and len(lows) > 1:
-            return self._line.between(lows[:, 0], highs[:, 0])
-        return box_probabilities(self._model, lows, highs)
+        lows, highs, single = read_boxes(low, high, self._columns, self.model.domain, self._owner)
+        masses = self.model.mass(lows, highs)
+        return float(masses[0]) if single else masses
 
     def cdf(self, x: Any) -> Any:
-        masses = self._line.cdf(read_positions(x, self._columns, "x")[:, 0])
+        values = read_positions(x, self._columns, "x", self._owner)[:, 0]
+        self._require_one_column()
+        domain = self.model.domain
+        if domain.periodic[0]:
+            moved = np.isfinite(values) & (values != domain.high[0])
+            values = np.where(
+                moved, domain.wrap(np.where(moved, values, 0.0)[:, None])[:, 0], values
+            )
+        order, masses = np.argsort(values), np.empty(len(values))
+        masses[order] = np.maximum.accumulate(self.model.mass_below(values[order]).clip(max=1.0))
         return masses if np.ndim(x) else float(masses[0])
 
     def ppf(self, q: Any) -> Any:
-        masses = read_masses(q, "q")
-        points = quantiles(self._line, masses.reshape(-1))
+        masses, model = read_masses(q, "q"), self.model
+        self._require_one_column()
+        tails = model.mass_below, model.mass_above
+        points = quantiles(masses.reshape(-1), *tails, model.knots, model.support)
         return points.reshape(masses.shape) if masses.ndim else float(points[0])
 
     def levels(self, mass: Any) -> Any:
-        return read_levels(mass, lambda: self._logs_by_mass)
+        """The highest densities that at least these shares of the mass reach; 0 for a mass of 1."""
+        masses, logs = read_masses(mass, "mass"), self._descending_logs
+        ranks = np.maximum(np.ceil(masses * len(logs)).astype(np.int64) - 1, 0)
+        with np.errstate(over="ignore", under="ignore"):
+            levels = np.where(masses == 1, 0.0, np.exp(logs[ranks]))
+        return levels if masses.ndim else float(levels)
 
     @cached_property
-    def _line(self) -> Cumulative:
-        return Cumulative(self._model)
+    def _descending_logs(self) -> np.ndarray:
+        return np.sort(self.model.typical_log_densities())[::-1]
 
-    @cached_property
-    def _logs_by_mass(self) -> np.ndarray:
-        return log_densities_by_mass(self._model)
+    def _require_one_column(self) -> None:
+        if (d := self.model.width) > 1:
+            raise ValueError(f"cdf and ppf need one column, and X has {d}. Use probability.")

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpotrf
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._inputs.scan import largest_magnitude
 from fastkde._inputs.tables import Table
-from fastkde._inputs.weight_loops import effective_size
+from fastkde._inputs.weights import Weights
 from fastkde._moments.algebra import add_covariances, split_root
 from fastkde._moments.moments import correlation_factor, moments_of
 from fastkde._runtime.arrays import for_loops
@@ -29,7 +29,7 @@ def unbiased_covariance(
     """
     moments = moments_of(table, weights)
     factor = correlation_factor(moments, table.columns, way_out)
-    size = len(table.values) if weights is None else effective_size(weights)
+    size = Weights(weights, len(table.values)).effective_size
     if size <= 1:
         raise np.linalg.LinAlgError("The weights amount to one point, which has no spread.")
     with np.errstate(all="ignore"):

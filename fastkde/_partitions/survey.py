@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._geometry.ranges import column_ranges
-from fastkde._inputs.weight_loops import unit_of_weights, weight_sums
+from fastkde._inputs.weights import Weights
 from fastkde._moments.moments import Moments, merge, moments_of
 from fastkde._selection.samples import Population, Samples
 
@@ -104,17 +104,11 @@ def survey_of(samples: Samples, number: int, most_drawn: int, *, moments: bool) 
     points, weights = samples.points, samples.weights
     if not (n := len(points)):
         return None
-    unit, total, squares, scaled = 1.0, float(n), float(n), None
-    if weights is not None:
-        unit = unit_of_weights(weights.max())
-        total, squares = weight_sums(weights, unit)
-        with np.errstate(under="ignore"):
-            scaled = weights / unit if moments else None
-    log_weight = math.log(total) + math.log(unit)
-    extent = Extent(number, n, log_weight, column_ranges(points), _checksums(points))
+    scaled = Weights(weights, n)
+    extent = Extent(number, n, scaled.log_total, column_ranges(points), _checksums(points))
     draw = _draw(points, weights, most_drawn, np.random.default_rng(number))
-    found = moments_of(points, scaled) if moments else None
-    return Survey((extent,), unit, total, squares, found, draw, most_drawn)
+    found = moments_of(points, scaled.relative) if moments else None
+    return Survey((extent,), scaled.unit, *scaled.sums, found, draw, most_drawn)
 
 
 def merge_surveys(surveys: Sequence[Survey | None]) -> Survey | None:

@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
-from fastkde._folding.domain_sum import DomainSum, kernel_sum_on
+from fastkde._folding.domain_sum import DomainSum
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._inputs.weights import weight_of_others
 from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._models.folded import kernel_model
 from fastkde._selection.column import SMOOTH_STEPS, Column, describe
 from fastkde._selection.neighbourhoods import Neighbourhoods
 from fastkde._selection.samples import Samples
@@ -139,7 +140,7 @@ class Cloud:
 
     def _kernel_sum(self, bandwidth: Bandwidth) -> KernelSum | DomainSum:
         rtol = _RTOL if self._domain is None else _RTOL_WITH_IMAGES
-        return kernel_sum_on(self._domain, self.points, self.weights, GAUSSIAN, bandwidth, rtol)
+        return kernel_model(self._domain, self.points, self.weights, GAUSSIAN, bandwidth, rtol).sums
 
     def _log_peak(self, bandwidth: Bandwidth) -> float:
         return -bandwidth.log_volume() - GAUSSIAN.log_volume(self.d)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastkde._folding.domain_sum import Model
 from fastkde._geometry.bandwidth import Bandwidth
-from fastkde._inputs.weights import centred, weight_of_others
+from fastkde._inputs.weights import Weights, weight_of_others
+from fastkde._models.model import Model
 
 Select = Callable[[np.ndarray, np.ndarray | None], Bandwidth]  # from points and weights
 Build = Callable[[np.ndarray, np.ndarray | None, Bandwidth], Model]
@@ -55,8 +55,9 @@ def held_out_log_density(
     """
     n = len(points)
     kept = np.maximum(weights - 1, 0) if frequencies and weights is not None else np.zeros(n)
-    shares = np.ones(n) if (scaled := centred(weights)) is None else scaled
-    kept_shares = kept if weights is None else kept / weights * shares
+    scaled = Weights(weights, n)
+    shares = np.ones(n) if scaled.centred is None else scaled.centred
+    kept_shares = scaled.kept_when_left_out(frequencies=frequencies)
 
     def part(rows: np.ndarray, bandwidth: Bandwidth) -> Model:
         return build(points[rows], None if weights is None else weights[rows], bandwidth)

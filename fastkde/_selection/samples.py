@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from fastkde._geometry.domain import Domain
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.tables import read_samples, read_weights
-from fastkde._inputs.weight_loops import effective_size, weight_range, weight_sums
+from fastkde._inputs.weight_loops import weight_range, weight_sums
+from fastkde._inputs.weights import Weights
 from fastkde._moments.moments import Moments
 
 
@@ -33,7 +34,7 @@ class Samples(NamedTuple):
             return len(self.points)
         if self.frequencies:
             return min(weight_sums(self.weights, 1.0)[0], 1e300)
-        return effective_size(self.weights)
+        return Weights(self.weights, len(self.points)).effective_size
 
     def thinning(self) -> float:
         """How many observations the population has for each one here."""

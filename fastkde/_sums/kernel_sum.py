@@ -1,6 +1,5 @@
 """The one way into the kernel sums: a weighted density, in logs, to a tolerance."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,7 @@ from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.copies import has_many_copies, on_distinct_rows
 from fastkde._geometry.whitening import Whitening, on_unit_sphere, radius_on_sphere
 from fastkde._inputs.tables import Table
-from fastkde._inputs.weight_loops import weight_sums
-from fastkde._inputs.weights import centred, weight_of_others
+from fastkde._inputs.weights import Weights, weight_of_others
 from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.catalogue import Hypercube
 from fastkde._kernels.user import UserKernel
@@ -51,7 +49,8 @@ class KernelSum:
         metric: str = "euclidean",
         early_calls: EarlyCalls | None = None,
     ) -> None:
-        self.points, self.weights, self.kernel, self.bandwidth = points, weights, kernel, bandwidth
+        self.points, self.kernel, self.bandwidth = points, kernel, bandwidth
+        self.weights = Weights(weights, len(points))
         self.rtol, self.algorithm = rtol, algorithm
         self._early_calls = {} if early_calls is None else early_calls
         d = points.shape[1]
@@ -105,7 +104,9 @@ class KernelSum:
             logs = summer.log_sums(self._place(queries), None)
         else:
             with np.errstate(under="ignore", divide="ignore"):
-                extra = np.exp(np.minimum(log_floors + self.log_volume, 0) + self.log_total)
+                extra = np.exp(
+                    np.minimum(log_floors + self.log_volume, 0) + self.weights.log_centred_total
+                )
                 logs = summer.log_sums(self._place(queries), extra)
                 logs += np.log(-np.expm1(np.minimum(np.log(extra) - logs, 0)))
         return self._normalised(logs)
@@ -118,30 +119,18 @@ class KernelSum:
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """At each sample, the density without it, or without one copy if `frequencies`."""
-        n, weights = len(self.points), self.centred_weights
-        kept = np.zeros(n)
+        n, weights = len(self.points), self.weights.centred
+        kept = self.weights.kept_when_left_out(frequencies=frequencies)
         remaining = np.array([n - 1.0]) if weights is None else weight_of_others(weights)
-        if frequencies and self.weights is not None:
-            kept = np.maximum(self.weights - 1, 0) / self.weights
-            kept *= 1.0 if weights is None else weights
+        if frequencies:
             remaining = remaining + kept
         if n == 1 and not remaining.all():
             raise ValueError("Leaving one sample out needs at least two samples with weight.")
         if (logs := self._in_one_call(self.points, kept)) is None:
             logs = self._normalised(self._summer_for(n).log_sums_at_samples(kept))
         logs -= np.log(remaining, out=remaining)
-        logs += self.log_total
+        logs += self.weights.log_centred_total
         return logs
-
-    @cached_property
-    def centred_weights(self) -> np.ndarray | None:
-        return centred(self.weights)
-
-    @cached_property
-    def log_total(self) -> float:
-        """Of the centred weights."""
-        weights = self.centred_weights
-        return math.log(len(self.points) if weights is None else weight_sums(weights, 1.0)[0])
 
     def _in_one_call(self, queries: np.ndarray, kept: np.ndarray = _NOTHING) -> np.ndarray | None:
         """The log-density, if the sum is small and of a radial kernel in flat space."""
@@ -149,8 +138,8 @@ class KernelSum:
         small = costs.is_small(len(self.points), *queries.shape)
         if not (small and profile and self.algorithm == "auto" and isinstance(place, Whitening)):
             return None
-        weights = _NOTHING if self.centred_weights is None else self.centred_weights
-        logs, divisor = np.empty(len(queries)), self.log_total + self.log_volume
+        weights = _NOTHING if self.weights.centred is None else self.weights.centred
+        logs, divisor = np.empty(len(queries)), self.weights.log_centred_total + self.log_volume
         done = sum_small(profile, self.points, weights, queries, kept, *place.map, divisor, logs)
         return logs if done else None
 
@@ -162,13 +151,13 @@ class KernelSum:
 
     @cached_property
     def _plain(self) -> Summer:
-        return self._make_summer(self.points, self.centred_weights)
+        return self._make_summer(self.points, self.weights.centred)
 
     @cached_property
     def _merged(self) -> Summer:
         if not has_many_copies(self.points, **costs.TIES_WORTH_MERGING):
             return self._plain
-        return MergedSum(self.points, self.centred_weights, self._peak, self._make_summer)
+        return MergedSum(self.points, self.weights.centred, self._peak, self._make_summer)
 
     def _make_summer(self, points: np.ndarray, weights: np.ndarray | None) -> Summer:
         points = self._place(points)
@@ -188,7 +177,7 @@ class KernelSum:
         )
 
     def _normalised(self, logs: np.ndarray) -> np.ndarray:
-        logs -= self.log_total + self.log_volume
+        logs -= self.weights.log_centred_total + self.log_volume
         return logs
 
     def _refuse_unfit_algorithm(self) -> None:

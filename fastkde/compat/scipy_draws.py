@@ -8,34 +8,34 @@ from scipy.stats import gaussian_kde as Original
 
 from fastkde._distribution.sampling import draw_samples
 from fastkde._inputs.parameters import read_generator
-from fastkde.compat.scipy_state import Mixture, fits_in_floats, mixture_of, two_dimensional
+from fastkde.compat.scipy_state import Snapshot, fits_in_floats, snapshot_of, two_dimensional
 
 _original_resample = Original.resample
 
 
 def resample(model: Any, count: int, seed: Any) -> np.ndarray:
     """(d, count) draws from the model."""
-    mixture, covariance = mixture_of(model), two_dimensional(model.covariance, "covariance")
+    snapshot, covariance = snapshot_of(model), two_dimensional(model.covariance, "covariance")
     key = covariance.tobytes(), np.asarray(getattr(model, "factor", np.nan)).tobytes()
-    sound = mixture.latest("draws", key, lambda: _sound_covariance(model, mixture, covariance))
+    sound = snapshot.latest("draws", key, lambda: _sound_covariance(model, snapshot, covariance))
     if sound is None:
-        return draw_samples(mixture.for_densities(model), count, read_generator(seed)).T
+        return draw_samples(snapshot.for_densities(model), count, read_generator(seed)).T
     dataset = two_dimensional(model.dataset, "dataset")
     d, n = dataset.shape
     view = SimpleNamespace(d=d, n=n, dataset=dataset, weights=model.weights, covariance=sound)
     return _original_resample(view, count, seed)
 
 
-def _sound_covariance(model: Any, mixture: Mixture, covariance: np.ndarray) -> np.ndarray | None:
+def _sound_covariance(model: Any, snapshot: Snapshot, covariance: np.ndarray) -> np.ndarray | None:
     """The covariance for SciPy to draw with, or None if that would lose a column of a small scale.
 
     NumPy factorises it by a singular value decomposition, which is only accurate on the largest.
     """
     if not fits_in_floats(covariance):
         return None
-    if covariance.shape != (d := mixture.points.shape[1], d):
+    if covariance.shape != (d := snapshot.points.shape[1], d):
         raise ValueError(f"covariance must have shape {(d, d)}, not {covariance.shape}.")
-    covariance = _rounded_as_in_scipy(model, mixture, covariance).astype(np.float64)
+    covariance = _rounded_as_in_scipy(model, snapshot, covariance).astype(np.float64)
     _, values, right = np.linalg.svd(covariance)
     with np.errstate(all="ignore"):
         scales = np.sqrt(covariance.diagonal())
@@ -43,7 +43,7 @@ def _sound_covariance(model: Any, mixture: Mixture, covariance: np.ndarray) -> n
         return covariance if (gaps < 1e-8 * scales * scales[:, None]).all() else None
 
 
-def _rounded_as_in_scipy(model: Any, mixture: Mixture, covariance: np.ndarray) -> np.ndarray:
+def _rounded_as_in_scipy(model: Any, snapshot: Snapshot, covariance: np.ndarray) -> np.ndarray:
     """`covariance` with SciPy's last bits, unless it has been edited.
 
     NumPy draws along its singular vectors, and for uncorrelated data those bits choose their signs.
@@ -51,7 +51,7 @@ def _rounded_as_in_scipy(model: Any, mixture: Mixture, covariance: np.ndarray) -
     if len(covariance) == 1 or not hasattr(model, "factor"):
         return covariance
     with np.errstate(all="ignore"):
-        of_data = mixture.latest(
+        of_data = snapshot.latest(
             "data", None, lambda: np.cov(model.dataset, aweights=model.weights)
         )
         theirs = of_data * np.float64(model.factor) ** 2

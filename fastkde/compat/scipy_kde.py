@@ -26,9 +26,9 @@ from fastkde._runtime.arrays import for_loops
 from fastkde.compat.instances import UnchangedOnError, read_state
 from fastkde.compat.scipy_draws import resample
 from fastkde.compat.scipy_state import (
-    MIXTURES,
+    SNAPSHOTS,
     as_table,
-    mixture_of,
+    snapshot_of,
     two_dimensional,
     unequal_weights,
 )
@@ -138,20 +138,20 @@ class gaussian_kde(Original):
         for name, values in (("mean", centre[None]), ("cov", matrix)):
             if not largest_magnitude(values) < math.inf:
                 raise ValueError(f"{name} must not contain infs or NaNs.")
-        mixture = mixture_of(self)
-        widened = convolved(mixture.for_integrals(self).bandwidth, matrix)
+        snapshot = snapshot_of(self)
+        widened = convolved(snapshot.for_integrals(self).bandwidth, matrix)
         normal = Mahalanobis(centre, np.zeros(self.d), widened)
-        return mixture.total_of_exp(normal.log_density(mixture.table))
+        return snapshot.total_of_exp(normal.log_density(snapshot.table))
 
     def integrate_kde(self, other: Original) -> np.float64:
         """The integral of the product of this density and another."""
         if other.d != self.d:
             raise ValueError("KDEs are not the same dimensionality")
-        ours, theirs = mixture_of(self), mixture_of(other)
+        ours, theirs = snapshot_of(self), snapshot_of(other)
         bandwidth = convolved(
             ours.for_integrals(self).bandwidth, theirs.for_integrals(other).bandwidth
         )
-        small, large = sorted((ours, theirs), key=lambda mixture: len(mixture.points))
+        small, large = sorted((ours, theirs), key=lambda snapshot: len(snapshot.points))
         logs = large.engine(bandwidth).score(small.table)
         return small.total_of_exp(logs) * large.mass
 
@@ -210,7 +210,7 @@ class gaussian_kde(Original):
 
 def release() -> None:
     """Free the engines when SciPy's class gets its own methods back."""
-    MIXTURES.clear()
+    SNAPSHOTS.clear()
 
 
 def _start(model: Any, dataset: np.ndarray, bw_method: Any, weights: ArrayLike | None) -> None:
@@ -247,15 +247,15 @@ def _data_covariance(model: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
-    points, mixture = two_dimensional(given, argument), mixture_of(model)
-    d = mixture.points.shape[1]
+    points, snapshot = two_dimensional(given, argument), snapshot_of(model)
+    d = snapshot.points.shape[1]
     if len(points) != d:
         if points.shape != (1, d):
             raise ValueError(f"points have dimension {len(points)}, dataset has dimension {d}")
         points = points.T
-    logs = mixture.for_densities(model).score(as_table(points, argument))
-    if mixture.mass != 1:
-        logs += math.log(mixture.mass)
+    logs = snapshot.for_densities(model).score(as_table(points, argument))
+    if snapshot.mass != 1:
+        logs += math.log(snapshot.mass)
     if points.itemsize > 8 or getattr(model.covariance, "itemsize", 8) > 8:
         return logs.astype(np.longdouble)
     return logs
@@ -267,8 +267,8 @@ def _density(logs: np.ndarray) -> np.ndarray:
 
 
 def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
-    mixture = mixture_of(model)
-    corners = np.empty((2, d := mixture.points.shape[1]))
+    snapshot = snapshot_of(model)
+    corners = np.empty((2, d := snapshot.points.shape[1]))
     for corner, given, name in zip(corners, (low, high), ("low", "high"), strict=True):
         values = real_array(given, name).ravel()
         if len(values) not in (1, d) or any(map(math.isnan, values.tolist())):
@@ -277,4 +277,4 @@ def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
     # As in any integral, each pair of limits in reverse order changes the sign.
     sign = (-1) ** int(np.count_nonzero(corners[0] > corners[1]))
     corners.sort(axis=0)
-    return np.float64(sign * mixture.mass * mixture.box_measurer(model)(corners))
+    return np.float64(sign * snapshot.mass * snapshot.box_measurer(model)(corners))

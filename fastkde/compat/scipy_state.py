@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastkde._distribution.boxes import box_probabilities
-from fastkde._distribution.cumulative import Cumulative
 from fastkde._geometry.bandwidth import Bandwidth, read_bandwidth
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.conversion import real_array
@@ -19,6 +17,7 @@ from fastkde._inputs.limits import check_size
 from fastkde._inputs.tables import Table, read_weights
 from fastkde._inputs.weight_loops import weight_range
 from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._models.kernel import KernelModel
 from fastkde._moments.covariances import from_root
 from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable
@@ -73,7 +72,7 @@ def fits_in_floats(covariance: np.ndarray) -> bool:
     return not any(0 <= value < _SMALLEST_VARIANCE or value == math.inf for value in variances)
 
 
-class _Snapshot:
+class _Contents:
     """The contents of an array, to tell later whether it is the same."""
 
     def __init__(self, array: np.ndarray) -> None:
@@ -86,11 +85,11 @@ class _Snapshot:
         return same and self._bytes == array.ravel("K").data
 
 
-class Mixture:
+class Snapshot:
     """A model's samples and weights at one moment, and the engines that were built on them."""
 
     def __init__(self, dataset: np.ndarray, weights: np.ndarray) -> None:
-        self._dataset, self._weights = _Snapshot(dataset), _Snapshot(weights)
+        self._dataset, self._weights = _Contents(dataset), _Contents(weights)
         self.points = as_table(dataset, "dataset").points()
         if weights.shape != (len(self.points),):
             raise ValueError(
@@ -154,11 +153,10 @@ class Mixture:
         """From a box's corners, (2, d) and in order, to its share of the mass."""
 
         def build() -> Callable[[np.ndarray], float]:
-            engine = self.for_integrals(model)
+            density = KernelModel(self.for_integrals(model))
             if self.points.shape[1] > 1 or len(self.points) < _FEWEST_TO_SORT:
-                return lambda corners: box_probabilities(engine, corners[:1], corners[1:])[0]
-            line = Cumulative(engine)
-            return lambda corners: line.between(*corners)[0]
+                return lambda corners: density.mass(corners[:1], corners[1:])[0]
+            return lambda corners: density.interval_masses(*corners)[0]
 
         key = (
             np.asarray(model.covariance).tobytes(),
@@ -174,15 +172,15 @@ class Mixture:
         return kept[1]
 
 
-MIXTURES: SideTable[Mixture] = SideTable()
+SNAPSHOTS: SideTable[Snapshot] = SideTable()
 
 
-def mixture_of(model: Any) -> Mixture:
-    mixture = MIXTURES.get(model)
-    if mixture is None or not mixture.matches(model.dataset, model.weights):
-        if mixture is not None:
+def snapshot_of(model: Any) -> Snapshot:
+    snapshot = SNAPSHOTS.get(model)
+    if snapshot is None or not snapshot.matches(model.dataset, model.weights):
+        if snapshot is not None:
             model._early_calls = {}
         dataset = two_dimensional(model.dataset, "dataset")
-        mixture = Mixture(dataset, real_array(model.weights, "weights"))
-        MIXTURES.put(model, mixture)
-    return mixture
+        snapshot = Snapshot(dataset, real_array(model.weights, "weights"))
+        SNAPSHOTS.put(model, snapshot)
+    return snapshot

@@ -1,32 +1,24 @@
 """Engines whose samples stay in their partitions. They stand behind the ordinary estimators."""
 
-import functools
-import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
-from fastkde._distribution.levels import read_levels
-from fastkde._distribution.sampling import draw_samples
-from fastkde._folding.domain_sum import Model
 from fastkde._geometry.ranges import column_ranges
-from fastkde._grids.folded import grid_axes
-from fastkde._grids.grid import Grid
-from fastkde._inputs.columns import Columns
+from fastkde._grids.task import Axes
 from fastkde._inputs.tables import Table
-from fastkde._models.questions import Questions
+from fastkde._models.mixture import Mixture
+from fastkde._models.model import Model, Outline
 from fastkde._neighbours.knn import Rule
-from fastkde._partitions.mixture import Mixture, add_grids, add_terms, grid_is_within
 from fastkde._partitions.neighbours import Nearest, merge_nearest, queries_per_block
+from fastkde._partitions.terms import DROPPED_SHARE, Terms, add_terms
 from fastkde._runtime.arrays import for_loops
-from fastkde._runtime.lazy import cached_property
 from fastkde.dask.graphs import Blocks, Graph, Key
 
 BYTES_PER_VALUE = 32  # a sample's coordinate, with its share of the trees that queries build
 _VALUES_PER_BLOCK = 1 << 20
-_DRAWS_FOR_LEVELS = 1 << 17
 
 
 class Partition:
@@ -68,7 +60,7 @@ class Partitioned:
     def score(self, queries: Table) -> np.ndarray:
         return queries.map(self.log_density)
 
-    def log_density(self, queries: np.ndarray) -> np.ndarray:
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
         if not len(queries):
             return np.empty(0)
         graph = Graph(self.partitions)
@@ -112,92 +104,61 @@ class PartitionedNeighbours(Partitioned):
         return results
 
 
-class PartitionedKernelSum(Partitioned):
-    """The engine of a `KDE`, which also answers its `Questions`."""
+class PartitionedMixture(Partitioned, Mixture):
+    """The model of a `KDE`: a mixture whose parts are asked where they lie."""
 
-    def __init__(
-        self, partitions: Blocks, mixture: Mixture, stand_in: Model, columns: Columns, *, kept: bool
-    ) -> None:
+    def __init__(self, partitions: Blocks, bounds: Terms, stand_in: Model, *, kept: bool) -> None:
         super().__init__(partitions, kept=kept)
-        self._mixture, self._stand_in, self._columns = mixture, stand_in, columns
-        self.bandwidth = mixture.recipe.bandwidth
-        self.rows_per_block = max(1, _VALUES_PER_BLOCK // columns.width)
-        self._shares = np.exp(mixture.log_shares)
+        self._bounds, self._stand_in = bounds, stand_in
+        self.log_shares, self.domain = bounds.log_shares, stand_in.domain
+        self.rows_per_block = max(1, _VALUES_PER_BLOCK // self.width)
 
     def schedule(self, graph: Graph, blocks: list[Key]) -> list[Key]:
-        mixture, everyone = graph.share(self._mixture), list(range(len(self._shares)))
-        asked = [graph.call(_with_thresholds, mixture, block) for block in blocks]
-        return [self._sum(graph, mixture, block, everyone) for block in self._in_turn(graph, asked)]
+        bounds, everyone = graph.share(self._bounds), list(range(len(self.log_shares)))
+        asked = [graph.call(_with_thresholds, bounds, block) for block in blocks]
+        return [self._sum(graph, bounds, block, everyone) for block in self._in_turn(graph, asked)]
 
     def _schedule_arrays(self, graph: Graph, blocks: list[np.ndarray]) -> list[Key]:
         """With the queries at hand, partitions that are far from all of them need not be read."""
-        mixture = graph.share(self._mixture)
-        asked = [_with_thresholds(self._mixture, block) for block in blocks]
+        bounds = graph.share(self._bounds)
+        asked = [_with_thresholds(self._bounds, block) for block in blocks]
         keys = self._in_turn(graph, [graph.share(block) for block in asked])
         return [
-            self._sum(graph, mixture, key, self._mixture.near(column_ranges(points), least.min()))
+            self._sum(graph, bounds, key, self._bounds.near(column_ranges(points), least.min()))
             for key, (points, least) in zip(keys, asked, strict=True)
         ]
 
-    def _sum(self, graph: Graph, mixture: Key, block: Key, indices: list[int]) -> Key:
+    def _sum(self, graph: Graph, bounds: Key, block: Key, indices: list[int]) -> Key:
         partitions = self.partitions.keys
-        terms = [graph.call(_log_terms, partitions[i], mixture, block, index=i) for i in indices]
+        terms = [graph.call(_log_terms, partitions[i], bounds, block, index=i) for i in indices]
         return graph.reduce(add_terms, terms)
 
-    def grid(self, size: Any, limits: Any, tol: float) -> Grid:
-        axes = grid_axes(self._stand_in, size, limits)
-        indices, partitions = self._mixture.near_grid(axes, tol), self.partitions.keys
-        for tolerance in self._mixture.grid_tolerances(indices, tol):
-            graph = Graph(self.partitions)
-            shared = graph.share(self._mixture), graph.share(axes)
-            terms = [
-                graph.call(_grid_term, partitions[i], *shared, index=i, tol=tolerance)
-                for i in indices
-            ]
-            ((density, error),) = graph.compute(graph.reduce(add_grids, terms))
-            if grid_is_within(density, error, tol):
-                break
-        return Grid(axes, np.require(density, requirements="W"))
+    def outline(self) -> Outline:
+        return self._stand_in.outline()
 
-    def sample(self, n: int, generator: np.random.Generator) -> np.ndarray:
-        counts = generator.multinomial(n, self._shares / self._shares.sum())
-        seeds = generator.integers(2**63, size=len(counts))
-        graph = Graph(self.partitions)
-        draws = [
-            graph.call(_draw, partition, n=int(count), seed=int(seed))
-            for partition, count, seed in zip(self.partitions.keys, counts, seeds, strict=True)
-            if count
-        ]
-        points = np.concatenate([np.empty((0, self._columns.width)), *graph.compute(*draws)])
-        return points[generator.permutation(n)]
+    def typical_points(self, count: int) -> Iterator[np.ndarray]:
+        yield self.draw(count, np.random.default_rng(0))  # in one pass over the partitions
 
-    def levels(self, mass: Any) -> Any:
-        return read_levels(mass, lambda: self._logs_by_mass)
-
-    @cached_property
-    def _logs_by_mass(self) -> np.ndarray:
-        draws = self.sample(_DRAWS_FOR_LEVELS, np.random.default_rng(0))
-        return np.sort(self.log_density(np.nan_to_num(draws)))[::-1]
-
-    def probability(self, low: Any, high: Any) -> Any:
-        return self._mean_mass(Questions.probability, low, high)
-
-    def cdf(self, x: Any) -> Any:
-        return self._mean_mass(Questions.cdf, x)
-
-    def ppf(self, q: Any) -> NoReturn:
+    def knots(self, count: int) -> NoReturn:
         _refuse("ppf", "Interpolate cdf at the points of a grid.")
 
-    def _mean_mass(self, question: Callable[..., Any], *arguments: Any) -> Any:
-        graph = Graph(self.partitions)
-        asked = graph.share((question, self._columns, arguments))
-        terms = [
-            graph.call(_mass, partition, asked, share=share)
-            for partition, share in zip(self.partitions.keys, self._shares.tolist(), strict=True)
-        ]
-        # The shares add up to 1 only to rounding, and a certain event must have a mass of 1.
-        ((mass, total),) = graph.compute(graph.reduce(_add_masses, terms))
-        return mass / total
+    def _combine(
+        self,
+        term: Callable[..., Any],
+        shared: Any,
+        calls: Mapping[int, tuple[Any, ...]],
+        add: Callable[[list[Any]], Any],
+    ) -> Any:
+        graph, keys = Graph(self.partitions), self.partitions.keys
+        common = graph.share(shared)
+        terms = [graph.call(_ask, keys[k], common, term=term, own=own) for k, own in calls.items()]
+        return graph.compute(graph.reduce(add, terms))[0]
+
+    def _parts_for_grid(self, axes: Axes, tol: float) -> tuple[list[int], float]:
+        return self._bounds.near_grid(axes, tol), tol * (1 - DROPPED_SHARE)
+
+    def _overlap(self, indices: list[int]) -> bool:
+        return self._bounds.overlap(indices)
 
 
 def _refuse(method: str, way_out: str) -> NoReturn:
@@ -223,30 +184,16 @@ def _neighbour_density(nearest: Nearest, rule: Rule) -> np.ndarray:
     return rule.from_neighbours(for_loops(nearest.distances), for_loops(nearest.weights), True)
 
 
-def _with_thresholds(mixture: Mixture, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return queries, mixture.thresholds(for_loops(queries))
+def _with_thresholds(bounds: Terms, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return queries, bounds.thresholds(for_loops(queries))
 
 
 def _log_terms(
-    partition: Partition, mixture: Mixture, asked: tuple[np.ndarray, np.ndarray], index: int
+    partition: Partition, bounds: Terms, asked: tuple[np.ndarray, np.ndarray], index: int
 ) -> np.ndarray:
     with partition.lock:
-        return mixture.log_terms(index, partition.model, for_loops(asked[0]), asked[1])
+        return bounds.log_terms(index, partition.model, for_loops(asked[0]), asked[1])
 
 
-def _grid_term(partition: Partition, mixture: Mixture, axes: Any, index: int, tol: float) -> Any:
-    return mixture.grid_term(index, partition.model, tuple(map(for_loops, axes)), tol)
-
-
-def _draw(partition: Partition, n: int, seed: int) -> np.ndarray:
-    return draw_samples(partition.model, n, np.random.default_rng(seed))
-
-
-def _mass(partition: Partition, asked: Any, share: float) -> tuple[Any, float]:
-    question, columns, arguments = asked
-    with np.errstate(under="ignore"):
-        return share * question(Questions(partition.model, columns), *arguments), share
-
-
-def _add_masses(terms: list[tuple[Any, float]]) -> tuple[Any, ...]:
-    return tuple(functools.reduce(operator.add, field) for field in zip(*terms, strict=True))
+def _ask(partition: Partition, shared: Any, term: Callable[..., Any], own: tuple[Any, ...]) -> Any:
+    return term(partition.model, shared, *own)

@@ -14,12 +14,12 @@ from fastkde._inputs.by_label import bandwidth_by_column
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import Labels
 from fastkde._inputs.tables import Table, check_total_weight
-from fastkde._partitions.mixture import ROWS_FOR_FLOORS, Mixture, Recipe, stand_in
 from fastkde._partitions.neighbours import Neighbourhood
 from fastkde._partitions.survey import Extent, Survey, merge_surveys, survey_of
+from fastkde._partitions.terms import ROWS_FOR_FLOORS, Recipe, Terms, stand_in
 from fastkde._selection.samples import Samples, read_weighted
 from fastkde._selection.selectors import choose
-from fastkde.dask.engines import Partition, PartitionedKernelSum, PartitionedNeighbours
+from fastkde.dask.engines import Partition, PartitionedMixture, PartitionedNeighbours
 from fastkde.dask.graphs import Blocks, Graph, naming_partition
 from fastkde.estimators.gaussian import GaussianDensity
 from fastkde.estimators.kde import KDE
@@ -107,10 +107,8 @@ class NeighbourPlan(Plan):
         check_total_weight(total)
         rule = model._read_rule(total, self.columns.width, data.weighted)
         partitions = _partitions(functools.partial(Neighbourhood, rule=rule), summary, data)
-        model._engine = PartitionedNeighbours(partitions, rule, summary.rows, kept=data.kept)
-        model.n_neighbors_, model.metric_ = rule.k, rule.metric
-        model._remember_columns(self.columns)
-        return model
+        engine = PartitionedNeighbours(partitions, rule, summary.rows, kept=data.kept)
+        return model._adopt(engine, rule, self.columns)
 
 
 class KernelPlan(Plan):
@@ -143,13 +141,12 @@ class KernelPlan(Plan):
         kernel, rtol, algorithm, frequencies = model._read_settings()
         bandwidth = choose(model.bandwidth, self._unrolled(drawn, data), kernel)
         recipe = Recipe(self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept)
-        outline, mixture = stand_in(recipe, drawn, summary), Mixture(recipe, summary)
-        partitions = _partitions(mixture.recipe.on, summary, data)
-        engine = PartitionedKernelSum(partitions, mixture, outline, self.columns, kept=data.kept)
-        model._engine = model._questions = engine
-        model._fitted = {"frequencies": frequencies}
-        model._remember_columns(self.columns)
-        return model
+        outline, terms = stand_in(recipe, drawn, summary), Terms(recipe, summary)
+        partitions = _partitions(terms.recipe.on, summary, data)
+        engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
+        return model._adopt(
+            engine, {"frequencies": frequencies, **bandwidth._asdict()}, self.columns
+        )
 
     def _unrolled(self, drawn: Samples, data: Data) -> Samples:
         """With each cycle cut opposite the data. Moments about that cut take a second pass."""

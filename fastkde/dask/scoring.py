@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from fastkde._inputs.columns import Columns, check_columns
 from fastkde._inputs.tables import read_queries
-from fastkde._partitions.mixture import NoHistory
+from fastkde._partitions.terms import NoHistory
 from fastkde._runtime.slices import task_count
 from fastkde.dask.engines import Partitioned
 from fastkde.dask.graphs import Graph, Key, naming_partition

@@ -1,10 +1,11 @@
 """The k-nearest-neighbour density estimator."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkde._inputs.columns import Columns
 from fastkde._inputs.parameters import read_choice
 from fastkde._inputs.tables import read_samples, read_weights
 from fastkde._neighbours.kdtree import read_neighbour_count, total_weight
@@ -69,10 +70,8 @@ class KNNDensity(Density):
         rule = self._read_rule(total_weight(weights, n), d, weights is not None)
         engine = NeighbourDensity(points, weights, rule)
 
-        self.samples_, self.weights_, self._engine = points, weights, engine
-        self.n_neighbors_, self.metric_ = rule.k, rule.metric
-        self._remember_columns(table.columns)
-        return self
+        self.samples_, self.weights_ = points, weights
+        return self._adopt(engine, rule, table.columns)
 
     def loo_score_samples(self) -> np.ndarray:
         """Compute the log-density at each training row, from all the other samples.
@@ -85,6 +84,12 @@ class KNNDensity(Density):
         """
         self._require_fitted()
         return self._engine.leave_one_out()
+
+    def _adopt(self, engine: Any, rule: Rule, columns: Columns) -> Self:
+        """Become fitted, with an engine that may hold its samples elsewhere."""
+        self._engine, self.n_neighbors_, self.metric_ = engine, rule.k, rule.metric
+        self._remember_columns(columns)
+        return self
 
     def _read_rule(self, total: float, d: int, weighted: bool) -> Rule:
         metric, k = read_choice(self.metric, METRICS, "metric"), self.n_neighbors

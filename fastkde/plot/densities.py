@@ -1,12 +1,12 @@
 """Plots of a fitted density."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastkde._distribution.levels import levels_on_grid
 from fastkde._grids.axes import read_axes_within, read_limits
 from fastkde._grids.bulk import bulk_range
 from fastkde._grids.grid import Grid
@@ -166,9 +166,17 @@ def _share_out_of_view(model: Any, grid: Grid) -> float:
 def _levels(model: Any, grid: Grid, masses: np.ndarray) -> np.ndarray:
     if isinstance(model, GaussianDensity):
         return model.pdf([model.mean_]) * (1 - masses)
-    levels, mass_in_view = levels_on_grid(grid, masses)
+    levels, mass_in_view = _levels_on_grid(grid, masses)
     # A user's kernel cannot be sampled, which `levels` needs, so it gets shares of the view too.
     exact = isinstance(model, KDE) and isinstance(model.kernel, str)
     if exact and abs(mass_in_view - 1) > _MASS_MISSING_FROM_GRID:
         return model.levels(masses)
     return levels
+
+
+def _levels_on_grid(grid: Grid, masses: np.ndarray) -> tuple[np.ndarray, float]:
+    """The densities whose regions hold these shares of a grid's mass, and that mass."""
+    values = np.sort(grid.density, axis=None)[::-1]
+    inside = values.cumsum()
+    cell = math.prod(float(np.ptp(axis)) / max(len(axis) - 1, 1) for axis in grid.axes)
+    return values[inside.searchsorted(masses * inside[-1])], inside[-1] * cell

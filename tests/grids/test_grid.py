@@ -13,8 +13,9 @@ from sklearn.exceptions import NotFittedError
 from fastkde import KDE, Grid
 from fastkde._grids import grid as engine
 from fastkde._grids import lattice, patches
-from fastkde._grids.folded import grid_axes
+from fastkde._grids.default_axes import choose_axes
 from fastkde._grids.task import GridTask
+from fastkde._models.kernel import KernelModel
 from tests.oracles.grid import density_on_grid
 from tests.oracles.kernel_sum import KERNELS, log_volume
 
@@ -26,6 +27,11 @@ SHAPES = {
     "outlier": lambda rng, shape: np.vstack([rng.normal(size=shape), np.full(shape[1], -1e12)]),
 }
 SIZES = {1: (301,), 2: (37, 41), 3: (13, 11, 14), 4: (4, 3, 5, 3)}
+
+
+def grid_axes(sums, size, limits):
+    model = KernelModel(sums)
+    return choose_axes(*model.outline(), model.domain, size, limits)
 
 
 def bandwidth_of(form, d, rng, length=0.8):
@@ -63,7 +69,7 @@ def test_fast_routes_keep_their_own_bounds(kernel, d, shape, form, weighted, mon
     rng = np.random.default_rng(d)
     X, bandwidth = SHAPES[shape](rng, (300, d)), bandwidth_of(form, d, rng)
     weights = 10 ** rng.uniform(-3, 0, len(X)) if weighted else np.ones(len(X))
-    model = KDE(bandwidth, kernel=kernel).fit(X, sample_weight=weights)._engine
+    model = KDE(bandwidth, kernel=kernel).fit(X, sample_weight=weights)._engine.sums
     axes = grid_axes(model, SIZES[d], [(-1.7, 2.1)] * d)
     task = GridTask(model, weights if weighted else np.empty(0), weights.sum(), axes, 1e-4)
     monkeypatch.setattr(lattice, "_NODES_PER_ITEM", 10**6)
@@ -87,7 +93,7 @@ def test_patches_may_interleave(kernel, d, stride, monkeypatch):
     size, limits = (75, 53) if d == 2 else (17, 13, 21), [(-1.7, 2.1)] * d
     check(X, H, kernel, size, limits)
     forced.assert_called_once()
-    model = KDE(H, kernel=kernel).fit(X)._engine
+    model = KDE(H, kernel=kernel).fit(X)._engine.sums
     unsure = engine.bounded_density(model, grid_axes(model, size, limits), 1e-4)[1]
     assert len(unsure) < 0.05 * np.prod(size)  # or else the plain sum gave the values
 
@@ -134,7 +140,7 @@ def test_many_samples_on_several_threads(kernel, d):
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, d)
     assert_allclose(density.ravel(), model.pdf(points), rtol=0, atol=1e-4 * density.max())
     assert_array_equal(model.grid(density.shape).density, density)
-    assert len(engine.bounded_density(model._engine, axes, 1e-4)[1]) <= 0.01 * density.size
+    assert len(engine.bounded_density(model._engine.sums, axes, 1e-4)[1]) <= 0.01 * density.size
 
 
 @pytest.mark.parametrize("kernel", ["epanechnikov", "linear", "cosine"])
@@ -145,9 +151,9 @@ def test_crowded_cells_under_a_wide_kernel(kernel, d):
     bandwidth, limits = bandwidth_of("matrix", d, rng), [(-1, 1)] * d
     model = KDE(bandwidth, kernel=kernel)
     model.fit(np.repeat(rows, 150, axis=0), sample_weight=np.repeat(weights, 150))
-    axes = grid_axes(model._engine, 150 if d == 2 else 40, limits)
+    axes = grid_axes(model._engine.sums, 150 if d == 2 else 40, limits)
     for tol in (1e-2, 1e-4):
-        density, unsure = engine.bounded_density(model._engine, axes, tol)
+        density, unsure = engine.bounded_density(model._engine.sums, axes, tol)
         expected = density_on_grid(rows, axes, bandwidth, kernel, weights).ravel()
         assert not len(unsure)
         assert_allclose(density, expected, rtol=0, atol=tol / 4 * expected.max())
@@ -187,7 +193,7 @@ def test_extreme_magnitudes_give_no_nan(kernel, bandwidth):
 
 def test_a_close_view_of_a_long_kernel_stays_on_the_fast_route():
     X = np.random.default_rng(0).normal(size=(300, 2)) * 10
-    model = KDE(1, kernel="exponential").fit(X)._engine
+    model = KDE(1, kernel="exponential").fit(X)._engine.sums
     axes = grid_axes(model, 64, [(0, 2)] * 2)
     density, unsure = engine.bounded_density(model, axes, 1e-4)
     expected = density_on_grid(X, axes, 1, "exponential").ravel()

@@ -20,7 +20,7 @@ from fastkde._runtime.fingerprint import Fingerprint
 from tests.runtime.test_process_safety import (
     COUNT_COMPILATIONS,
     add_probe,
-    run,  # noqa: F401
+    run,
 )
 
 HEADER = """
@@ -28,8 +28,7 @@ import dataclasses, functools, typing
 import numba
 import numpy as np
 from numba.extending import intrinsic, overload
-from fastkde._runtime.jit import compiled
-from fastkde._runtime.jit import helper
+from fastkde._runtime.jit import compiled, helper
 """
 
 
@@ -204,7 +203,7 @@ def test_the_files_unused_for_longest_make_room(folder, monkeypatch):
     assert {path.name for path in folder.iterdir()} == {"a.nbc", "c.nbc", "d.nbc", "module.pyc"}
 
 
-def test_an_edit_after_import_is_not_taken_for_the_loaded_code(install):  # noqa: F811
+def test_an_edit_after_import_is_not_taken_for_the_loaded_code(install):
     script = add_probe(install, 1)
     edit = """
         import pathlib
@@ -215,7 +214,7 @@ def test_an_edit_after_import_is_not_taken_for_the_loaded_code(install):  # noqa
     assert run(script, "job()", root=install) == "22"
 
 
-def test_functions_from_one_factory_stay_apart_across_processes(install):  # noqa: F811
+def test_functions_from_one_factory_stay_apart_across_processes(install):
     (install / "fastkde" / "probe.py").write_text(
         f"{HEADER}\ndef make(number):\n    part = helper(lambda: number)\n"
         "    return compiled(lambda: part())\n"
@@ -227,7 +226,7 @@ def test_functions_from_one_factory_stay_apart_across_processes(install):  # noq
 
 
 @pytest.mark.parametrize("form", ["moved", "zipped", "bytecode", "frozen"])
-def test_any_form_of_install_keeps_its_cache(install, form):  # noqa: F811
+def test_any_form_of_install_keeps_its_cache(install, form):
     script, home, place = add_probe(install, 7), install / "home", install / "first"
     place.mkdir()
     package = (install / "fastkde").rename(place / "fastkde")

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from numba.core.registry import cpu_target
 
-PACKAGE = Path(__file__).parents[1] / "fastkde"
+PACKAGE = Path(__file__).parents[2] / "fastkde"
 # Only these files may use more of Numba than `PUBLIC`, or any of llvmlite.
 RUNTIME = [
     PACKAGE / "_runtime" / f"{name}.py"

@@ -2,7 +2,6 @@
 
 import os
 import select
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -69,13 +68,6 @@ def finish(process):
 
 def run(*scripts, **options):
     return finish(start(*scripts, **options))
-
-
-@pytest.fixture
-def install(tmp_path):
-    """A copy of the package that has compiled nothing."""
-    shutil.copytree(PACKAGE, tmp_path / "fastkde", ignore=shutil.ignore_patterns("__pycache__"))
-    return tmp_path
 
 
 def add_probe(install, value):

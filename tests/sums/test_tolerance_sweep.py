@@ -108,7 +108,7 @@ def test_a_crowded_tile_is_spread_once_for_every_field():
     X, Q = random.normal(0, 0.2, (40_000, 2)), random.uniform(-4, 4, (3000, 2))
     model = KDE(H, algorithm="transform").fit(X)
     first = model.score_samples(Q)
-    assert model._engine._merged._transform._full_tiles
+    assert model._engine.sums._merged._transform._full_tiles
     oracle.assert_within_contract(first[:60], oracle.log_density(X, Q[:60], H), 1e-6)
     np.testing.assert_array_equal(model.score_samples(Q), first)
 
@@ -125,7 +125,7 @@ def test_a_tree_on_a_line_adds_whole_nodes(kernel, h, spread):
         right = oracle.log_density(X, Q[:-1], h, kernel, weights)
     with summed_by("tree"):
         found = model.score_samples(Q)
-    assert costs.adds_whole_nodes(model._engine._profile, 1)
+    assert costs.adds_whole_nodes(model._engine.sums._profile, 1)
     oracle.assert_within_contract(found[:-1], right, 0)
     assert found[-1] == pytest.approx(-1e160 / h if kernel == "exponential" else -np.inf)
     right = oracle.log_density_left_out(X, range(20), h, kernel, weights)

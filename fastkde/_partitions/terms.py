@@ -10,26 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._folding.domain_sum import Model, kernel_sum_on
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
-from fastkde._grids.folded import density_on
 from fastkde._grids.task import Axes
 from fastkde._inputs.weights import log_sum
 from fastkde._kernels.base import RadialKernel
 from fastkde._kernels.catalogue import read_kernel
+from fastkde._models.folded import kernel_model
+from fastkde._models.model import Model
 from fastkde._partitions.survey import Survey
 from fastkde._runtime.lazy import cached_property
 from fastkde._selection.samples import Samples
 
 ROWS_FOR_FLOORS = 1 << 14
-_DROPPED_SHARE = 0.01  # of the tolerance
+DROPPED_SHARE = 0.01  # of the tolerance
 _LEAST_DROPPED = 1e-14  # well inside the contract's allowance for rounding
 _FLOOR_RTOL = 1e-3
 _NEAR = 3.0  # bandwidths from a box, within which no term could be dropped
 _SLACK = 1 + 1e-9  # for the rounding of distances
 _SPENT_ON_IMAGES = 0.1  # of the kernel's exponent
-_USUAL_CROWDING = 4.0
 
 
 class NoHistory(dict[int, float]):
@@ -60,16 +59,16 @@ class Recipe(NamedTuple):
     def on(self, points: np.ndarray, weights: np.ndarray | None) -> Model:
         history = NoHistory(self.reused)
         setting = (read_kernel(self.kernel), self.bandwidth, self.rtol)
-        return kernel_sum_on(
+        return kernel_model(
             self.domain, points, weights, *setting, algorithm=self.algorithm, early_calls=history
         )
 
 
-class Mixture:
+class Terms:
     """Says which terms matter. Partitions are counted in the order of the survey's extents."""
 
     def __init__(self, recipe: Recipe, survey: Survey) -> None:
-        self.recipe = recipe._replace(rtol=recipe.rtol * (1 - _DROPPED_SHARE))
+        self.recipe = recipe._replace(rtol=recipe.rtol * (1 - DROPPED_SHARE))
         log_weights = np.array([extent.log_weight for extent in survey.extents])
         log_total = float(log_sum(log_weights))
         self.log_shares = log_weights - log_total
@@ -112,34 +111,19 @@ class Mixture:
         return np.flatnonzero(matters).tolist() or [0]
 
     def near_grid(self, axes: Axes, tol: float) -> list[int]:
-        """The partitions that matter to a grid's peak."""
+        """The partitions that matter to a grid's peak, given `DROPPED_SHARE` of `tol`."""
         box = np.array([axis[[0, -1]] for axis in axes]).T
         if not self._distances_to_all(box).any():
             return list(range(len(self.log_shares)))
         some = tuple(axis[:: 1 + len(axis) // round(4096 ** (1 / len(axes)))] for axis in axes)
-        peak = density_on(self._drawn_model, tuple(map(np.ascontiguousarray, some)), 0.01).max()
+        peak = self._drawn_model.on_grid(tuple(map(np.ascontiguousarray, some)), 0.01).max()
         floor = math.log(peak) + self._log_drawn_share if 0 < peak < np.inf else -np.inf
         return self.near(box, floor + self._log_droppable(tol))
 
-    def grid_tolerances(self, indices: list[int], tol: float) -> list[float]:
-        """Tolerances to try for the terms' grids, of which the last is sure to be enough.
-
-        Each grid errs by a share of its own peak. The sum of the terms' peaks is about the peak of
-        their sum if the partitions overlap, and at most that times their number.
-        """
+    def overlap(self, indices: list[int]) -> bool:
+        """Whether the boxes of these partitions share a point."""
         boxes = self._boxes[indices]
-        overlap = (boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all()
-        hopeful = [_USUAL_CROWDING] if overlap and len(indices) > _USUAL_CROWDING else []
-        return [tol * (1 - _DROPPED_SHARE) / crowding for crowding in [*hopeful, len(indices)]]
-
-    def grid_term(
-        self, index: int, model: Model, axes: Axes, tol: float
-    ) -> tuple[np.ndarray, float]:
-        """sₖ pₖ on a grid, and a bound on its error."""
-        density = density_on(model, axes, tol)
-        with np.errstate(under="ignore"):
-            density *= math.exp(self.log_shares[index])
-        return density, float(density.max()) * tol / (1 - tol)
+        return bool((boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all())
 
     @cached_property
     def _drawn_model(self) -> Model:
@@ -155,7 +139,7 @@ class Mixture:
 
     def _log_droppable(self, tolerance: float) -> float:
         """The share of p that one term may lose. A half of it allows for the floor's own error."""
-        return math.log((tolerance * _DROPPED_SHARE + _LEAST_DROPPED) / 2 / len(self.log_shares))
+        return math.log((tolerance * DROPPED_SHARE + _LEAST_DROPPED) / 2 / len(self.log_shares))
 
     def _distances_to_all(self, box: np.ndarray) -> np.ndarray:
         return self._distances(box, self._boxes[:, 0], self._boxes[:, 1])
@@ -190,16 +174,6 @@ class Mixture:
 
 def add_terms(terms: list[np.ndarray]) -> np.ndarray:
     return terms[0] if len(terms) == 1 else log_sum(np.array(terms))
-
-
-def add_grids(terms: list[tuple[np.ndarray, float]]) -> tuple[np.ndarray, float]:
-    grids, errors = zip(*terms, strict=True)
-    with np.errstate(over="ignore"):
-        return sum(grids[1:], grids[0]), sum(errors)
-
-
-def grid_is_within(density: np.ndarray, error: float, tol: float) -> bool:
-    return error <= tol * (1 - _DROPPED_SHARE) * (float(density.max()) - error)
 
 
 def stand_in(recipe: Recipe, drawn: Samples, survey: Survey) -> Model:

@@ -1,0 +1,106 @@
+"""What every fitted density offers. `Questions` answers users from these methods alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._geometry.domain import Domain
+from fastkde._grids.default_axes import Footprint
+from fastkde._grids.task import Axes
+from fastkde._inputs.tables import Table
+from fastkde._runtime.slices import VALUES_PER_SLICE
+
+RANDOM_DRAWS = 1 << 17  # enough to find the mass of a region to about 0.001
+_OUTLINE_DRAWS = 1 << 14
+
+
+class Outline(NamedTuple):
+    """Where a model's mass lies and how fine its detail is, from which grids get their axes."""
+
+    points: np.ndarray  # (k, d)
+    weights: np.ndarray | None  # (k,)
+    footprint: Footprint
+
+
+class Model(ABC):
+    """A density of d variables. It takes checked float64 arrays, and never changes them."""
+
+    domain: Domain  # `Domain.free` if there are no bounds or periods
+
+    @property
+    def width(self) -> int:
+        """d."""
+        return len(self.domain.low)
+
+    @abstractmethod
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
+        """(m,) at (m, d) finite queries, of which there may be none.
+
+        With (m,) `log_floors`, the model's tolerance may apply to the density plus that floor,
+        which saves the slow work in the tails when the density is one part of a larger sum.
+        """
+
+    @abstractmethod
+    def mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """(m,) for boxes with (m, d) corners, which may be infinite."""
+
+    @abstractmethod
+    def draw(self, n: int, generator: np.random.Generator) -> np.ndarray:
+        """(n, d) independent points."""
+
+    @abstractmethod
+    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
+        """The density at every combination of ascending axes, within `tol` times its peak there."""
+
+    @abstractmethod
+    def outline(self) -> Outline: ...
+
+    @abstractmethod
+    def support(self) -> tuple[float, float]:
+        """For one variable, the ends of the range outside which the density is 0."""
+
+    @abstractmethod
+    def knots(self, count: int) -> np.ndarray:
+        """For one variable, about so many finite points that are spread like the density.
+
+        They come in any order, and the least and the greatest have all the mass between them.
+        """
+
+    def folded(self, domain: Domain) -> "Model":
+        """This model, which has no bounds or periods, with its mass reflected and wrapped."""
+        raise NotImplementedError(f"A {type(self).__name__} cannot be folded.")
+
+    def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
+        """(n,): at each sample, the density without it, or without one copy if `frequencies`."""
+        raise NotImplementedError(f"A {type(self).__name__} holds no samples to leave out.")
+
+    # A model overrides the methods below only if it has a faster or a more accurate way.
+
+    def score(self, queries: Table) -> np.ndarray:
+        """The log-density at a user's queries, which are checked and taken in slices."""
+        return queries.map(self.log_density)
+
+    def mass_below(self, x: np.ndarray) -> np.ndarray:
+        """(m,) for one variable. On a cycle, the mass is counted from its start."""
+        return self.mass(np.full((len(x), 1), -np.inf), x[:, None])
+
+    def mass_above(self, x: np.ndarray) -> np.ndarray:
+        return self.mass(x[:, None], np.full((len(x), 1), np.inf))
+
+    def typical_points(self, count: int) -> Iterator[np.ndarray]:
+        """Blocks of `count` points in all, spread like the density, and the same in every call."""
+        generator, step = np.random.default_rng(0), 1 + VALUES_PER_SLICE // (2 * self.width)
+        for start in range(0, count, step):
+            yield self.draw(min(step, count - start), generator)
+
+    def typical_log_densities(self, count: int = RANDOM_DRAWS) -> np.ndarray:
+        """The log-density at points that each stand for an equal share of the mass."""
+        blocks = self.typical_points(count)
+        return np.concatenate([self.log_density(np.nan_to_num(block)) for block in blocks])
+
+    def outline_of_draws(self, widths: np.ndarray, *, costly: bool) -> Outline:
+        """An `outline` for a model whose detail has these (d,) widths."""
+        points = np.nan_to_num(np.concatenate(list(self.typical_points(_OUTLINE_DRAWS))))
+        return Outline(points, None, Footprint(widths.tolist(), widths.tolist(), costly))

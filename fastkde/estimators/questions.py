@@ -1,0 +1,167 @@
+"""The questions that a density answers once it has a `Model`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde._grids.grid import Grid
+from fastkde._models.model import Model
+from fastkde._models.questions import Questions
+from fastkde.estimators.base import Density, also_named_q
+
+
+class ModelDensity(Density):
+    """A density estimator whose `_engine` is a `Model`, and which so answers every question."""
+
+    _engine: Model
+
+    @also_named_q
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        queries = self._read_queries(X)
+        return self._engine.score(queries)
+
+    score_samples.__doc__ = Density.score_samples.__doc__
+
+    def grid(self, size: Any = None, *, limits: Any = None, tol: float = 1e-4) -> Grid:
+        """The density on a regular grid, within `tol` times the grid's peak and never negative.
+
+        Parameters
+        ----------
+        size : int or sequence of d ints, optional
+            The points on each axis. The default is 1024 in 1-D, 256 in 2-D and 64 in 3-D, or more
+            where that would not resolve the kernel.
+        limits : sequence of d (low, high) pairs, optional
+            The first and last point on each axis; in 1-D the bare pair does. They need not cover
+            the samples. An end or a pair that is None covers the mass with a margin, except for
+            far outliers that would hide the rest. It stops at a bound. A periodic axis covers its
+            cycle, or is cut in the gap if the samples fill under half of it.
+        tol : float, default 1e-4
+            The largest error, as a share of the largest true value on the grid.
+
+        Returns
+        -------
+        Grid
+            A named tuple ``(axes, density)``, in "ij" order.
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> axes, density = KDE(bandwidth=1).fit([-1, 0, 1]).grid(3, limits=(0, 1))
+        >>> axes[0], density.round(3)
+        (array([0. , 0.5, 1. ]), array([0.294, 0.278, 0.232]))
+        """
+        return self._questions.grid(size, limits, tol)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw independent points from the density, for any built-in kernel.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, d)
+        """
+        return self._questions.sample(n_samples, random_state)
+
+    def probability(self, low: Any, high: Any) -> Any:
+        """Compute the mass of a box, within `rtol` of itself however small it is.
+
+        One variable may have any built-in kernel. More need the Gaussian, or the hypercube with
+        one side for each column. A box that limits more than three correlated columns is
+        integrated by sampling, to a relative error of about 1e-4.
+
+        Parameters
+        ----------
+        low, high : array-like of shape (d,), or (m, d) for m boxes
+            The corners. For one variable, a number or m of them. A number stands for every axis,
+            and None or infinity for no limit. On a periodic axis the box runs upwards from `low`
+            to `high`, round the end of the cycle if need be.
+
+        Returns
+        -------
+        float, or ndarray of shape (m,)
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> print(f"{KDE(bandwidth=1).fit([0]).probability(10, None):.4e}")
+        7.6199e-24
+        """
+        return self._questions.probability(low, high)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """Compute the mass below each x, for one variable. A cycle's is counted from its start.
+
+        Tiny values keep their relative accuracy. For the upper tail use ``probability(x, None)``.
+
+        Parameters
+        ----------
+        x : float or array-like of shape (m,) or (m, 1)
+
+        Returns
+        -------
+        float, or ndarray of shape (m,)
+        """
+        return self._questions.cdf(x)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """Compute quantiles, the inverse of `cdf`, for one variable.
+
+        Parameters
+        ----------
+        q : float or array-like
+            From 0 to 1, which give the ends of the support.
+
+        Returns
+        -------
+        float, or ndarray of the shape of q
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> KDE(bandwidth=1).fit([0]).ppf([1e-100, 0.975]).round(4)
+        array([-21.2735,   1.96  ])
+        """
+        return self._questions.ppf(q)
+
+    def levels(self, mass: ArrayLike) -> Any:
+        """Find the densities whose regions, where ``pdf >= level``, hold these masses.
+
+        They come from a fixed set of draws, so a region's mass is off by about 0.001.
+
+        Parameters
+        ----------
+        mass : float or array-like
+            From 0 to 1, such as ``[0.95, 0.68]``. A larger mass has a lower level.
+
+        Returns
+        -------
+        float, or ndarray of the shape of mass
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> KDE(bandwidth=1).fit([0]).levels([0.95, 0.68]).round(3)
+        array([0.058, 0.243])
+        """
+        return self._questions.levels(mass)
+
+    @property
+    def _questions(self) -> Questions:
+        """It keeps tables between calls, for as long as the model stays the same."""
+        columns, kept = self._columns, vars(self).get("_kept_questions")
+        if kept is None or kept.model is not self._engine:
+            kept = self._kept_questions = Questions(self._engine, columns, type(self).__name__)
+        return kept
+
+    def _log_density(self, points: np.ndarray) -> np.ndarray:
+        return self._engine.log_density(points)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_kept_questions", None)
+        return state

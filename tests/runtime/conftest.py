@@ -1,0 +1,12 @@
+import shutil
+
+import pytest
+
+from tests.runtime.test_process_safety import PACKAGE
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package that has compiled nothing."""
+    shutil.copytree(PACKAGE, tmp_path / "fastkde", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
