@@ -9,13 +9,19 @@ from collections.abc import Callable
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
-from fastkde._selection.column import SMOOTH_STEPS, Column, describe
-from fastkde._selection.roughness import Line, Roughness
+from fastkde._selection.column import SMOOTH_STEPS, ColumnSummary, summarise_column
+from fastkde._selection.distinct_rows import (
+    DistinctRows,
+    distinct_rows,
+    narrowing,
+    subsample,
+    with_safe_weights,
+)
+from fastkde._selection.roughness import Positions, Roughness
 from fastkde._selection.samples import Samples
-from fastkde._selection.tally import Tally, narrowing, observations, subsample, tally
 
-_SURVEY = 8192  # observations from which the scale is found, and whether there are ties
-_MOST_TALLIED = 1 << 16  # observations, where ties must be sorted out
+_FIRST_DRAW = 8192  # observations from which the scale is found, and whether there are ties
+_DRAW_WITH_TIES = 1 << 16  # observations, where ties must be sorted out
 _NARROWEST = 1e-9
 _WIDEST_SCALE = 3.0  # how far the standard deviation may exceed the robust scale and still count
 _OVERSMOOTHED = 1.144  # no density of deviation 1 wants more than this times n^(−1/5) (Terrell)
@@ -26,29 +32,31 @@ _FAR_WALL = 1e3
 _ISJ_ORDER = 7
 
 
-class _Problem:
+class _Equation:
     def __init__(self, samples: Samples, name: str) -> None:
         if samples.columns.width > 1:
             raise ValueError(
                 f"bandwidth={name!r} is for one column, and X has {samples.columns.width}. "
                 "Use 'auto', 'likelihood_cv' or 'least_squares_cv'."
             )
-        samples = observations(samples)
-        drawn, column, whole = _survey(samples, _SURVEY, slack=2)  # a draw is slower than a sort
+        samples = with_safe_weights(samples)
+        drawn, column, whole = _summarise_draw(
+            samples, _FIRST_DRAW, slack=2
+        )  # a draw is slower than a sort
         self._narrowing = samples.thinning() ** -0.2
-        if not whole and _is_plain(samples, drawn, column):
+        if not whole and _can_bin_directly(samples, drawn, column):
             values, weights, self.size = samples.points[:, 0], samples.weights, samples.size()
         else:
             if not whole:
-                drawn, column, whole = _survey(samples, _MOST_TALLIED)
+                drawn, column, whole = _summarise_draw(samples, _DRAW_WITH_TIES)
             if not whole:
                 self._narrowing = narrowing(samples, drawn, rounded=column.step > 0)
-            values, weights = column.tally.points[:, 0], column.tally.weights
-            self.size = column.tally.size()
+            values, weights = column.distinct.points[:, 0], column.distinct.weights
+            self.size = column.distinct.size()
         self._column, step = column, column.step / column.scale
         self.reference = (4 / 3 / self.size) ** 0.2
         self._pilots = max(_PILOT_STEPS * step, _NARROWEST), 100 * max(step, 1)
-        self._roughness = Roughness(_line(samples, column, values, weights), self.reference)
+        self._roughness = Roughness(_positions(samples, column, values, weights), self.reference)
         if step and (dispersion := self._dispersion()) > _CLUMPED:
             self.size = max(self.size / dispersion, 2.0)
         self.lowest = max(SMOOTH_STEPS * step, _NARROWEST)
@@ -103,74 +111,78 @@ class _Problem:
 
 def sheather_jones(samples: Samples) -> Bandwidth:
     """Sheather and Jones's (1991) solve-the-equation rule."""
-    problem = _Problem(samples, "sheather_jones")
-    return problem.bandwidth(_sheather_jones(problem))
+    equation = _Equation(samples, "sheather_jones")
+    return equation.bandwidth(_sheather_jones(equation))
 
 
 def isj(samples: Samples) -> Bandwidth:
     """The improved Sheather-Jones rule of Botev, Grotowski and Kroese (2010)."""
-    problem = _Problem(samples, "isj")
-    return problem.bandwidth(_isj(problem))
+    equation = _Equation(samples, "isj")
+    return equation.bandwidth(_isj(equation))
 
 
-def _sheather_jones(problem: _Problem) -> float:
-    n = problem.size
-    second = problem.roughness(2, 1.24 * n ** (-1 / 7))
-    third = problem.roughness(3, 1.23 * n ** (-1 / 9))
+def _sheather_jones(equation: _Equation) -> float:
+    n = equation.size
+    second = equation.roughness(2, 1.24 * n ** (-1 / 7))
+    third = equation.roughness(3, 1.23 * n ** (-1 / 9))
     factor = 1.357 * (second / third) ** (1 / 7)
 
     def implied(h: float) -> float:
-        return problem.best_for(problem.roughness(2, factor * h ** (5 / 7)) * n / (n - 1))
+        return equation.best_for(equation.roughness(2, factor * h ** (5 / 7)) * n / (n - 1))
 
     # Few or evenly spread values put the root beyond Terrell's bound, and R's bw.SJ follows it.
-    return problem.solve(implied, problem.reference, _FARTHEST_ROOT * problem.oversmoothed)
+    return equation.solve(implied, equation.reference, _FARTHEST_ROOT * equation.oversmoothed)
 
 
-def _isj(problem: _Problem) -> float:
+def _isj(equation: _Equation) -> float:
     """Each order's roughness sets the pilot for the order below, so no normal shape is assumed."""
 
     def implied(h: float) -> float:
-        roughness = problem.roughness(_ISJ_ORDER, math.sqrt(2) * h)
+        roughness = equation.roughness(_ISJ_ORDER, math.sqrt(2) * h)
         for s in range(_ISJ_ORDER - 1, 1, -1):
             constant = (1 + 0.5 ** (s + 0.5)) / 3 * math.prod(range(1, 2 * s, 2))
-            time = (constant / (math.sqrt(math.pi / 2) * problem.size * roughness)) ** (
+            time = (constant / (math.sqrt(math.pi / 2) * equation.size * roughness)) ** (
                 1 / (s + 1.5)
             )
-            roughness = problem.roughness(s, math.sqrt(2 * time))
-        return problem.best_for(roughness)
+            roughness = equation.roughness(s, math.sqrt(2 * time))
+        return equation.best_for(roughness)
 
-    start = problem.reference / min(16, math.sqrt(problem.size))
-    return problem.solve(implied, start, problem.oversmoothed)
+    start = equation.reference / min(16, math.sqrt(equation.size))
+    return equation.solve(implied, start, equation.oversmoothed)
 
 
-def _survey(samples: Samples, most: int, slack: float = 1) -> tuple[Tally, Column, bool]:
-    """A tally of so many observations, what it says, and whether those are all that there are."""
+def _summarise_draw(
+    samples: Samples, most: int, slack: float = 1
+) -> tuple[DistinctRows, ColumnSummary, bool]:
+    """A distinct of so many observations, what it says, and whether those are all that there are."""
     part = subsample(samples, most, slack)
-    drawn = tally(part)
-    return drawn, describe(drawn), part.points is samples.points
+    drawn = distinct_rows(part)
+    return drawn, summarise_column(drawn), part.points is samples.points
 
 
-def _is_plain(samples: Samples, drawn: Tally, column: Column) -> bool:
+def _can_bin_directly(samples: Samples, drawn: DistinctRows, column: ColumnSummary) -> bool:
     """Whether the samples can be binned as they are, since rounding explains their ties."""
-    suspect = drawn.heap_cuts() < 1 if column.step else slice(None)
-    unexplained = Tally(*(field[suspect] for field in drawn)).tie_chance()
+    suspect = drawn.share_outside_heap() < 1 if column.step else slice(None)
+    unexplained = DistinctRows(*(field[suspect] for field in drawn)).tie_chance()
     return unexplained * samples.size() < 0.1 and drawn.size() > 100
 
 
-def _line(samples: Samples, column: Column, values: np.ndarray, weights: np.ndarray | None) -> Line:
+def _positions(
+    samples: Samples, column: ColumnSummary, values: np.ndarray, weights: np.ndarray | None
+) -> Positions:
     unit, scale = column.unit, column.scale
-    first, last = (column.tally.points[[0, -1], 0] * unit).tolist()
+    first, last = (column.distinct.points[[0, -1], 0] * unit).tolist()
     values = values if unit == 1 else values * unit
-    line = Line(values, weights, column.centre, scale, 1.5 * (last - first) / scale)
+    positions = Positions(values, weights, column.centre, scale, 1.5 * (last - first) / scale)
     if samples.domain is None:
-        return line
+        return positions
     period = float(samples.domain.period[0]) * unit / scale
     if period < 1e9:
-        return line._replace(period=period)
+        return positions._replace(period=period)
     low, high = (float(wall[0]) * unit for wall in samples.domain.walls)
     walls = [wall for wall in (low, high) if abs(wall - column.centre) < _FAR_WALL * scale]
     if not walls:
-        return line
+        return positions
     span = 3 * max(abs(first - walls[0]), abs(last - walls[0])) / scale
     period = 2 * (high - low) / scale if len(walls) == 2 else math.inf
-    return line._replace(origin=walls[0], span=span, period=period, mirrored=True)
+    return positions._replace(origin=walls[0], span=span, period=period, mirrored=True)

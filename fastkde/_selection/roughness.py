@@ -24,7 +24,7 @@ _FREQUENCIES = np.linspace(0, np.pi, _LAGS + 1)  # radians a bin
 _QUADRATURE = np.r_[0.5, np.ones(_LAGS - 1), 0.5] / _LAGS / np.sinc(_FREQUENCIES / 2 / np.pi) ** 4
 
 
-class Line(NamedTuple):
+class Positions(NamedTuple):
     """Samples at the positions (values − origin) / scale. Other lengths are in those units."""
 
     values: np.ndarray
@@ -39,11 +39,11 @@ class Line(NamedTuple):
 class Roughness:
     """Bins the samples at each resolution that is asked for, starting from that of `typical`."""
 
-    def __init__(self, line: Line, typical: float) -> None:
-        self._line = line
+    def __init__(self, positions: Positions, typical: float) -> None:
+        self._positions = positions
         self._base = typical / _LEVEL_RATIO
-        if line.period < math.inf:
-            self._base = line.period / 2.0 ** round(math.log2(line.period / self._base))
+        if positions.period < math.inf:
+            self._base = positions.period / 2.0 ** round(math.log2(positions.period / self._base))
         self._spectra: dict[int, np.ndarray] = {}
 
     def __call__(self, order: int, pilot: float) -> float:
@@ -57,24 +57,24 @@ class Roughness:
 
     def _spectrum(self, width: float) -> np.ndarray:
         """At each frequency, the power of the pairs that are within `_LAGS` bins."""
-        line = self._line
-        needed = min(line.span / width + _LAGS, _LONGEST_CIRCLE)
+        positions = self._positions
+        needed = min(positions.span / width + _LAGS, _LONGEST_CIRCLE)
         length = 1 << math.ceil(math.log2(needed))
-        length = round(min(length, max(line.period / width, 2)))
-        bins, pairs = _binned(line, width, length), np.empty(_LAGS + LAGS_AT_ONCE)
-        if line.mirrored:
+        length = round(min(length, max(positions.period / width, 2)))
+        bins, pairs = _binned(positions, width, length), np.empty(_LAGS + LAGS_AT_ONCE)
+        if positions.mirrored:
             bins = (bins + np.roll(bins[::-1], 1)) * math.sqrt(0.5)
         laps = np.tile(bins[: len(pairs)], task_count(len(pairs), length))
         correlate(np.concatenate([bins, laps[: len(pairs)]]), pairs)
         return np.fft.hfft(pairs[: _LAGS + 1])[: _LAGS + 1] * _QUADRATURE
 
 
-def _binned(line: Line, width: float, length: int) -> np.ndarray:
+def _binned(positions: Positions, width: float, length: int) -> np.ndarray:
     """The share of the weight in each bin of a circle."""
-    values, weights, n = line.values, line.weights, len(line.values)
+    values, weights, n = positions.values, positions.weights, len(positions.values)
     parts = np.zeros((_TASKS if n >= _FEWEST_TO_SHARE else 1, length, 2))
-    arguments = (for_loops(values), np.empty(0) if weights is None else weights, line.origin)
-    per_unit = 1 / width / line.scale
+    arguments = (for_loops(values), np.empty(0) if weights is None else weights, positions.origin)
+    per_unit = 1 / width / positions.scale
     run(bin_on_circle, len(parts), task_count(n, len(parts)), *arguments, per_unit, parts)
     whole, moved = (parts.sum(axis=0) if len(parts) > 1 else parts[0]).T
     bins = whole - moved

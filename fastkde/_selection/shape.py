@@ -8,30 +8,30 @@ covariance C in proportion to H. Setting H to C is a step of the EM algorithm to
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
-from fastkde._selection.cloud import Cloud, from_matrix
+from fastkde._selection.search_sample import SearchSample, from_matrix
 
 _PILOT = 0.6  # of a cluster's deviation, were the data normal
 _MOST_STEPS = 4
 _LONGEST_STRIDE = 6.0  # EM steps taken at once
 
 
-def reshaped(cloud: Cloud, bandwidth: Bandwidth) -> Bandwidth:
+def reshaped(sample: SearchSample, bandwidth: Bandwidth) -> Bandwidth:
     """A bandwidth of a better shape, or the same object if none is evident."""
-    d = cloud.d
+    d = sample.d
     # Through a wider kernel, the shape of a cluster stands out from the noise.
-    widening = max(1.0, cloud.size ** (1 / (d + 4)) * _PILOT)
+    widening = max(1.0, sample.size ** (1 / (d + 4)) * _PILOT)
     for _ in range(_MOST_STEPS):
-        current = cloud.limited(bandwidth)
+        current = sample.limited(bandwidth)
         root = current.root()
-        spread, neighbours = cloud.neighbourhoods(current.times(widening)).offsets()
+        spread, neighbours = sample.neighbourhoods(current.times(widening)).offsets()
         values, vectors = np.linalg.eigh(spread)
         # Across ties there are no offsets, so the limits on the bandwidth apply to the step too.
         target = root @ vectors * np.sqrt(np.maximum(values / max(values[-1], 1e-300), 1e-6))
-        target = cloud.limited(from_matrix(target @ target.T)).root()
+        target = sample.limited(from_matrix(target @ target.T)).root()
         vectors, ratios, _ = np.linalg.svd(np.linalg.solve(root, target))
         logs = np.log(ratios**2 / np.mean(ratios**2))
         # James-Stein shrinkage, by the chance variation of that many offsets.
-        chance = 2 * (d - 1) * (d + 2) / (cloud.size * neighbours)
+        chance = 2 * (d - 1) * (d + 2) / (sample.size * neighbours)
         evidence = d * float(logs.var())
         if evidence <= chance:
             break

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from fastkde import KDE, kde
 from fastkde._geometry.domain_arguments import read_domain
 from fastkde._kernels.catalogue import KERNELS
-from fastkde._selection.cloud import Cloud
 from fastkde._selection.samples import read_weighted
+from fastkde._selection.search_sample import SearchSample
 from fastkde._selection.selectors import choose
 from tests.oracles import bandwidth as oracle
 
@@ -98,7 +98,9 @@ def test_cross_validation_reaches_the_plain_optimum(name, loss, d):
 @pytest.mark.parametrize("n", [2, 33, 200])
 def test_the_small_sums_of_auto_are_the_engines(n):
     samples, _ = read_weighted(normal(n, 2).round(1), 1 + normal(n, seed=1) ** 2, "weights")
-    small, engine = (Cloud(samples, 1000, thorough=thorough) for thorough in (False, True))
+    small, engine = (
+        SearchSample(samples, 1000, use_engine=use_engine) for use_engine in (False, True)
+    )
     for bandwidth in (small.reference, small.reference.times(0.01)):
         assert_allclose(small.left_out(bandwidth), engine.left_out(bandwidth), atol=1e-5)
         assert_allclose(small.at_rows(bandwidth), engine.at_rows(bandwidth), atol=1e-5)

@@ -17,52 +17,56 @@ _MOST_POSITIONS = 2.0**62
 _TALLEST_HEAP = 4.0  # times the copies of the rows beside it
 
 
-class Tally(NamedTuple):
+class DistinctRows(NamedTuple):
     points: np.ndarray  # (m, d), distinct and sorted
     weights: np.ndarray  # of all the observations at a row; they add up to 1
-    single: np.ndarray  # of one observation there, which is what leaving one out removes
+    weight_of_one: np.ndarray  # of one observation there, which is what leaving one out removes
 
     @property
     def copies(self) -> np.ndarray:
-        return self.weights / self.single
+        return self.weights / self.weight_of_one
 
     def size(self) -> float:
         """The effective number of observations."""
-        return 1 / float((self.weights * self.single).sum())
+        return 1 / float((self.weights * self.weight_of_one).sum())
 
     def tie_chance(self) -> float:
         """The chance that two different observations are at the same row."""
-        return float((self.weights * (self.weights - self.single)).sum())
+        return float((self.weights * (self.weights - self.weight_of_one)).sum())
 
     def has_ties(self) -> bool:
         return bool(self.copies.max() > 1.01)
 
-    def only(self, kept: np.ndarray) -> "Tally":
+    def only(self, kept: np.ndarray) -> "DistinctRows":
         """The rows that are marked, unless they are fewer than two."""
         if not 2 <= np.count_nonzero(kept) < len(kept):
             return self
         total = self.weights[kept].sum()
-        return Tally(self.points[kept], self.weights[kept] / total, self.single[kept] / total)
+        return DistinctRows(
+            self.points[kept], self.weights[kept] / total, self.weight_of_one[kept] / total
+        )
 
-    def heap_cuts(self) -> np.ndarray:
+    def share_outside_heap(self) -> np.ndarray:
         """For each row, the share of its copies that those of its neighbours make plausible."""
         copies = self.copies
         beside = np.maximum(np.append(copies[1:], 0), np.append(0, copies[:-1]))
         return np.minimum(1, _TALLEST_HEAP * (beside + 1) / copies)
 
-    def without_heaps(self) -> "Tally":
+    def without_heaps(self) -> "DistinctRows":
         """A heap, such as the zeros in rainfall, wants a bandwidth of 0, so let the rest decide."""
-        weights = self.weights * self.heap_cuts()
-        return Tally(self.points, weights / weights.sum(), self.single / weights.sum())
+        weights = self.weights * self.share_outside_heap()
+        return DistinctRows(
+            self.points, weights / weights.sum(), self.weight_of_one / weights.sum()
+        )
 
-    def without_ties(self) -> "Tally":
+    def without_ties(self) -> "DistinctRows":
         """With the copies of a row as one heavier observation."""
         weights = _without_majority(self.weights)
         weights = weights / weights.sum()
-        return Tally(self.points, weights, weights)
+        return DistinctRows(self.points, weights, weights)
 
 
-def observations(samples: Samples) -> Samples:
+def with_safe_weights(samples: Samples) -> Samples:
     """The samples with weights that are safe to square, and that amount to two or more samples."""
     weights = samples.weights
     if weights is None:
@@ -78,11 +82,13 @@ def observations(samples: Samples) -> Samples:
     return samples._replace(weights=weights, frequencies=False)
 
 
-def tally(samples: Samples) -> Tally:
-    return merge(samples.points, samples.weights, _single_weights(samples))
+def distinct_rows(samples: Samples) -> DistinctRows:
+    return combine_equal_rows(samples.points, samples.weights, _weights_of_one(samples))
 
 
-def merge(points: np.ndarray, weights: np.ndarray | None, single: np.ndarray | None) -> Tally:
+def combine_equal_rows(
+    points: np.ndarray, weights: np.ndarray | None, weight_of_one: np.ndarray | None
+) -> DistinctRows:
     """Add up equal rows. Where weights are None, each row is one observation."""
     n, d = points.shape
     if d == 1 and weights is None:
@@ -95,13 +101,15 @@ def merge(points: np.ndarray, weights: np.ndarray | None, single: np.ndarray | N
         rows = points[order]
     is_new = rows[1:, 0] != rows[:-1, 0] if d == 1 else (rows[1:] != rows[:-1]).any(axis=1)
     if weights is None and is_new.all():
-        return Tally(rows, shares := np.full(n, 1 / n), shares)
+        return DistinctRows(rows, shares := np.full(n, 1 / n), shares)
     starts = np.flatnonzero(np.append(True, is_new))
-    if weights is None or single is None:
-        return Tally(rows[starts], np.diff(starts, append=n) / n, np.full(len(starts), 1 / n))
+    if weights is None or weight_of_one is None:
+        return DistinctRows(
+            rows[starts], np.diff(starts, append=n) / n, np.full(len(starts), 1 / n)
+        )
     totals = np.add.reduceat(weights[order], starts)
-    squares = np.add.reduceat((weights * single)[order], starts)
-    return Tally(rows[starts], totals / totals.sum(), squares / totals / totals.sum())
+    squares = np.add.reduceat((weights * weight_of_one)[order], starts)
+    return DistinctRows(rows[starts], totals / totals.sum(), squares / totals / totals.sum())
 
 
 def subsample(samples: Samples, most: int, slack: float = 1) -> Samples:
@@ -128,7 +136,7 @@ def subsample(samples: Samples, most: int, slack: float = 1) -> Samples:
     return samples._replace(points=points, weights=weights)
 
 
-def narrowing(samples: Samples, drawn: Tally, *, rounded: bool) -> float:
+def narrowing(samples: Samples, drawn: DistinctRows, *, rounded: bool) -> float:
     """The factor (m / n)^(1/(d+4)) from the bandwidth for a subsample to that for all the samples.
 
     Heaps count in neither size, and other ties only if the data are `rounded`.
@@ -166,7 +174,7 @@ def _draw(samples: Samples, size: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, counts.astype(np.float64)
 
 
-def _single_weights(samples: Samples) -> np.ndarray | None:
+def _weights_of_one(samples: Samples) -> np.ndarray | None:
     if samples.weights is None or not samples.frequencies:
         return samples.weights
     return np.minimum(samples.weights, 1.0)

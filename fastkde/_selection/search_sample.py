@@ -13,18 +13,18 @@ from fastkde._geometry.domain import Domain
 from fastkde._inputs.weights import weight_of_others
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.folded import kernel_model
-from fastkde._selection.column import SMOOTH_STEPS, Column, describe
+from fastkde._selection.column import SMOOTH_STEPS, ColumnSummary, summarise_column
+from fastkde._selection.distinct_rows import (
+    DistinctRows,
+    combine_equal_rows,
+    distinct_rows,
+    narrowing,
+    subsample,
+    weighted_median,
+    with_safe_weights,
+)
 from fastkde._selection.neighbourhoods import Neighbourhoods
 from fastkde._selection.samples import Samples
-from fastkde._selection.tally import (
-    Tally,
-    merge,
-    narrowing,
-    observations,
-    subsample,
-    tally,
-    weighted_median,
-)
 from fastkde._sums.kernel_sum import KernelSum
 
 _FARTHEST = 1e4  # robust scales from the median
@@ -39,19 +39,19 @@ _WIDEST_SHARE = 1 / 8  # of a cycle, or of the distance between bounds
 _RTOL, _RTOL_WITH_IMAGES = 1e-6, 1e-4
 
 
-class Cloud:
+class SearchSample:
     """Points in units of each column's robust scale, in which the bandwidths here are too.
 
     The first `len(shares)` points are one observation of each distinct row, and `shares` is the
     weight of all its copies. The other copies follow as points of their own, so leaving out one of
-    the first points leaves out one observation. A `thorough` cloud, which may be large, takes its
+    the first points leaves out one observation. A `use_engine` sample, which may be large, takes its
     sums from the engine, as does one on a domain.
     """
 
-    def __init__(self, samples: Samples, most: int, *, thorough: bool) -> None:
+    def __init__(self, samples: Samples, most: int, *, use_engine: bool) -> None:
         self.d = d = samples.columns.width
-        self._thorough = thorough
-        samples = observations(samples)
+        self._use_engine = use_engine
+        samples = with_safe_weights(samples)
         domain = samples.domain
         if domain is not None:  # each axis with an edge about doubles the images to sum over
             edges = int(np.count_nonzero(np.isfinite(domain.low) | np.isfinite(domain.high)))
@@ -60,7 +60,7 @@ class Cloud:
             else:
                 most = int(most / 2 ** ((edges - 1) / 3))
         part = subsample(samples, most)
-        rows = tally(part)
+        rows = distinct_rows(part)
         columns, self._floors = _describe_columns(rows)
         frames = [(column.unit, column.centre, column.scale) for column in columns]
         self._units, self._centres, self._scales = np.array(frames).T
@@ -75,7 +75,7 @@ class Cloud:
         rows = rows.only((np.abs(rows.points) < _FARTHEST).all(axis=1))
         rows = rows._replace(points=rows.points.clip(-_FARTHEST, _FARTHEST))
         self._ranges = np.maximum(np.ptp(rows.points, axis=0), 1.0)
-        self._place(rows)
+        self._set_points(rows)
 
         self.correlated = 1 < d <= _WIDEST_CORRELATED
         multiple = self.size ** (-1 / (d + 4))  # Scott's
@@ -90,8 +90,8 @@ class Cloud:
         else:
             self.reference = Bandwidth(np.full(d, multiple))
         self._domain: Domain | None = None
-        if (accompanied := rows.only(self._has_company())) is not rows or domain is not None:
-            self._place(accompanied)
+        if (near_others := rows.only(self._not_isolated())) is not rows or domain is not None:
+            self._set_points(near_others)
         if domain is not None:
             self._domain = self._standard_domain(domain)
             if d > 1:  # even data would ask for ever wider kernels, and with them ever more images
@@ -114,7 +114,7 @@ class Cloud:
         key = scales.tobytes(), None if factor is None else factor.tobytes()
         if key not in self._left_out:  # searches come back to the same bandwidths
             m = len(self.shares)
-            if self._thorough or self._domain is not None:
+            if self._use_engine or self._domain is not None:
                 logs = self._kernel_sum(bandwidth).log_density_left_out()[:m]
             else:
                 logs = self.neighbourhoods(bandwidth).log_sums() + self._log_peak(bandwidth)
@@ -125,7 +125,7 @@ class Cloud:
     def at_rows(self, bandwidth: Bandwidth) -> np.ndarray:
         """At each distinct row, the log-density of all the observations."""
         m = len(self.shares)
-        if self._thorough or self._domain is not None:
+        if self._use_engine or self._domain is not None:
             return self._kernel_sum(bandwidth).log_density_at_samples()[:m]
         sums = np.logaddexp(self.neighbourhoods(bandwidth).log_sums(), np.log(self.weights[:m]))
         return sums + self._log_peak(bandwidth)
@@ -145,14 +145,14 @@ class Cloud:
     def _log_peak(self, bandwidth: Bandwidth) -> float:
         return -bandwidth.log_volume() - GAUSSIAN.log_volume(self.d)
 
-    def _place(self, rows: Tally) -> None:
+    def _set_points(self, rows: DistinctRows) -> None:
         tied = rows.copies > 1 + 1e-9
         self.shares = rows.weights
         self._left_out: dict[tuple[bytes, bytes | None], np.ndarray] = {}
         self.points = np.vstack([rows.points, rows.points[tied]])
-        self.weights = np.append(rows.single, (rows.weights - rows.single)[tied])
+        self.weights = np.append(rows.weight_of_one, (rows.weights - rows.weight_of_one)[tied])
 
-    def _has_company(self) -> np.ndarray:
+    def _not_isolated(self) -> np.ndarray:
         """Which rows are not isolated. One far outlier would decide the likelihood alone."""
         reference = self.limited(self.reference)
         depths = self._log_peak(reference) - math.log(self.size) - self.left_out(reference)
@@ -214,17 +214,19 @@ def _widened(bandwidth: Bandwidth, directions: np.ndarray, least: np.ndarray) ->
     return from_matrix(bandwidth.matrix() + lacking @ lacking.T)
 
 
-def _describe_columns(rows: Tally) -> tuple[list[Column], np.ndarray]:
+def _describe_columns(rows: DistinctRows) -> tuple[list[ColumnSummary], np.ndarray]:
     """Each column, and the least bandwidth that keeps a search from collapsing onto its ties."""
     columns, floors = [], []
     for values in rows.points.T:
         alone = (
-            rows if len(rows.points.T) == 1 else merge(values[:, None], rows.weights, rows.weights)
+            rows
+            if len(rows.points.T) == 1
+            else combine_equal_rows(values[:, None], rows.weights, rows.weights)
         )
-        column = describe(alone)
+        column = summarise_column(alone)
         floor = SMOOTH_STEPS * column.step / column.scale
         if len(rows.points.T) > 1 and (ties := alone.tie_chance()) > _HEAPED:
-            size = column.tally.size()
+            size = column.distinct.size()
             if not column.step:  # uneven levels; two of them get 0.4 of their distance
                 floor = 2.1 / size
             if ties - alone.without_heaps().tie_chance() > _HEAPED:
