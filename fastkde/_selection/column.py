@@ -1,4 +1,4 @@
-"""What one column's values say before any bandwidth is tried: centre, spread and rounding."""
+"""The centre, the spread and the rounding step of one column."""
 
 import math
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class ColumnSummary(NamedTuple):
 
 
 def summarise_column(distinct: DistinctRows) -> ColumnSummary:
-    """For a distinct of one column with at least two values."""
+    """Summarise the (m, 1) distinct values of a column, for m ≥ 2."""
     values = distinct.points[:, 0]
     # Gaps between the largest floats overflow, and so do reciprocals of the smallest.
     size = max(-values[0], values[-1])
@@ -70,8 +70,9 @@ def _without_float_noise(values: np.ndarray, distinct: DistinctRows) -> Distinct
 
 
 def _step(values: np.ndarray, distinct: DistinctRows) -> float:
-    """The spacing of the values if they are regular, which those of duplicated rows are not.
+    """The step to which (m,) sorted values were rounded, or 0 if their gaps are irregular.
 
+    Duplicated rows have ties too, but no regular gaps.
     The most common values go first, since a few may have been recorded with more digits.
     """
     weights = distinct.weights
@@ -94,7 +95,7 @@ def _step(values: np.ndarray, distinct: DistinctRows) -> float:
 
 
 def _quartiles(values: np.ndarray, distinct: DistinctRows) -> list[float]:
-    """Interpolated as `numpy.quantile` does it for repeated rows."""
+    """The three quartiles, interpolated as `numpy.quantile` does it for repeated rows."""
     ends = np.cumsum(distinct.weights) - (distinct.weight_of_one + distinct.weight_of_one[0]) / 2
     levels = np.array([0.25, 0.5, 0.75]) * ends[-1]
     after = ends.searchsorted(levels).clip(1, len(ends) - 1)

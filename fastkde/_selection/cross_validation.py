@@ -49,7 +49,7 @@ def _likelihood(sample: SearchSample, bandwidth: Bandwidth) -> float:
 
 
 def _least_squares(sample: SearchSample, bandwidth: Bandwidth) -> float:
-    """−log(2 Σ wᵢ p₋ᵢ(xᵢ) − ∫ p²). Where undefined, a large loss sloping that way."""
+    """−log(2 Σ wᵢ p₋ᵢ(xᵢ) − ∫ p²), or a large loss that falls towards where that is defined."""
     bandwidth = sample.limited(bandwidth)
     log_shares = np.log(sample.shares)
     square = float(log_sum(sample.at_rows(bandwidth.times(math.sqrt(2))) + log_shares))
@@ -119,7 +119,10 @@ def _optimised(samples: Samples, loss: Loss) -> Bandwidth:
 def _best_multiple(
     sample: SearchSample, loss: Loss, start: Bandwidth, patience: float = _PATIENCE
 ) -> Bandwidth:
-    """Try a ladder of multiples, past rises up to `patience`, and interpolate around the best."""
+    """The multiple of `start` with the least loss, interpolated between powers of two.
+
+    Halving goes on until the loss is `patience` above the best so far.
+    """
     losses = {0: loss(sample, start)}
     for power in range(-1, -_MOST_HALVINGS - 1, -1):
         losses[power] = loss(sample, start.times(2.0**power))

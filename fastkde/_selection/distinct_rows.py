@@ -1,6 +1,6 @@
 """Samples as the data-driven selectors see them: distinct rows, each with its observations.
 
-Frequency weights and repeated rows give the same tally, and so the same bandwidth.
+Frequency weights and repeated rows give the same `DistinctRows`, and so the same bandwidth.
 """
 
 from typing import NamedTuple
@@ -18,9 +18,11 @@ _TALLEST_HEAP = 4.0  # times the copies of the rows beside it
 
 
 class DistinctRows(NamedTuple):
+    """m different rows, each of which was observed one or more times."""
+
     points: np.ndarray  # (m, d), distinct and sorted
-    weights: np.ndarray  # of all the observations at a row; they add up to 1
-    weight_of_one: np.ndarray  # of one observation there, which is what leaving one out removes
+    weights: np.ndarray  # (m,), of all the observations at a row; they add up to 1
+    weight_of_one: np.ndarray  # (m,), of one observation there, which leaving one out removes
 
     @property
     def copies(self) -> np.ndarray:
@@ -38,7 +40,7 @@ class DistinctRows(NamedTuple):
         return bool(self.copies.max() > 1.01)
 
     def only(self, kept: np.ndarray) -> "DistinctRows":
-        """The rows that are marked, unless they are fewer than two."""
+        """The rows of an (m,) mask, or all the rows if it marks fewer than two."""
         if not 2 <= np.count_nonzero(kept) < len(kept):
             return self
         total = self.weights[kept].sum()
@@ -47,13 +49,17 @@ class DistinctRows(NamedTuple):
         )
 
     def share_outside_heap(self) -> np.ndarray:
-        """For each row, the share of its copies that those of its neighbours make plausible."""
+        """(m,): 1, or for a row with far more copies than its neighbours, the share to keep."""
         copies = self.copies
         beside = np.maximum(np.append(copies[1:], 0), np.append(0, copies[:-1]))
         return np.minimum(1, _TALLEST_HEAP * (beside + 1) / copies)
 
     def without_heaps(self) -> "DistinctRows":
-        """A heap, such as the zeros in rainfall, wants a bandwidth of 0, so let the rest decide."""
+        """With each heap cut down to a few times the height of the rows beside it.
+
+        A heap is a value that is far commoner than its neighbours, such as 0 in rainfall. Left
+        whole, it would draw every selector towards a bandwidth of 0.
+        """
         weights = self.weights * self.share_outside_heap()
         return DistinctRows(
             self.points, weights / weights.sum(), self.weight_of_one / weights.sum()
@@ -89,7 +95,10 @@ def distinct_rows(samples: Samples) -> DistinctRows:
 def combine_equal_rows(
     points: np.ndarray, weights: np.ndarray | None, weight_of_one: np.ndarray | None
 ) -> DistinctRows:
-    """Add up equal rows. Where weights are None, each row is one observation."""
+    """Sort (n, d) points and add up the weights of equal ones.
+
+    `weights` and `weight_of_one` are (n,), on one scale. If None, each row is one observation.
+    """
     n, d = points.shape
     if d == 1 and weights is None:
         rows = np.sort(points, axis=0)
@@ -150,6 +159,7 @@ def narrowing(samples: Samples, drawn: DistinctRows, *, rounded: bool) -> float:
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """The lower median of (n,) values with (n,) weights."""
     order = np.argsort(values)
     below = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(below, 0.49999 * below[-1])]])
@@ -161,7 +171,7 @@ def _differ(values: np.ndarray, first: np.ndarray) -> np.ndarray:
 
 
 def _draw(samples: Samples, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows, and how often each was drawn."""
+    """The numbers of up to `size` rows, drawn by weight, and how often each was drawn."""
     generator = np.random.default_rng(_SEED)
     if samples.weights is None:
         return generator.choice(len(samples.points), size, False, shuffle=False), np.ones(size)

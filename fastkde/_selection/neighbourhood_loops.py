@@ -1,4 +1,4 @@
-"""Who explains each sample when it is left out, for the selectors that learn a kernel's shape."""
+"""Loops over all pairs of a small sample: leave-one-out sums, and each neighbour's part in them."""
 
 import math
 
@@ -26,6 +26,7 @@ LOWEST_POWER = -300.0
 def sum_both_ways(task: int, axes: np.ndarray, weights: np.ndarray, all_sums: np.ndarray) -> None:
     """Add wⱼ 2^(−|xᵢ − xⱼ|²) to the sum at i, and the converse, for a task's pairs with j < i.
 
+    `axes` is (d, padded n), `weights` is (padded n,) and `all_sums` is (tasks, padded n).
     No term is below 2^`LOWEST_POWER`, so a sum near that says nothing.
     """
     (d, padded), sums = axes.shape, all_sums[task]

@@ -25,9 +25,10 @@ _TO_POWERS_OF_TWO = math.sqrt(0.5 / math.log(2))  # exp(−u² / 2) = 2^(−(thi
 
 
 class Neighbourhoods:
-    """The first `len(shares)` points are left out in turn, and u = `bandwidth.root()`⁻¹ x.
+    """Gaussian sums over (n, d) points, of which the first m are left out in turn.
 
-    The weights add up to 1.
+    The (n,) `weights` add up to 1, and the (m,) `shares` weigh the rows that are left out in an
+    average. Below, u = `bandwidth.root()`⁻¹ x, and rᵢⱼ is sample j's part of the sum at sample i.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Neighbourhoods:
         self._shares = shares
 
     def log_sums(self) -> np.ndarray:
-        """log Σⱼ wⱼ exp(−|uⱼ − uᵢ|² / 2), over j ≠ i."""
+        """(m,): log Σⱼ wⱼ exp(−|uⱼ − uᵢ|² / 2), over j ≠ i."""
         m, padded = len(self._shares), len(self._weights)
         parts = aligned_empty((min(task_count(m, _ROWS_PER_TASK), _MOST_SYMMETRIC_TASKS), padded))
         parts.fill(0.0)
@@ -56,7 +57,7 @@ class Neighbourhoods:
         return logs
 
     def offsets(self) -> tuple[np.ndarray, float]:
-        """C = Σᵢ shareᵢ Σⱼ rᵢⱼ (uⱼ − uᵢ)(uⱼ − uᵢ)ᵀ, and how many neighbours carry a typical sum."""
+        """(d, d) Σᵢ shareᵢ Σⱼ rᵢⱼ (uⱼ − uᵢ)(uⱼ − uᵢ)ᵀ, and the effective number of neighbours."""
         axes, shares, m = self._axes, self._shares, len(self._shares)
         results, received = self._weigh(np.arange(m), offsets=True)
         masses = received.sum(axis=0)

@@ -33,6 +33,8 @@ _ISJ_ORDER = 7
 
 
 class _Equation:
+    """What both rules need to solve h = implied(h): the size, the roughness and h's range."""
+
     def __init__(self, samples: Samples, name: str) -> None:
         if samples.columns.width > 1:
             raise ValueError(
@@ -76,6 +78,7 @@ class _Equation:
         return self.roughness(_ISJ_ORDER, pilot) / own_pairs
 
     def best_for(self, roughness: float) -> float:
+        """The h of least asymptotic error, if this is the roughness of f″."""
         return (2 * math.sqrt(math.pi) * self.size * roughness) ** -0.2
 
     def solve(self, implied: Callable[[float], float], start: float, highest: float) -> float:
@@ -154,7 +157,7 @@ def _isj(equation: _Equation) -> float:
 def _summarise_draw(
     samples: Samples, most: int, slack: float = 1
 ) -> tuple[DistinctRows, ColumnSummary, bool]:
-    """A distinct of so many observations, what it says, and whether those are all that there are."""
+    """About `most` observations, their summary, and whether they are all that there are."""
     part = subsample(samples, most, slack)
     drawn = distinct_rows(part)
     return drawn, summarise_column(drawn), part.points is samples.points

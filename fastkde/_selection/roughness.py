@@ -25,7 +25,7 @@ _QUADRATURE = np.r_[0.5, np.ones(_LAGS - 1), 0.5] / _LAGS / np.sinc(_FREQUENCIES
 
 
 class Positions(NamedTuple):
-    """Samples at the positions (values − origin) / scale. Other lengths are in those units."""
+    """(n,) samples at the positions (values − origin) / scale. Other lengths are in those units."""
 
     values: np.ndarray
     weights: np.ndarray | None

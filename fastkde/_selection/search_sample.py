@@ -40,12 +40,15 @@ _RTOL, _RTOL_WITH_IMAGES = 1e-6, 1e-4
 
 
 class SearchSample:
-    """Points in units of each column's robust scale, in which the bandwidths here are too.
+    """At most `most` rows of the samples, on which to compare bandwidths by leave-one-out.
+
+    `points` is (n, d) and `weights` (n,). Points and bandwidths are in units of each column's
+    robust scale, and `reference` is Scott's rule on a covariance that outliers do not sway.
 
     The first `len(shares)` points are one observation of each distinct row, and `shares` is the
     weight of all its copies. The other copies follow as points of their own, so leaving out one of
-    the first points leaves out one observation. A `use_engine` sample, which may be large, takes its
-    sums from the engine, as does one on a domain.
+    the first points leaves out one observation. With `use_engine`, or on a domain, the sums come
+    from the library's fast methods, and otherwise from a direct loop that compiles sooner.
     """
 
     def __init__(self, samples: Samples, most: int, *, use_engine: bool) -> None:
@@ -99,7 +102,7 @@ class SearchSample:
                 self._ranges = np.minimum(self._ranges, widest)
 
     def limited(self, bandwidth: Bandwidth) -> Bandwidth:
-        """No wider than the data, and just wide enough to hide rounding, heaps and collinearity."""
+        """The bandwidth, cut to the data's range and widened to hide ties and collinearity."""
         bandwidth = Bandwidth(np.minimum(bandwidth.scales, self._ranges), bandwidth.factor)
         if not self.correlated:
             return Bandwidth(np.maximum(bandwidth.scales, self._floors))
@@ -109,7 +112,7 @@ class SearchSample:
         return bandwidth
 
     def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
-        """At each distinct row, the log-density of all the observations but one there."""
+        """(m,): at each distinct row, the log-density of all the observations but one there."""
         scales, factor = bandwidth
         key = scales.tobytes(), None if factor is None else factor.tobytes()
         if key not in self._left_out:  # searches come back to the same bandwidths
@@ -123,7 +126,7 @@ class SearchSample:
         return self._left_out[key]
 
     def at_rows(self, bandwidth: Bandwidth) -> np.ndarray:
-        """At each distinct row, the log-density of all the observations."""
+        """(m,): at each distinct row, the log-density of all the observations."""
         m = len(self.shares)
         if self._use_engine or self._domain is not None:
             return self._kernel_sum(bandwidth).log_density_at_samples()[:m]
@@ -134,7 +137,7 @@ class SearchSample:
         return Neighbourhoods(self.points, self.weights, self.shares, bandwidth)
 
     def for_all_samples(self, bandwidth: Bandwidth) -> Bandwidth:
-        """In the data's units, and narrowed as n^(−1/(d+4)) if this is a subsample."""
+        """The bandwidth in the data's units, narrowed as n^(−1/(d+4)) if this is a subsample."""
         scales, factor = self.limited(bandwidth.times(self._narrowing))
         return Bandwidth(scales * self._scales / self._units, factor)
 
@@ -153,7 +156,7 @@ class SearchSample:
         self.weights = np.append(rows.weight_of_one, (rows.weights - rows.weight_of_one)[tied])
 
     def _not_isolated(self) -> np.ndarray:
-        """Which rows are not isolated. One far outlier would decide the likelihood alone."""
+        """An (m,) mask without the far outliers, one of which would decide the likelihood alone."""
         reference = self.limited(self.reference)
         depths = self._log_peak(reference) - math.log(self.size) - self.left_out(reference)
         return depths < _ISOLATED + 3 * max(weighted_median(depths, self.shares), 0)
@@ -162,7 +165,7 @@ class SearchSample:
         return (points * self._units - self._centres) / self._scales
 
     def _standard_domain(self, domain: Domain) -> Domain:
-        """Without the bounds and periods that are too far away to matter."""
+        """The domain in standard units, less the bounds and periods too far away to matter."""
         walls = self._standardised(np.array(domain.walls))
         low, high = np.where(np.abs(walls) < _FARTHEST, walls, [[-np.inf], [np.inf]])
         period = domain.period * self._units / self._scales
@@ -174,7 +177,7 @@ class SearchSample:
         )
 
     def _covariance(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A covariance that far points do not sway, and the directions in which it was zero."""
+        """A (d, d) covariance that far points do not sway, and its (d, k) null directions."""
         d = self.d
         # Few rows say little about correlations, and no more than d of them are always collinear.
         trust = 1 - math.exp(-self.size / (2 * d))
@@ -197,7 +200,7 @@ class SearchSample:
 
 
 def from_matrix(matrix: np.ndarray) -> Bandwidth:
-    """For a matrix that is positive definite but for rounding."""
+    """The bandwidth of a (d, d) matrix H that is positive definite but for rounding."""
     d, scales = len(matrix), np.sqrt(matrix.diagonal())
     correlation = matrix / scales / scales[:, None] * (1 - d * 1e-14)
     correlation.flat[:: d + 1] = 1.0
@@ -205,7 +208,7 @@ def from_matrix(matrix: np.ndarray) -> Bandwidth:
 
 
 def _widened(bandwidth: Bandwidth, directions: np.ndarray, least: np.ndarray) -> Bandwidth:
-    """So that its marginal on some orthonormal directions is nowhere narrower than diag(least)."""
+    """The bandwidth, widened to the (k,) lengths `least` along (d, k) orthonormal directions."""
     marginal = directions.T @ bandwidth.root() / least[:, None]
     axes, ratios, _ = np.linalg.svd(marginal, full_matrices=False)
     if ratios[-1] >= 1:
