@@ -1,16 +1,17 @@
 """A kernel density estimate in one call, without scikit-learn."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._inputs.parameters import read_fraction
-from fastkde._inputs.tables import read_queries, read_samples
+from fastkde._inputs.tables import Table, read_queries, read_samples
 from fastkde._kernels.catalogue import read_kernel
+from fastkde._models.estimate import build_model
+from fastkde._selection.request import read_request
 from fastkde._selection.samples import read_weighted
-from fastkde._selection.selectors import choose
-from fastkde._sums.kernel_sum import KernelSum
 
 
 def kde(
@@ -22,6 +23,9 @@ def kde(
     weights: ArrayLike | None = None,
     rtol: float = 1e-6,
     log: bool = False,
+    warp: Any = "auto",
+    adaptive: bool | str = "auto",
+    bw_adjust: float = 1.0,
 ) -> np.ndarray:
     """Estimate the density of samples at some queries.
 
@@ -31,7 +35,7 @@ def kde(
         The samples.
     Q : array-like of shape (m, d) or (m,), optional
         The queries. By default, the samples themselves.
-    bandwidth, kernel, rtol
+    bandwidth, kernel, rtol, warp, adaptive, bw_adjust
         As for `KDE`.
     weights : array-like of shape (n,), optional
         Relative weights of the samples.
@@ -50,12 +54,15 @@ def kde(
     shape, rtol = read_kernel(kernel), read_fraction(rtol, "rtol")
     samples, present = read_weighted(X, weights, "weights", copy=False)
     queries = None if Q is None else read_queries(Q, samples.columns, "kde")
-    if queries is None and present is not None:
-        queries = read_samples(X)
-    density = KernelSum(
-        samples.points, samples.weights, shape, choose(bandwidth, samples, shape), rtol
+    if queries is None:
+        queries = (
+            read_samples(X) if present is not None else Table(samples.points, samples.columns, "X")
+        )
+    request = read_request(bandwidth, warp, adaptive, bw_adjust, samples.columns)
+    estimate = request.estimate(samples, shape)
+    result = build_model(estimate, None, samples.points, samples.weights, shape, rtol).score(
+        queries
     )
-    result = density.log_density_at_samples() if queries is None else density.score(queries)
     if log:
         return result
     with np.errstate(over="ignore", under="ignore"):

@@ -1,17 +1,24 @@
 """The version stamp on every pickled model.
 
 A pickle holds a format number, parameters and plain arrays. Trees and plans are rebuilt on loading,
-so they can change freely. To change what a model stores, raise `FORMAT` and migrate in `unstamp`.
+so they can change freely. To change what a model stores, raise `FORMAT`, and have its
+`__setstate__` migrate the states for which `format_of` is lower.
+
+Format 2 added a `KDE`'s warp, factors and `bw_adjust`.
 """
 
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "fastkde_format"
 
 
 def stamp(state: dict[str, Any]) -> dict[str, Any]:
     return {**state, _KEY: FORMAT}
+
+
+def format_of(stored: dict[str, Any]) -> int:
+    return stored[_KEY]
 
 
 def unstamp(stored: dict[str, Any]) -> dict[str, Any]:

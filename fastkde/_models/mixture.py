@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from fastkde._geometry.domain import Domain
+from fastkde._grids.default_axes import Footprint
 from fastkde._grids.task import Axes
 from fastkde._inputs.weights import log_sum
-from fastkde._models.model import Model, Outline
+from fastkde._models.model import Model, Outline, unresolved_share
 from fastkde._runtime.arrays import for_loops
 from fastkde._runtime.slices import Progress
 
 _USUAL_CROWDING = 4.0  # the sum of the parts' peaks over the peak of their sum
-# The share of the mass that may lie in parts too fine for a default grid: on a line, and otherwise.
-_UNRESOLVED_ON_A_LINE, _UNRESOLVED = 0.02, 0.5
 
 
 class Mixture(Model):
@@ -89,11 +88,15 @@ class Mixture(Model):
     def outline(self) -> Outline:
         footprints = [part.outline().footprint for part in self.parts]
         widths = np.array([footprint.widths for footprint in footprints])
-        unresolved = _UNRESOLVED_ON_A_LINE if self.width == 1 else _UNRESOLVED
         order = np.argsort(widths, axis=0)
-        ranks = (np.cumsum(self.shares[order], axis=0) > unresolved).argmax(axis=0)
+        ranks = (np.cumsum(self.shares[order], axis=0) > unresolved_share(self.width)).argmax(
+            axis=0
+        )
         finest = np.take_along_axis(np.sort(widths, axis=0), ranks[None], axis=0)[0]
-        return self.outline_of_draws(finest, costly=any(own.costly for own in footprints))
+        costly = any(footprint.costly for footprint in footprints)
+        return Outline(
+            self.outline_points(), None, Footprint(finest.tolist(), finest.tolist(), costly)
+        )
 
     def support(self) -> tuple[float, float]:
         lows, highs = zip(*(part.support() for part in self.parts), strict=True)

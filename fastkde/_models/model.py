@@ -100,7 +100,11 @@ class Model(ABC):
         blocks = self.typical_points(count)
         return np.concatenate([self.log_density(np.nan_to_num(block)) for block in blocks])
 
-    def outline_of_draws(self, widths: np.ndarray, *, costly: bool) -> Outline:
-        """An `outline` for a model whose detail has these (d,) widths."""
-        points = np.nan_to_num(np.concatenate(list(self.typical_points(_OUTLINE_DRAWS))))
-        return Outline(points, None, Footprint(widths.tolist(), widths.tolist(), costly))
+    def outline_points(self) -> np.ndarray:
+        """(k, d) points for the `outline` of a model that has no samples of its own."""
+        return np.nan_to_num(np.concatenate(list(self.typical_points(_OUTLINE_DRAWS))))
+
+
+def unresolved_share(d: int) -> float:
+    """The share of the mass that may lie where the detail is too fine for a default grid."""
+    return 0.02 if d == 1 else 0.5

@@ -14,6 +14,7 @@ from fastkde._inputs.by_label import bandwidth_by_column
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import Labels
 from fastkde._inputs.tables import Table, check_total_weight
+from fastkde._models.estimate import Estimate
 from fastkde._partitions.neighbours import Neighbourhood
 from fastkde._partitions.survey import Extent, Survey, merge_surveys, survey_of
 from fastkde._partitions.terms import ROWS_FOR_FLOORS, Recipe, Terms, stand_in
@@ -145,7 +146,7 @@ class KernelPlan(Plan):
         partitions = _partitions(terms.recipe.on, summary, data)
         engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
         return model._adopt(
-            engine, {"frequencies": frequencies, **bandwidth._asdict()}, self.columns
+            engine, {"frequencies": frequencies, **Estimate(bandwidth).state()}, self.columns
         )
 
     def _unrolled(self, drawn: Samples, data: Data) -> Samples:

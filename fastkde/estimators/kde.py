@@ -12,23 +12,31 @@ from fastkde._geometry.domain_arguments import read_domain
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.limits import check_matrix_width
 from fastkde._inputs.parameters import read_choice, read_fraction
+from fastkde._inputs.pickles import format_of
 from fastkde._inputs.tables import read_samples
 from fastkde._kernels.base import Kernel
 from fastkde._kernels.catalogue import read_kernel
+from fastkde._models.adaptive import factors_of
+from fastkde._models.estimate import Estimate, build_model, warped_samples
 from fastkde._models.folded import kernel_model
 from fastkde._models.model import Model
 from fastkde._runtime.arrays import for_loops
+from fastkde._selection.estimate import select
 from fastkde._selection.held_out import folds_needed, held_out_log_density
+from fastkde._selection.request import Request, read_request
 from fastkde._selection.samples import Samples, read_weighted
-from fastkde._selection.selectors import choose
 from fastkde._sums.kernel_sum import ALGORITHMS
+from fastkde.estimators.fitted_warp import FittedWarp
 from fastkde.estimators.questions import ModelDensity
 
 
 class KDE(ModelDensity):
     """Kernel density estimation, with an error bound at every query.
 
-    The density is ``p(q) = Σ wᵢ K(H^(-1/2) (q - xᵢ)) / (|H|^½ Σ wᵢ)``.
+    The plain estimate is ``p(q) = Σ wᵢ K(H^(-1/2) (q - xᵢ)) / (|H|^½ Σ wᵢ)``. For skewed data, the
+    columns may first pass through a rising map g, and row i may have the bandwidth λᵢ² H::
+
+        p(q) = |g′(q)| Σ wᵢ K((λᵢ² H)^(-1/2) (g(q) - g(xᵢ))) / (λᵢᵈ |H|^½ Σ wᵢ)
 
     Wherever an argument holds a value for each column, a mapping or Series goes by column label, as
     does a frame that holds H. Bounds, periods, limits and corners may then name only some columns.
@@ -56,11 +64,24 @@ class KDE(ModelDensity):
     period : sequence of d lengths or Nones, optional
         For angles, times of day and other cycles; in 1-D the bare number does. A cycle starts at
         0, unless bounds on the same axis, one period apart, say otherwise.
+    warp : {"auto", "log", "logit", None}, or one for each column, default "auto"
+        g. "log" measures from the lower bound, or from 0. "logit" spans the bounds, or (0, 1).
+        With either, a bandwidth that you give is in the units of g. "auto" warps only if the
+        bandwidth is "auto", the kernel is Gaussian, and held-out rows clearly gain by it.
+    adaptive : {"auto", True, False}, default "auto"
+        Whether kernels are wider where the samples are sparse. "auto" decides as for `warp`.
+    bw_adjust : float, default 1.0
+        Multiplies every length of the bandwidth, as in seaborn.
 
     Attributes
     ----------
     bandwidth_matrix_ : ndarray of shape (d, d)
-        H.
+        H, in the units of g. An automatic warp has slope 1 at the median, and so keeps the units.
+    bandwidth_factors_ : ndarray of shape (n,)
+        Each row's λ, a power of √2. It is 1 for a row of weight 0.
+    warp_ : callable
+        Applies g to points, and prints its formulas. It also has `inverse` and `log_slope`, and
+        is false if no column is warped.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (d,)
         Present if X had named columns.
@@ -83,6 +104,9 @@ class KDE(ModelDensity):
         weight_type: str = "relative",
         bounds: Any = None,
         period: Any = None,
+        warp: Any = "auto",
+        adaptive: bool | str = "auto",
+        bw_adjust: float = 1.0,
     ) -> None:
         self.bandwidth = bandwidth
         self.kernel = kernel
@@ -91,9 +115,12 @@ class KDE(ModelDensity):
         self.weight_type = weight_type
         self.bounds = bounds
         self.period = period
+        self.warp = warp
+        self.adaptive = adaptive
+        self.bw_adjust = bw_adjust
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Keep a copy of the samples and choose the bandwidth.
+        """Keep a copy of the samples and choose the bandwidth, the warp and the factors.
 
         Parameters
         ----------
@@ -114,7 +141,8 @@ class KDE(ModelDensity):
         domain = read_domain(self.bounds, self.period, samples.columns)
         if domain is not None:
             domain.check(samples.points, samples.columns, present)
-        bandwidth = _choose_on(domain, self.bandwidth, samples, kernel)
+        request = self._read_request(samples.columns)
+        estimate = request.estimate(samples._replace(domain=domain), kernel)
         fitted: dict[str, Any] = {
             "points": samples.points,
             "weights": samples.weights,
@@ -124,8 +152,7 @@ class KDE(ModelDensity):
             "domain": None if domain is None else domain._asdict(),
             "kernel": self.kernel,
             "selector": self.bandwidth if isinstance(self.bandwidth, str) else None,
-            "scales": bandwidth.scales,
-            "factor": bandwidth.factor,
+            **estimate.state(),
             "rtol": rtol,
             "algorithm": algorithm,
             "early_calls": {},
@@ -136,7 +163,25 @@ class KDE(ModelDensity):
     def bandwidth_matrix_(self) -> np.ndarray:
         self._require_fitted()
         check_matrix_width(self.n_features_in_, "bandwidth_matrix_", "Densities do not need it.")
-        return self._bandwidth.matrix()
+        return self._estimate.bandwidth.matrix()
+
+    @property
+    def bandwidth_factors_(self) -> np.ndarray:
+        self._require_fitted()
+        fitted = self._fitted
+        if "points" not in fitted:
+            raise AttributeError("A model fitted on Dask keeps its factors with its partitions.")
+        factors = np.ones(len(fitted["points"] if fitted["present"] is None else fitted["present"]))
+        if fitted["rungs"] is not None:
+            factors[... if fitted["present"] is None else fitted["present"]] = factors_of(
+                fitted["rungs"]
+            )
+        return factors
+
+    @property
+    def warp_(self) -> FittedWarp:
+        columns = self._columns
+        return FittedWarp(self._estimate.warp, columns)
 
     def loo_score_samples(self) -> np.ndarray:
         """Compute the log-density at each training row, as the other rows estimate it.
@@ -174,59 +219,66 @@ class KDE(ModelDensity):
             read_choice(self.weight_type, ("relative", "frequency"), "weight_type") == "frequency",
         )
 
+    def _read_request(self, columns: Columns) -> Request:
+        return read_request(self.bandwidth, self.warp, self.adaptive, self.bw_adjust, columns)
+
     def _log_density_left_out(self) -> np.ndarray:
         """At the rows that have weight."""
         fitted, frequencies = self._fitted, self._fitted["frequencies"]
-        if (selector := fitted.get("selector")) is None:
-            return self._engine.log_density_left_out(frequencies=frequencies)
+        bandwidth, warp, rungs = self._estimate
         samples = Samples(fitted["points"], fitted["weights"], frequencies, self._columns)
-        if not (n_folds := folds_needed(samples.size(), self._bandwidth)):
+        selector, kernel = fitted.get("selector"), read_kernel(fitted["kernel"])
+        n_folds = selector and rungs is None and folds_needed(samples.size(), bandwidth)
+        if not n_folds:
             return self._engine.log_density_left_out(frequencies=frequencies)
-        domain = None if fitted["domain"] is None else Domain(**fitted["domain"])
+        domain, points, weights = _domain_of(fitted), samples.points, samples.weights
+        if warp is not None:
+            domain, points = warped_samples(warp, domain, points)
 
-        def select(points: np.ndarray, weights: np.ndarray | None) -> Bandwidth:
-            part = samples._replace(points=points, weights=weights)
-            return _choose_on(domain, selector, part, read_kernel(fitted["kernel"]))
+        def choose(points: np.ndarray, weights: np.ndarray | None) -> Bandwidth:
+            part = samples._replace(points=points, weights=weights, domain=domain)
+            return select(part, kernel, selector, [None] * points.shape[1], False).bandwidth
 
         def build(points: np.ndarray, weights: np.ndarray | None, bandwidth: Bandwidth) -> Model:
-            part: Any = {"points": points, "weights": weights, "early_calls": {}}
-            return _model_of(fitted | part | bandwidth._asdict())
+            setting = kernel, bandwidth, fitted["rtol"]
+            return kernel_model(domain, points, weights, *setting, algorithm=fitted["algorithm"])
 
-        points, weights, bandwidth = samples.points, samples.weights, self._bandwidth
-        return held_out_log_density(points, weights, frequencies, bandwidth, n_folds, select, build)
+        logs = held_out_log_density(points, weights, frequencies, bandwidth, n_folds, choose, build)
+        return logs if warp is None else logs + warp.log_slope(samples.points)
 
     def _build_engine(self) -> Model:
         return _model_of(self._fitted)
 
     def _adopt(self, model: Model, fitted: dict[str, Any], columns: Columns) -> Self:
-        """Become fitted. A model that holds no samples needs only its bandwidth in `fitted`."""
+        """Become fitted. A model that holds no samples needs only its estimate in `fitted`."""
         self._engine, self._fitted = model, fitted
         self._remember_columns(columns)
         return self
 
     @property
-    def _bandwidth(self) -> Bandwidth:
-        return Bandwidth(self._fitted["scales"], self._fitted["factor"])
+    def _estimate(self) -> Estimate:
+        return Estimate.from_state(self._fitted)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        if format_of(stored) < 2:  # every estimate was plain, and fitting again should give it too
+            stored = {**stored, "warp": None, "adaptive": False, "bw_adjust": 1.0}
+            if "_fitted" in stored:
+                stored["_fitted"] = {**stored["_fitted"], "warp": None, "rungs": None}
+        super().__setstate__(stored)
 
 
-def _choose_on(
-    domain: Domain | None, bandwidth: Any, samples: Samples, kernel: Kernel
-) -> Bandwidth:
-    """`choose`, for samples that may have bounds and periods."""
-    if domain is not None and isinstance(bandwidth, str):
-        unrolled = domain.unroll(samples.points, samples.weights)
-        samples = samples._replace(points=unrolled, domain=domain)
-    return choose(bandwidth, samples, kernel)
+def _domain_of(fitted: dict[str, Any]) -> Domain | None:
+    return None if fitted["domain"] is None else Domain(**fitted["domain"])
 
 
 def _model_of(fitted: dict[str, Any]) -> Model:
     """The engine for a fitted state, which later calls of `set_params` do not touch."""
-    return kernel_model(
-        None if fitted["domain"] is None else Domain(**fitted["domain"]),
+    return build_model(
+        Estimate.from_state(fitted),
+        _domain_of(fitted),
         fitted["points"],
         fitted["weights"],
         read_kernel(fitted["kernel"]),
-        Bandwidth(fitted["scales"], fitted["factor"]),
         fitted["rtol"],
         algorithm=fitted["algorithm"],
         early_calls=fitted["early_calls"],

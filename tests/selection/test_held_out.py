@@ -68,7 +68,7 @@ def test_a_row_meets_the_others_of_its_fold(frequencies, monkeypatch):
     X, weights = normal(40, 5), 10 ** np.random.default_rng(0).uniform(-1, 0.5, 40)
     model = KDE("scott", weight_type="frequency" if frequencies else "relative")
     H = model.fit(X, sample_weight=weights).bandwidth_matrix_
-    fitted = model._bandwidth
+    fitted = model._estimate.bandwidth
     monkeypatch.setattr(rules, "covariance_of", lambda _: fitted)
     with watched(rules, "covariance_of") as folds:
         found = model.loo_score_samples()

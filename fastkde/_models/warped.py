@@ -1,0 +1,158 @@
+"""Any model f of warped variables, as a density of the original ones: p(x) = |g′(x)| f(g(x))."""
+
+import functools
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastkde._geometry.domain import Domain
+from fastkde._geometry.warp import Warp
+from fastkde._grids.default_axes import Footprint
+from fastkde._grids.task import Axes
+from fastkde._inputs.columns import unnamed
+from fastkde._inputs.tables import Table
+from fastkde._models.model import Model, Outline, unresolved_share
+
+_USUAL_MAGNIFICATION = 16.0  # of a grid's error by the slopes, beside that of its peak
+_EXACT_ENOUGH = 1e-13  # a grid with this tolerance is summed point by point
+_LARGEST = sys.float_info.max
+
+
+class Warped(Model):
+    """The `inner` model lives on the image of `domain`, which is free by default.
+
+    Leaving one out needs the (n, d) `samples` whose images the inner model holds.
+    """
+
+    def __init__(
+        self,
+        inner: Model,
+        warp: Warp,
+        domain: Domain | None = None,
+        samples: np.ndarray | None = None,
+    ) -> None:
+        self.inner, self.warp, self.samples = inner, warp, samples
+        self.domain = warp.within_support(domain or Domain.free(inner.width))
+        self._open_ends = np.array([own.support for own in warp.columns]).T
+
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
+        images, log_slopes = self.warp(queries), self.warp.log_slope(queries)
+        inside = self._inside(queries, log_slopes)
+        images = images[inside]
+        images.clip(-_LARGEST, _LARGEST, out=images)
+        low, high, _ = self.inner.domain
+        for axis in self._walled:  # rounding in g must not take a point on a bound outside
+            images[:, axis] = images[:, axis].clip(low[axis], high[axis])
+        logs, log_slopes = np.full(len(queries), -np.inf), log_slopes[inside]
+        if log_floors is not None:
+            logs[inside] = self.inner.log_density(images, log_floors[inside] - log_slopes)
+        elif len(images):  # as a table, in which the inner model may recognise its samples
+            logs[inside] = self.inner.score(Table(images, unnamed(self.width), "Q"))
+        logs[inside] += log_slopes
+        return logs
+
+    def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
+        logs = self.inner.log_density_left_out(frequencies=frequencies)
+        assert self.samples is not None
+        return logs + self.warp.log_slope(self.samples)
+
+    def mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        low, high = self.warp(low), self.warp(high)
+        axes = self.warp.axes
+        high[:, axes] = np.maximum(high[:, axes], low[:, axes])  # whatever the rounding in g
+        return self.inner.mass(low, high)
+
+    def mass_below(self, x: np.ndarray) -> np.ndarray:
+        return self.inner.mass_below(self.warp(x[:, None])[:, 0])
+
+    def mass_above(self, x: np.ndarray) -> np.ndarray:
+        return self.inner.mass_above(self.warp(x[:, None])[:, 0])
+
+    def draw(self, n: int, generator: np.random.Generator) -> np.ndarray:
+        return self._back(self.inner.draw(n, generator))
+
+    def typical_points(self, count: int) -> Iterator[np.ndarray]:
+        return map(self._back, self.inner.typical_points(count))
+
+    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
+        """The slopes magnify the inner grid's error, so its tolerance is tightened to match."""
+        density = np.zeros(tuple(map(len, axes)))
+        places, images, slopes = zip(*map(self._warped_axis, range(len(axes)), axes), strict=True)
+        if not all(map(len, places)):
+            return density
+        inner_tol = tol / _USUAL_MAGNIFICATION
+        with np.errstate(over="ignore", under="ignore"):
+            factors = functools.reduce(np.multiply.outer, slopes)
+            while True:
+                values = self.inner.on_grid(images, inner_tol)
+                error = inner_tol / (1 - inner_tol) * float(values.max()) * float(factors.max())
+                values *= factors
+                allowed = tol * float(values.max()) / (1 + tol)
+                if error <= allowed or inner_tol < _EXACT_ENOUGH:
+                    break
+                inner_tol *= allowed / error / 2 if error < np.inf else 0.0
+        density[np.ix_(*places)] = values
+        return density
+
+    def outline(self) -> Outline:
+        footprint, points = self.inner.outline().footprint, self.outline_points()
+        widths, share = np.array(footprint.widths), unresolved_share(self.width)
+        for axis in self.warp.axes:
+            with np.errstate(all="ignore"):
+                steep = np.quantile(self.warp.columns[axis].log_slope(points[:, axis]), 1 - share)
+                widths[axis] *= np.exp(-steep)
+        return Outline(points, None, Footprint(widths.tolist(), widths.tolist(), footprint.costly))
+
+    def support(self) -> tuple[float, float]:
+        ends = self.warp.inverse(np.array(self.inner.support())[:, None])[:, 0]
+        walls = np.array(self.inner.domain[:2])[:, 0]
+        exact = np.where(self.inner.support() == walls, np.array(self.domain[:2])[:, 0], ends)
+        return exact.item(0), exact.item(1)
+
+    def knots(self, count: int) -> np.ndarray:
+        knots = self.warp.inverse(self.inner.knots(count)[:, None])[:, 0]
+        # A step outwards makes up for the rounding in g and its inverse.
+        ends = np.array([knots.min(), knots.max()])
+        with np.errstate(over="ignore", invalid="ignore"):
+            ends += np.array([-1e-12, 1e-12]) * np.abs(ends)
+        return np.nan_to_num(np.append(knots, ends)).clip(*self.support())
+
+    def folded(self, domain: Domain) -> Model:
+        """The mass is reflected in the warped variables."""
+        image = self.warp.image(domain)
+        inner = self.inner.folded(image) if image.confined.any() else self.inner
+        return Warped(inner, self.warp, domain, self.samples)
+
+    @property
+    def _walled(self) -> list[int]:
+        """The warped axes on which the inner model has a bound."""
+        confined = self.inner.domain.confined
+        return [axis for axis in self.warp.axes if confined[axis]]
+
+    def _inside(self, queries: np.ndarray, log_slopes: np.ndarray) -> np.ndarray | slice:
+        """The rows in the domain, less those at an end of the support, where g is infinite."""
+        inside = np.isfinite(log_slopes)
+        if (outside := self.domain.outside(queries) if self._walled else None) is not None:
+            inside &= ~outside
+        return slice(None) if inside.all() else inside
+
+    def _back(self, images: np.ndarray) -> np.ndarray:
+        """Points of the inner model as points at which the density is defined."""
+        points, (low, high, _) = self.warp.inverse(images), self.domain
+        least, most = np.nextafter(self._open_ends, self._open_ends[::-1])
+        for axis in self.warp.axes:
+            ends = max(low[axis], least[axis]), min(high[axis], most[axis])
+            points[:, axis] = points[:, axis].clip(*ends)
+        return points
+
+    def _warped_axis(self, axis: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The places on a grid's axis that are in the domain, and g and its slope there."""
+        if axis not in self.warp.axes:
+            return np.arange(len(x)), x, np.ones(len(x))
+        own, (low, high, _), inner = self.warp.columns[axis], self.domain, self.inner.domain
+        with np.errstate(all="ignore"):
+            slopes = np.exp(own.log_slope(x))
+            places = np.flatnonzero((x >= low[axis]) & (x <= high[axis]) & (slopes < np.inf))
+            images = np.nan_to_num(own.apply(x[places]).clip(inner.low[axis], inner.high[axis]))
+        return places, np.maximum.accumulate(images), slopes[places]
