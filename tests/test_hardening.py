@@ -346,15 +346,13 @@ def test_a_tiny_core_among_huge_values(values, spans_too_much, d):
         assert_logs(KDE().fit(X).score_samples(X), len(X))
 
 
-def test_lengths_labelled_in_another_order_are_refused():
+def test_lengths_labelled_in_another_order_go_by_label():
     X = pd.DataFrame({"a": [0.0, 1, 3], "b": [0.0, 50, 10]})
     swapped = X[["b", "a"]]
-    for lengths in (swapped.std(), swapped.cov()):
-        with pytest.raises(ValueError, match="bandwidth has the columns"):
-            KDE(lengths).fit(X)
-    with pytest.raises(ValueError, match="side has the columns"):
-        fastkde.window_count(X, X, swapped.std())
-    np.testing.assert_allclose(KDE(X.cov()).fit(X).bandwidth_matrix_, X.cov())
+    np.testing.assert_allclose(KDE(swapped.std()).fit(X).bandwidth_matrix_, np.diag(X.var()))
+    np.testing.assert_allclose(KDE(swapped.cov()).fit(X).bandwidth_matrix_, X.cov())
+    counts = fastkde.window_count(X, X, 3 * swapped.std())
+    np.testing.assert_array_equal(counts, fastkde.window_count(X, X, 3 * X.std().to_numpy()))
 
 
 def test_resampling_keeps_columns_of_very_different_scales():

@@ -40,8 +40,8 @@ class Questions:
         return float(masses[0]) if single else masses
 
     def cdf(self, x: Any) -> Any:
-        values = read_positions(x, self._columns, "x", self._owner)[:, 0]
         self._require_one_column()
+        values = read_positions(x, self._columns, "x", self._owner)[:, 0]
         domain = self.model.domain
         if domain.periodic[0]:
             moved = np.isfinite(values) & (values != domain.high[0])

@@ -1,5 +1,6 @@
 """`gaussian_kde.resample`: SciPy's own draws, wherever its method is sound."""
 
+import warnings
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,7 +24,10 @@ def resample(model: Any, count: int, seed: Any) -> np.ndarray:
     dataset = two_dimensional(model.dataset, "dataset")
     d, n = dataset.shape
     view = SimpleNamespace(d=d, n=n, dataset=dataset, weights=model.weights, covariance=sound)
-    return _original_resample(view, count, seed)
+    with warnings.catch_warnings():
+        # NumPy's own test of the covariance has an absolute tolerance, and so depends on units.
+        warnings.filterwarnings("ignore", "covariance is not symmetric")
+        return _original_resample(view, count, seed)
 
 
 def _sound_covariance(model: Any, snapshot: Snapshot, covariance: np.ndarray) -> np.ndarray | None:

@@ -137,9 +137,9 @@ def test_far_partitions_are_neither_summed_nor_read(monkeypatch):
     expected = KDE(0.5, rtol=0).fit(values).score_samples(queries)
     log_density = KernelSum.log_density
 
-    def counting(self, queries):
+    def counting(self, queries, floors=None):
         asked.append(len(queries) * (len(self.points) == 2000))
-        return log_density(self, queries)
+        return log_density(self, queries, floors)
 
     monkeypatch.setattr(KernelSum, "log_density", counting)
     assert_logs(model.score_samples(queries), expected)

@@ -231,7 +231,7 @@ def test_a_pickle_holds_plain_values_and_gives_the_same_answers():
         ({"bounds": [(0, np.nan), None]}, "numbers or None"),
         ({"bounds": [(0, "9"), None]}, "text"),
         ({"period": 24}, "for each of the 2 column"),
-        ({"period": {1: 24, 2: 24}}, "dict"),
+        ({"period": {1: 24, 2: 24}}, "names the column 2"),
         ({"period": [0, None]}, "positive"),
         ({"period": [24, None], "bounds": [(0, 9), None]}, "one period apart"),
     ],
