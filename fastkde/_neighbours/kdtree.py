@@ -134,7 +134,8 @@ def read_neighbour_count(value: Any, argument: str, total: float, weighted: bool
     k = read_count(value, argument)
     if k > (total + total * ROUNDING if weighted else total):
         supply = (
-            f"sample_weight adds up to only {total:g}. Weights count as repeats of a row"
+            f"sample_weight adds up to only {total:g}. Weights count as repeats of a row, "
+            "so scale relative weights to a mean of 1"
             if weighted
             else f"X has only {total:.0f} sample{'s' * (total != 1)}"
         )

@@ -64,15 +64,21 @@ def knn_density(
         return values if log else np.exp(values, out=values)
 
 
-def automatic_k(total: float, d: int) -> int:
-    """√n, or from d = 4 the smaller n^(4 / (d + 4)), the order that minimises the squared error."""
-    return max(1, round(total ** min(0.5, 4 / (d + 4))))
+def automatic_k(total: float, effective_size: float, d: int) -> float:
+    """√n, or from d = 4 the smaller n^(4 / (d + 4)), the order that minimises the squared error.
+
+    n is the `total` weight. Light weights, such as those that add up to 1, understate how many
+    samples there are. Then n is Kish's `effective_size`, and k is the weight of so many samples.
+    """
+    n = effective_size if effective_size > total * (1 + ROUNDING) else total
+    count = max(1, round(n ** min(0.5, 4 / (d + 4))))
+    return count if n == total else total * (count / n)
 
 
 class Rule(NamedTuple):
     """From neighbours' distances to log-densities, however the neighbours were found."""
 
-    k: int
+    k: float  # the weight within the ball; an integer if there are no weights
     total: float  # the number of samples, or their weight
     d: int
     metric: str
@@ -132,7 +138,8 @@ class NeighbourDensity:
         most = 1.0 if self._weights is None else min(self._weights.max(), 1.0)
         if self._rule.k * (1 - ROUNDING) > (others := self._rule.total - most):
             raise ValueError(
-                f"n_neighbors is {self._rule.k}, but leaving one out keeps only {others:g} samples."
+                f"n_neighbors is {self._rule.k:.10g}, "
+                f"but leaving one out keeps only {others:g} samples."
             )
         if self._weights is None:
             return once_each(lambda once: self._log_density(once, _ONE_LEFT_OUT), self._points)
@@ -143,7 +150,7 @@ class NeighbourDensity:
     ) -> np.ndarray:
         rule = self._rule
         if self._search is not None:
-            k = rule.k + int(left_out[0])
+            k = int(rule.k + left_out[0])
             return rule.from_radii(*self._search.positive_reach(queries, k), left_out)
         search, weights = self._weighted
 

@@ -22,7 +22,7 @@ class Nearest(NamedTuple):
     distances: np.ndarray
     weights: np.ndarray
 
-    def needed(self, k: int) -> int | None:
+    def needed(self, k: float) -> int | None:
         """How many of the columns reach that for every query, if they do."""
         enough = (self.weights.cumsum(axis=1) >= k) & (self.distances > 0)
         return int(enough.argmax(axis=1).max(initial=0)) + 1 if enough[:, -1].all() else None
@@ -66,7 +66,7 @@ class Neighbourhood:
         return distinct_search(self._points, self._weights, self._rule.metric)
 
 
-def merge_nearest(parts: list[Nearest], k: int) -> Nearest:
+def merge_nearest(parts: list[Nearest], k: float) -> Nearest:
     distances, weights = map(np.hstack, zip(*parts, strict=True))
     order = np.argsort(distances, axis=1, kind="stable")  # it merges the sorted runs
     merged = Nearest(*(np.take_along_axis(field, order, axis=1) for field in (distances, weights)))

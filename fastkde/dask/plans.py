@@ -101,12 +101,13 @@ class GaussianPlan(Plan):
 class NeighbourPlan(Plan):
     def __init__(self, estimator: KNNDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
-        estimator._read_rule(1e300, columns.width, False)  # bad parameters fail before the pass
+        estimator._read_rule(1e300, columns.width, None)  # bad parameters fail before the pass
 
     def finish(self, summary: Survey, data: Data) -> KNNDensity:
         model, total = clone(self.estimator), summary.total * summary.unit
         check_total_weight(total)
-        rule = model._read_rule(total, self.columns.width, data.weighted)
+        effective_size = summary.total**2 / summary.squares if data.weighted else None
+        rule = model._read_rule(total, self.columns.width, effective_size)
         partitions = _partitions(functools.partial(Neighbourhood, rule=rule), summary, data)
         engine = PartitionedNeighbours(partitions, rule, summary.rows, kept=data.kept)
         return model._adopt(engine, rule, self.columns)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.parameters import read_choice
 from fastkde._inputs.tables import read_samples, read_weights
+from fastkde._inputs.weights import Weights
 from fastkde._neighbours.kdtree import read_neighbour_count, total_weight
 from fastkde._neighbours.knn import NeighbourDensity, Rule, automatic_k
 from fastkde._runtime.arrays import for_loops
@@ -25,12 +26,14 @@ class KNNDensity(Density):
     Parameters
     ----------
     n_neighbors : int or "auto", default "auto"
-        The k. "auto" is √n up to 4 dimensions, and n^(4 / (d + 4)) above.
+        The k. "auto" is √n up to 4 dimensions, and n^(4 / (d + 4)) above. Here n is the total
+        weight, or the effective number of rows if that is larger, as when weights add up to 1.
     metric : {"euclidean", "manhattan", "chebyshev"}, default "euclidean"
 
     Attributes
     ----------
-    n_neighbors_ : int
+    n_neighbors_ : int or float
+        The weight that each ball holds. It is a float where "auto" used the effective number.
     metric_ : str
     samples_ : ndarray of shape (n, d)
     weights_ : ndarray of shape (n,), or None
@@ -67,7 +70,8 @@ class KNNDensity(Density):
         table = read_samples(X)
         n, d = table.values.shape
         points, weights = table.points(copy=True), read_weights(sample_weight, n)
-        rule = self._read_rule(total_weight(weights, n), d, weights is not None)
+        effective_size = None if weights is None else Weights(weights, n).effective_size
+        rule = self._read_rule(total_weight(weights, n), d, effective_size)
         engine = NeighbourDensity(points, weights, rule)
 
         self.samples_, self.weights_ = points, weights
@@ -91,11 +95,13 @@ class KNNDensity(Density):
         self._remember_columns(columns)
         return self
 
-    def _read_rule(self, total: float, d: int, weighted: bool) -> Rule:
+    def _read_rule(self, total: float, d: int, effective_size: float | None) -> Rule:
+        """Check the parameters against the `total` weight. Only weighted rows have a size."""
         metric, k = read_choice(self.metric, METRICS, "metric"), self.n_neighbors
         if isinstance(k, str):
             read_choice(k, ["auto"], "n_neighbors, if not an integer,")
-            k = automatic_k(total, d)
+            return Rule(automatic_k(total, effective_size or total, d), total, d, metric)
+        weighted = effective_size is not None
         return Rule(read_neighbour_count(k, "n_neighbors", total, weighted), total, d, metric)
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:

@@ -130,6 +130,14 @@ def test_any_partitioning_of_tied_samples_at_any_scale(lengths, scale, heaviest,
         assert_logs(model.score_samples(queries), expected, 0)
 
 
+def test_automatic_k_suits_weights_that_add_up_to_one():
+    model = fit(KNNDensity(), cut(X), sample_weight=cut(W / W.sum()))
+    reference = KNNDensity().fit(X, sample_weight=W / W.sum())
+    assert model.n_neighbors_ == pytest.approx(reference.n_neighbors_)
+    assert model.n_neighbors_ < 0.1
+    assert_logs(model.score_samples(Q), reference.score_samples(Q))
+
+
 def test_far_partitions_are_neither_summed_nor_read(monkeypatch):
     values, read, asked = np.sort(RNG.uniform(0, 1000, 40_000)), [], []
     samples = da.from_array(values, 2000).map_blocks(lambda x: read.append(1) or x, meta=values)

@@ -92,6 +92,21 @@ def test_automatic_k_counts_repeats():
     assert KNNDensity().fit(np.zeros((256, 12))).n_neighbors_ == 4
 
 
+@pytest.mark.parametrize("total", [1e-200, 0.5, 1, 3, 400])
+@pytest.mark.parametrize("d", [1, 2])
+def test_automatic_k_suits_light_weights(total, d):
+    rng = np.random.default_rng(0)
+    X, uneven = rng.normal(size=(4000, d)), rng.exponential(size=4000)
+    plain, even = KNNDensity().fit(X), KNNDensity().fit(X, sample_weight=total / len(X))
+    assert_allclose(even.score_samples(X[:50]), plain.score_samples(X[:50]), atol=1e-9)
+    assert_allclose(even.loo_score_samples(), plain.loo_score_samples(), atol=1e-9)
+
+    model = KNNDensity().fit(X, sample_weight=uneven / uneven.sum() * total)
+    Q = rng.uniform(-1, 1, (200, d))
+    assert np.mean(model.pdf(Q) / stats.norm.pdf(Q).prod(axis=1)) == pytest.approx(1, abs=0.1)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).pdf(Q), model.pdf(Q))
+
+
 @pytest.mark.parametrize("weights", [None, np.arange(50)])
 def test_pickle_and_empty_queries(weights):
     X = np.random.default_rng(0).random((50, 2))
