@@ -55,7 +55,10 @@ def forced(route):
         "_MOST_APART": math.inf if apart else 0,
         "_SAMPLES_PER_QUERY_APART": 0,
     }
-    with mock.patch.multiple(search, **thresholds), watched(search.Search, "_walk") as walks:
+    with (
+        mock.patch.multiple(search, **thresholds),
+        watched(search.NeighbourSearch, "_walk") as walks,
+    ):
         yield
     taken = {(walk["sketched"], walk["prune"], walk.get("apart")) for walk in walks}
     assert ROUTES[route] in taken, f"{route} was not among {taken}"

@@ -13,7 +13,7 @@ from fastkde._distribution.intervals import (
 from fastkde._distribution.normal_box import check_sampled_error, normal_box_mass
 from fastkde._distribution.normal_box_loops import Accuracy
 from fastkde._distribution.normal_products import ROUNDING, correlation_rule, sum_normal_products
-from fastkde._distribution.product_loops import SAMPLES_PER_TASK, sum_products
+from fastkde._distribution.product_loops import SAMPLES_PER_TASK, sum_box_masses
 from fastkde._geometry.bandwidth import on_axes
 from fastkde._geometry.domain import TOO_MANY_IMAGES
 from fastkde._geometry.image_loops import MOST_IMAGES
@@ -93,7 +93,7 @@ def _product_mass(
 ) -> float:
     arguments, total = _products(unfolded, axes, sides)
     sums = np.empty(task_count(len(unfolded.free.points), SAMPLES_PER_TASK))
-    run(sum_products, len(sums), unfolded.kernel.shape, *arguments, reach, sums)
+    run(sum_box_masses, len(sums), unfolded.kernel.shape, *arguments, reach, sums)
     return math.fsum(sums.tolist()) / total
 
 

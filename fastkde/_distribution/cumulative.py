@@ -3,10 +3,10 @@
 import numpy as np
 
 from fastkde._distribution.cumulative_loops import (
-    LEAF,
     LEAVES_PER_TASK,
     QUERIES_PER_TASK,
-    Line,
+    SAMPLES_PER_LEAF,
+    MomentTree,
     measure_leaves,
     merge_nodes,
     scan_intervals,
@@ -76,8 +76,8 @@ class Cumulative:
         for mirrored, rows in enumerate(map(_selection, (~upper, upper))):
             if len(low[rows]):
                 ends = (-low[rows], -high[rows]) if mirrored else (high[rows], low[rows])
-                line = self._mirrored if mirrored else self._line
-                larger[rows], smaller[rows] = (_below(line, end) for end in ends)
+                tree = self._mirrored if mirrored else self._line
+                larger[rows], smaller[rows] = (_below(tree, end) for end in ends)
         masses = larger - smaller
         rows = self._cancelled(intervals, larger, smaller)
         if len(rows):  # in a gap between samples, those on each side have a tail of their own
@@ -87,10 +87,10 @@ class Cumulative:
             masses[rows] = (larger - smaller) + (more - less)
             rows = rows[self._cancelled(intervals[rows], larger + more, smaller + less)]
         if len(rows):  # slivers are summed sample by sample
-            line, exact = self._line, np.empty(len(rows))
+            tree, exact = self._line, np.empty(len(rows))
             nearest = self.values.searchsorted(intervals[rows, 0]).clip(max=len(self.values) - 1)
             run(
-                scan_intervals, len(rows), line, line.moments[1, 0], intervals[rows], nearest, exact
+                scan_intervals, len(rows), tree, tree.moments[1, 0], intervals[rows], nearest, exact
             )
             masses[rows] = exact
         return masses
@@ -114,27 +114,29 @@ class Cumulative:
         return float(self.values[below.searchsorted(below[-1] / 2)])
 
     @cached_property
-    def _line(self) -> Line:
+    def _line(self) -> MomentTree:
         return _make_line(self.unfolded.kernel, self.scale, self.values, self._weights)
 
     @cached_property
-    def _mirrored(self) -> Line:
+    def _mirrored(self) -> MomentTree:
         return _make_line(self.unfolded.kernel, self.scale, -self.values[::-1], self._weights[::-1])
 
 
-def _make_line(kernel: RadialKernel, scale: float, values: np.ndarray, weights: np.ndarray) -> Line:
-    n, n_leaves = len(values), task_count(len(values), LEAF)
+def _make_line(
+    kernel: RadialKernel, scale: float, values: np.ndarray, weights: np.ndarray
+) -> MomentTree:
+    n, n_leaves = len(values), task_count(len(values), SAMPLES_PER_LEAF)
     moments = np.zeros((2 << (n_leaves - 1).bit_length(), kernel.series_terms))
-    padded = np.empty(n_leaves * LEAF), np.zeros(n_leaves * LEAF)
+    padded = np.empty(n_leaves * SAMPLES_PER_LEAF), np.zeros(n_leaves * SAMPLES_PER_LEAF)
     ends = float(kernel.reach(_ROUNDING_DEPTH)), float(kernel.reach(_UNDERFLOW_DEPTH))
-    line = Line(kernel.shape, scale, *padded, moments, *ends)
-    line.values[:n], line.values[n:], line.weights[:n] = values, values[-1], weights
-    run(measure_leaves, task_count(n_leaves, LEAVES_PER_TASK), line)
-    merge_nodes(line)
-    return line
+    tree = MomentTree(kernel.shape, scale, *padded, moments, *ends)
+    tree.values[:n], tree.values[n:], tree.weights[:n] = values, values[-1], weights
+    run(measure_leaves, task_count(n_leaves, LEAVES_PER_TASK), tree)
+    merge_nodes(tree)
+    return tree
 
 
-def _below(line: Line, x: np.ndarray) -> np.ndarray:
+def _below(tree: MomentTree, x: np.ndarray) -> np.ndarray:
     """The share of the line's mass below each x. Ends are often all equal, or already in order."""
     if not len(x):
         return np.empty(0)
@@ -148,7 +150,7 @@ def _below(line: Line, x: np.ndarray) -> np.ndarray:
     queries = np.ascontiguousarray(x[order])
     found = np.empty(len(queries))
     n_tasks = task_count(len(queries), QUERIES_PER_TASK)
-    run(sum_below, n_tasks, line, line.moments[1, 0], queries, found)
+    run(sum_below, n_tasks, tree, tree.moments[1, 0], queries, found)
     if isinstance(order, slice):
         return np.ascontiguousarray(found[order]) if len(found) == len(x) else found.repeat(len(x))
     masses = np.empty(len(x))
@@ -156,11 +158,13 @@ def _below(line: Line, x: np.ndarray) -> np.ndarray:
     return masses
 
 
-def _parts_below(line: Line, high: np.ndarray, low: np.ndarray, least: np.ndarray) -> np.ndarray:
+def _parts_below(
+    tree: MomentTree, high: np.ndarray, low: np.ndarray, least: np.ndarray
+) -> np.ndarray:
     """(2, m): the share of the mass below each end that comes from samples from `least` on."""
     ends, found = np.append(high, low), np.empty(2 * len(low))
     n_tasks = task_count(len(ends), QUERIES_PER_TASK)
-    run(sum_parts_below, n_tasks, line, line.moments[1, 0], ends, np.tile(least, 2), found)
+    run(sum_parts_below, n_tasks, tree, tree.moments[1, 0], ends, np.tile(least, 2), found)
     return found.reshape(2, -1)
 
 

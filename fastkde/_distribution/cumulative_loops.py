@@ -17,7 +17,7 @@ from fastkde._runtime.jit import compiled, helper
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import fma, load, splat, store, sum_lanes
 
-LEAF = 32
+SAMPLES_PER_LEAF = 32
 LEAVES_PER_TASK = 1024
 QUERIES_PER_TASK = 2048
 _WIDEST = 2.0  # bandwidths; a wider node holds only its weight
@@ -26,7 +26,7 @@ _NEGLIGIBLE = 1e-17
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(TERMS)])
 
 
-class Line(NamedTuple):
+class MomentTree(NamedTuple):
     shape: Shape
     scale: float
     values: np.ndarray  # ascending; the last is repeated to fill its leaf
@@ -37,24 +37,24 @@ class Line(NamedTuple):
 
 
 @parallel
-def measure_leaves(task: int, line: Line) -> None:
-    scale, values, weights, moments = line.scale, line.values, line.weights, line.moments
+def measure_leaves(task: int, tree: MomentTree) -> None:
+    scale, values, weights, moments = tree.scale, tree.values, tree.weights, tree.moments
     for leaf in range(
-        task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, len(values) // LEAF)
+        task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, len(values) // SAMPLES_PER_LEAF)
     ):
-        first, last = values[leaf * LEAF], values[(leaf + 1) * LEAF - 1]
-        offsets = (last - load(values, leaf * LEAF, LEAF)) / scale
-        powers = load(weights, leaf * LEAF, LEAF)
+        first, last = values[leaf * SAMPLES_PER_LEAF], values[(leaf + 1) * SAMPLES_PER_LEAF - 1]
+        offsets = (last - load(values, leaf * SAMPLES_PER_LEAF, SAMPLES_PER_LEAF)) / scale
+        powers = load(weights, leaf * SAMPLES_PER_LEAF, SAMPLES_PER_LEAF)
         for k in range(moments.shape[1] if (last - first) / scale <= _WIDEST else 1):
             moments[len(moments) // 2 + leaf, k] = sum_lanes(powers) * _INVERSE_FACTORIALS[k]
             powers = powers * offsets
 
 
 @compiled
-def merge_nodes(line: Line) -> None:
+def merge_nodes(tree: MomentTree) -> None:
     """Give each inner node the moments of its children, moving the left one's to its end."""
-    scale, values, moments = line.scale, line.values, line.moments
-    level, span, terms = len(moments) // 4, 2 * LEAF, moments.shape[1]
+    scale, values, moments = tree.scale, tree.values, tree.moments
+    level, span, terms = len(moments) // 4, 2 * SAMPLES_PER_LEAF, moments.shape[1]
     while level:
         for node in range(level, level + (len(values) + span - 1) // span):
             start = (node - level) * span
@@ -71,15 +71,15 @@ def merge_nodes(line: Line) -> None:
 
 @helper
 def _walk(
-    line: Line, x: float, least: float, ahead: float, scratch: np.ndarray, series: np.ndarray
+    tree: MomentTree, x: float, least: float, ahead: float, scratch: np.ndarray, series: np.ndarray
 ) -> float:
     """F(x) of the samples from `least` on.
 
     A Gaussian's derivatives go to `series`, if they are wanted for so many bandwidths ahead.
     """
-    shape, scale, values, weights, moments, full, empty = line
+    shape, scale, values, weights, moments, full, empty = tree
     terms, total, derivatives = moments.shape[1], 0.0, splat(0.0, TERMS)
-    node, start, span = 1, 0, len(moments) // 2 * LEAF
+    node, start, span = 1, 0, len(moments) // 2 * SAMPLES_PER_LEAF
     while start < len(values):
         last, whole = values[min(start + span, len(values)) - 1], values[start] >= least
         low, high = (x - last) / scale, (x - values[start]) / scale
@@ -97,12 +97,12 @@ def _walk(
             total += part
             for k in range(terms if ahead else 0):
                 derivatives = fma(load(scratch, k, TERMS), moments[node, k], derivatives)
-        elif span > LEAF:
+        elif span > SAMPLES_PER_LEAF:
             node, span = 2 * node, span // 2
             continue
         else:
             part = 0.0
-            for i in range(start, start + LEAF):
+            for i in range(start, start + SAMPLES_PER_LEAF):
                 z = (x - values[i]) / scale
                 if values[i] < least:
                     pass
@@ -125,26 +125,28 @@ def _walk(
 
 
 @parallel
-def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.ndarray) -> None:
+def sum_below(
+    task: int, tree: MomentTree, total: float, queries: np.ndarray, out: np.ndarray
+) -> None:
     """F at ascending queries, over the `total` weight. Close ones share a Gaussian's series."""
     scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
     row, stop = task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))
     while row < stop:
         x = queries[row]
-        value = _walk(line, x, -np.inf, 0.0, scratch, series)
+        value = _walk(tree, x, -np.inf, 0.0, scratch, series)
         out[row] = value / total
         row += 1
-        if line.shape.code != _GAUSSIAN:
+        if tree.shape.code != _GAUSSIAN:
             continue
         # No sample that matters is farther away than one that held all the weight would be.
         ahead = SERIES_SPAN / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
-        if row + 2 >= stop or not (queries[row + 2] - x) / line.scale <= ahead:
+        if row + 2 >= stop or not (queries[row + 2] - x) / tree.scale <= ahead:
             continue
-        _walk(line, x, -np.inf, ahead, scratch, series)
+        _walk(tree, x, -np.inf, ahead, scratch, series)
         for k in range(TERMS):
             series[k] *= _INVERSE_FACTORIALS[k]
-        while row < stop and (queries[row] - x) / line.scale <= ahead:
-            offset, rise = (queries[row] - x) / line.scale, 0.0
+        while row < stop and (queries[row] - x) / tree.scale <= ahead:
+            offset, rise = (queries[row] - x) / tree.scale, 0.0
             for k in range(TERMS - 1, 0, -1):
                 rise = (rise + series[k]) * offset
             out[row] = (value + rise) / total
@@ -153,27 +155,37 @@ def sum_below(task: int, line: Line, total: float, queries: np.ndarray, out: np.
 
 @parallel
 def sum_parts_below(
-    task: int, line: Line, total: float, queries: np.ndarray, least: np.ndarray, out: np.ndarray
+    task: int,
+    tree: MomentTree,
+    total: float,
+    queries: np.ndarray,
+    least: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """F at any queries, each over only the samples from its `least` on."""
     scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
     for row in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))):
-        out[row] = _walk(line, queries[row], least[row], 0.0, scratch, series) / total
+        out[row] = _walk(tree, queries[row], least[row], 0.0, scratch, series) / total
 
 
 @parallel
 def scan_intervals(
-    task: int, line: Line, total: float, intervals: np.ndarray, nearest: np.ndarray, out: np.ndarray
+    task: int,
+    tree: MomentTree,
+    total: float,
+    intervals: np.ndarray,
+    nearest: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """The mass in one (low, high, width), sample by sample outwards from `nearest[task]`."""
-    shape, scale, values, weights = line.shape, line.scale, line.values, line.weights
+    shape, scale, values, weights = tree.shape, tree.scale, tree.values, tree.weights
     low, high, width = intervals[task, 0], intervals[task, 1], intervals[task, 2] / scale
     mass = 0.0
     for step in range(-1, 2, 2):
-        leaf = nearest[task] // LEAF - (step < 0)
-        while 0 <= leaf < len(values) // LEAF:
+        leaf = nearest[task] // SAMPLES_PER_LEAF - (step < 0)
+        while 0 <= leaf < len(values) // SAMPLES_PER_LEAF:
             part, a, b = 0.0, 0.0, 0.0
-            for i in range(leaf * LEAF, (leaf + 1) * LEAF):
+            for i in range(leaf * SAMPLES_PER_LEAF, (leaf + 1) * SAMPLES_PER_LEAF):
                 a, b = (low - values[i]) / scale, (high - values[i]) / scale
                 part += weights[i] * mass_between(shape, a, b, width)
             mass += part

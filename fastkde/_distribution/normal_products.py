@@ -1,4 +1,4 @@
-"""`sum_products` for the Gaussian on vectors: faster, but with an absolute error, which it bounds.
+"""`sum_box_masses` for the Gaussian on vectors: faster, but with an absolute error, which it bounds.
 
 Two columns may be correlated. By Plackett's identity, that adds to the mass below a corner (h, k)
     ∫ exp(−(h − k)² / 2 sin²φ − h k / (1 + cos φ)) dφ / 2π,    from φ = acos ρ to π/2.
@@ -84,8 +84,8 @@ def sum_normal_products(
                 a, b = (intervals[k, 0] - x) / scale, (intervals[k, 1] - x) / scale
                 if bits((a < REACH) & (b > -REACH)):
                     mass += below(b) - below(a) if intervals[k, 0] > -np.inf else below(b)
-            doubt = _ERROR * (starts[j + 1] - starts[j])
-            error, product = fma(error, mass + doubt, product * doubt), product * mass
+            mass_error = _ERROR * (starts[j + 1] - starts[j])
+            error, product = fma(error, mass + mass_error, product * mass_error), product * mass
         for one in range(2 * starts[1] if len(rule) else 0):
             h = (intervals[one >> 1, one & 1] - load(block, 0, LANES)) / scales[columns[0]]
             for other in range(2 * starts[1], 2 * starts[2]):

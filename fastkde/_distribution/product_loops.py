@@ -10,7 +10,7 @@ SAMPLES_PER_TASK = 4096
 
 
 @parallel
-def sum_products(
+def sum_box_masses(
     task: int,
     shape: Shape,
     points: np.ndarray,

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth, on_axes
 from fastkde._geometry.domain import TOO_MANY_IMAGES, Domain
-from fastkde._geometry.image_loops import MOST_IMAGES, Search, add_runs, find_images
+from fastkde._geometry.image_loops import MOST_IMAGES, ImageSearch, add_runs, find_images
 from fastkde._geometry.ranges import column_ranges
 from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.catalogue import GAUSSIAN, Hypercube
@@ -114,7 +114,7 @@ class Images:
         plain = np.array([*domain, first, last, reach.widths])[:, columns]
         axes = np.array([*plain, ordered.scales, *whitened]).T.copy()
         factor = _NO_FACTOR if ordered.factor is None else np.ascontiguousarray(ordered.factor)
-        self._search = Search(columns, axes, factor, d - reach.n_endless, reach.within_endless)
+        self._search = ImageSearch(columns, axes, factor, d - reach.n_endless, reach.within_endless)
 
     def batches(self, queries: np.ndarray, logs: np.ndarray) -> Iterator[Batch]:
         """The images of queries in the domain, whose log-densities are at least `logs`."""

@@ -25,8 +25,8 @@ class Edges(NamedTuple):
     period: float
 
 
-class Axis(NamedTuple):
-    """The columns of `Search.axes`. Whitened coordinates have the origin `first`."""
+class SearchAxis(NamedTuple):
+    """The columns of `ImageSearch.axes`. Whitened coordinates have the origin `first`."""
 
     low: float
     high: float
@@ -39,7 +39,7 @@ class Axis(NamedTuple):
     far: float
 
 
-class Search(NamedTuple):
+class ImageSearch(NamedTuple):
     columns: np.ndarray  # (d,) the order of the axes; those with endless images come last
     axes: np.ndarray  # (d, 9), in that order
     factor: np.ndarray  # (d, d), the Cholesky factor of the correlations in that order, or empty
@@ -48,15 +48,15 @@ class Search(NamedTuple):
 
 
 @inline
-def _axis_at(axes: np.ndarray, j: int) -> Axis:
-    return Axis(
+def _axis_at(axes: np.ndarray, j: int) -> SearchAxis:
+    return SearchAxis(
         axes[j, 0], axes[j, 1], axes[j, 2], axes[j, 3], axes[j, 4],
         axes[j, 5], axes[j, 6], axes[j, 7], axes[j, 8],
     )  # fmt: skip
 
 
 @inline
-def cells_meeting(axis: Axis | Edges, start: float, stop: float) -> tuple[float, float]:
+def cells_meeting(axis: SearchAxis | Edges, start: float, stop: float) -> tuple[float, float]:
     """The first and last cell that meet an interval."""
     length = axis.high - axis.low
     if length < np.inf:
@@ -66,7 +66,7 @@ def cells_meeting(axis: Axis | Edges, start: float, stop: float) -> tuple[float,
 
 
 @inline
-def image_in(axis: Axis | Edges, x: float, cell: float) -> float:
+def image_in(axis: SearchAxis | Edges, x: float, cell: float) -> float:
     if cell == 0:
         return x
     if axis.period < np.inf:
@@ -81,7 +81,7 @@ def image_in(axis: Axis | Edges, x: float, cell: float) -> float:
 
 
 @inline
-def _is_alone(axis: Axis, x: float, reach: float) -> bool:
+def _is_alone(axis: SearchAxis, x: float, reach: float) -> bool:
     """A quick test that no other image of a coordinate is in reach, which is true of most."""
     distance = reach * axis.width
     below, above = image_in(axis, x, -1.0), image_in(axis, x, 1.0)
@@ -91,7 +91,7 @@ def _is_alone(axis: Axis, x: float, reach: float) -> bool:
 @parallel
 def find_images(
     task: int,
-    search: Search,
+    search: ImageSearch,
     queries: np.ndarray,
     reaches: np.ndarray,
     per_task: int,

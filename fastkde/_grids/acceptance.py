@@ -8,7 +8,7 @@ UNSURE = -1.0
 
 
 @compiled
-def settle(
+def accept_sums(
     sums: np.ndarray, errors: np.ndarray, share: float, amount: float, tol: float, scale: float
 ) -> int:
     """Multiply each sum by `scale`, or make it `UNSURE` if it may be off by `tol` times the peak.

@@ -28,10 +28,10 @@ def _first_reaching(axis: np.ndarray, per_unit: float, x: float, gap: float) -> 
 
 
 @parallel
-def mark_corners(
+def add_corners(
     task: int,
     bounds: np.ndarray,
-    marks: np.ndarray,
+    differences: np.ndarray,
     points: np.ndarray,
     weights: np.ndarray,
     axes: tuple[np.ndarray, ...],
@@ -42,7 +42,7 @@ def mark_corners(
 
     A window holds the points q with `gaps[j, 0] ≤ q − x < gaps[j, 1]` on every axis j.
     """
-    own, d = marks[task], len(axes)
+    own, d = differences[task], len(axes)
     for row in range(bounds[task], bounds[task + 1]):
         # The ends of the block on the last three axes, as flat offsets.
         a0 = a1 = b0 = b1 = c0 = c1 = 0

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._grids.lattice import Box, box_in_reach, spread
+from fastkde._grids.lattice import Box, box_in_reach, spread_on_lattice
 from fastkde._grids.patch_loops import FADING
 from fastkde._grids.patches import grid_steps, sum_by_patches, sum_shape
-from fastkde._grids.polynomials import FLOOR, Shape, polynomial_shape
-from fastkde._grids.task import NO_ERRORS, Estimate, GridTask
+from fastkde._grids.polynomials import FLOOR, KernelPolynomial, polynomial_shape
+from fastkde._grids.task import NO_ERRORS, BoundedSums, GridTask
 
 _RUNG = 0.36 * math.log(2)  # the step in log σ
 _WIDEST = 6.5
@@ -33,7 +33,7 @@ _SHARE = 5e-6
 class _Ladder(NamedTuple):
     deviations: list[float]  # ascending
     heights: list[float]
-    rest: Shape
+    rest: KernelPolynomial
     # The ladder and the rest are within `_SHARE` of the kernel, plus `FLOOR`, plus this multiple
     # of a Gaussian of deviation `_WIDEST` and height 1.
     misfit: float
@@ -58,7 +58,7 @@ def _ladder(n_rungs: int, d: int) -> _Ladder:
     return _Ladder(deviations[high].tolist(), heights[high].tolist(), rest, misfit)
 
 
-def sum_exponentials(task: GridTask) -> Estimate | None:
+def sum_exponentials(task: GridTask) -> BoundedSums | None:
     steps, box = grid_steps(task), box_in_reach(task, _REACH)
     if steps is None or box is None:
         return None
@@ -80,9 +80,9 @@ def sum_exponentials(task: GridTask) -> Estimate | None:
     return near._replace(share=share, amount=amount + FLOOR * task.total)
 
 
-def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> Estimate | None:
+def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> BoundedSums | None:
     narrowest = ladder.deviations[0]
-    lattice = spread(task._replace(tol=task.tol / 2), narrowest, box)
+    lattice = spread_on_lattice(task._replace(tol=task.tol / 2), narrowest, box)
     if lattice is None:
         return None
     sums, share, amount = np.zeros([len(axis) for axis in task.axes]), 0.0, 0.0
@@ -93,4 +93,4 @@ def _sum_ladder(task: GridTask, ladder: _Ladder, box: Box) -> Estimate | None:
         share, amount = max(share, rung_share), amount + rung_amount
     left_out = task.total * math.exp(-0.5 * (_REACH / _WIDEST) ** 2)
     amount += ladder.misfit * (lattice.highest(_WIDEST) + left_out)
-    return Estimate(sums.ravel(), NO_ERRORS, share, amount)
+    return BoundedSums(sums.ravel(), NO_ERRORS, share, amount)

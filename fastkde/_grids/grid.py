@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._grids.acceptance import UNSURE, settle
+from fastkde._grids.acceptance import UNSURE, accept_sums
 from fastkde._grids.corners import sum_by_corners
 from fastkde._grids.exponential import sum_exponentials
 from fastkde._grids.lattice import sum_gaussians
 from fastkde._grids.patches import sum_by_patches
 from fastkde._grids.pieces import sum_by_pieces
-from fastkde._grids.task import Axes, Estimate, GridTask
+from fastkde._grids.task import Axes, BoundedSums, GridTask
 from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN, Hypercube
 from fastkde._kernels.user import UserKernel
 from fastkde._runtime.slices import map_rows
@@ -80,24 +80,24 @@ def density_at(
 def bounded_density(model: KernelSum, axes: Axes, tol: float) -> tuple[np.ndarray, np.ndarray]:
     """A flat density from a fast route, and the places in it where the bound misses `tol`."""
     size, (n, d) = math.prod(map(len, axes)), model.points.shape
-    route, estimate = _route(model, axes, tol) if size >= _FEWEST_POINTS else None, None
+    route, bounded = _route(model, axes, tol) if size >= _FEWEST_POINTS else None, None
     if route is not None:
         weights, total = model.weights.for_loops, model.weights.total
         with np.errstate(under="ignore"):
-            estimate = route(GridTask(model, weights, total, axes, tol))
-    if estimate is None:
+            bounded = route(GridTask(model, weights, total, axes, tol))
+    if bounded is None:
         return np.empty(size), np.arange(size)
-    sums, errors, share, amount = estimate
+    sums, errors, share, amount = bounded
     scale = math.exp(-model.bandwidth.log_volume() - model.kernel.log_volume(d)) / total
     # Rounding in the sums, and terms that underflowed, take their share of the tolerance.
-    if settle(sums, errors, share, amount + 1e-290 * n * total, tol - 2.3e-16 * n, scale):
+    if accept_sums(sums, errors, share, amount + 1e-290 * n * total, tol - 2.3e-16 * n, scale):
         return sums, np.flatnonzero(sums == UNSURE)
     return sums, _NO_PLACES
 
 
 def _route(
     model: KernelSum, axes: Axes, tol: float
-) -> Callable[[GridTask], Estimate | None] | None:
+) -> Callable[[GridTask], BoundedSums | None] | None:
     kernel, scales = model.kernel, model.bandwidth.scales.tolist()
     ends = [max(-axis.item(0), axis.item(-1)) for axis in axes]
     plain = max(*scales, 1 / min(scales), *ends) <= _PLAIN

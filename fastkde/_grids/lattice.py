@@ -19,7 +19,7 @@ import numpy as np
 from fastkde._geometry.ranges import column_ranges
 from fastkde._grids.lattice_loops import STENCIL, TAPS, filter_axis, spread_samples
 from fastkde._grids.patches import grid_steps, sum_by_patches
-from fastkde._grids.task import NO_ERRORS, Axes, Estimate, GridTask, tally
+from fastkde._grids.task import NO_ERRORS, Axes, BoundedSums, GridTask, accumulate
 from fastkde._runtime.elementary import LOG2_E
 from fastkde._runtime.slices import run, task_count
 
@@ -41,7 +41,7 @@ class Box(NamedTuple):
     reach: float
 
 
-class Lattice(NamedTuple):
+class SpreadSamples(NamedTuple):
     """Σ w exp(−|t − t(x)|² / 2 width²) at the nodes t, with t(x) = matrix (x − origin) + centre."""
 
     values: np.ndarray  # each side is a multiple of TAPS
@@ -131,19 +131,19 @@ class Lattice(NamedTuple):
         return _aliasing(joint, d)
 
 
-def sum_gaussians(task: GridTask) -> Estimate | None:
+def sum_gaussians(task: GridTask) -> BoundedSums | None:
     steps = grid_steps(task)
     log_volume = task.model.bandwidth.log_volume()
     coarse = steps is not None and np.log(steps / _COARSE_STEP).sum() > log_volume
     if coarse and task.tol >= _TOLERANCE_OF_PATCHES:
         return sum_by_patches(task)
     box = box_in_reach(task, _GAUSSIAN_REACH)
-    lattice = box and spread(task, 1.0, box)
+    lattice = box and spread_on_lattice(task, 1.0, box)
     if lattice is None:
         return None
     sums = np.zeros([len(axis) for axis in task.axes])
     share, amount = lattice.add_sums(task, 1.0, 1.0, sums)
-    return Estimate(sums.ravel(), NO_ERRORS, share, amount)
+    return BoundedSums(sums.ravel(), NO_ERRORS, share, amount)
 
 
 def box_in_reach(task: GridTask, reach: float) -> Box | None:
@@ -156,7 +156,7 @@ def box_in_reach(task: GridTask, reach: float) -> Box | None:
     return None if (low > high).any() else Box(low, high, reach)
 
 
-def spread(task: GridTask, deviation: float, box: Box) -> Lattice | None:
+def spread_on_lattice(task: GridTask, deviation: float, box: Box) -> SpreadSamples | None:
     """A lattice for Gaussians of at least this `deviation`, if one can meet the tolerance."""
     points, d, tol = task.model.points, len(task.axes), min(task.tol, 1e-3)
     width = STENCIL / 2 / math.sqrt(-2 * math.log(tol / (2 * d * _HEADROOM)))
@@ -185,9 +185,9 @@ def spread(task: GridTask, deviation: float, box: Box) -> Lattice | None:
 
     shape = tuple(map(int, sizes))
     arguments = (points, task.weights, origin, matrix, shape, _decay(width))
-    values = tally(spread_samples, len(points), STENCIL**d // 4, math.prod(shape), *arguments)
+    values = accumulate(spread_samples, len(points), STENCIL**d // 4, math.prod(shape), *arguments)
     rounding = 1e-14 * float(loose.sum())
-    return Lattice(
+    return SpreadSamples(
         values.reshape(shape), origin, matrix, sizes / 2, width, step, rounding, 1, reach
     )
 

@@ -50,7 +50,7 @@ class Stencil(NamedTuple):
     errors: np.ndarray  # (k, 2): for each unit of the cell's mass, without proxies and with them
 
 
-class Sorted(NamedTuple):
+class SortedSamples(NamedTuple):
     records: np.ndarray  # (n, d + 1) float32: u from the cell's centre, and the weight
     starts: np.ndarray  # (n_cells + 1,) int64
     masses: np.ndarray  # (n_cells,)
@@ -88,7 +88,7 @@ def count_cells(
 
 
 @parallel
-def sort_by_cell(
+def place_records(
     task: int,
     tiling: Tiling,
     points: np.ndarray,
@@ -118,7 +118,7 @@ def sort_by_cell(
 @parallel
 def make_proxies(
     task: int,
-    samples: Sorted,
+    samples: SortedSamples,
     cells: np.ndarray,
     to_cells: np.ndarray,
     places: np.ndarray,
@@ -184,7 +184,7 @@ def _add_run(
     first: int,
     stop: int,
 ) -> tuple[Vector, Vector]:
-    """A sum over some samples, and its doubt. A flat kernel counts half within `blur` of z = 1."""
+    """A sum over some samples, and its error. A flat kernel counts half within `blur` of z = 1."""
     zero = splat(np.float32(0.0), PATCH)
     inner, outer, spare = zero, zero, zero
     for row in range(first, stop):
@@ -210,7 +210,7 @@ def _add_run(
 def sum_patches(
     task: int,
     tiling: Tiling,
-    samples: Sorted,
+    samples: SortedSamples,
     stencil: Stencil,
     own_cells: np.ndarray,
     measure: int,
@@ -227,7 +227,7 @@ def sum_patches(
     """
     d, records = len(tiling.shape), samples.records
     for patch in range(task * per_task, min((task + 1) * per_task, len(own_cells))):
-        total, doubt, error = splat(0.0, PATCH), splat(0.0, PATCH), 0.0
+        total, error_bound, error = splat(0.0, PATCH), splat(0.0, PATCH), 0.0
         for entry in range(len(stencil.deltas)):
             cell = np.uint64(own_cells[patch] + stencil.deltas[entry])
             start, stop = samples.starts[cell], samples.starts[cell + np.uint64(1)]
@@ -258,6 +258,6 @@ def sum_patches(
                 else:
                     part, unsure = _add_run(np.int64(FADING), coefficients, blur, *run)
                 total += widen(part)
-                doubt += widen(unsure)
+                error_bound += widen(unsure)
         store(sums, patch * PATCH, total)
-        store(errors, patch * PATCH, doubt + error)
+        store(errors, patch * PATCH, error_bound + error)

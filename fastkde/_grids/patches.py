@@ -11,16 +11,16 @@ from fastkde._grids.patch_loops import (
     RUN,
     SQUARED,
     WIDEST,
-    Sorted,
+    SortedSamples,
     Stencil,
     Tiling,
     count_cells,
     make_proxies,
-    sort_by_cell,
+    place_records,
     sum_patches,
 )
-from fastkde._grids.polynomials import FLOOR, SINGLE_ROUNDING, Shape, radial_shape
-from fastkde._grids.task import Axes, Estimate, GridTask, copy_count
+from fastkde._grids.polynomials import FLOOR, SINGLE_ROUNDING, KernelPolynomial, radial_shape
+from fastkde._grids.task import Axes, BoundedSums, GridTask, copy_count
 from fastkde._kernels.base import RadialKernel
 from fastkde._runtime.slices import run, task_count
 
@@ -41,17 +41,17 @@ _CUBIC_ERROR = 2 / 4**4 / 24
 _LEBESGUE = 1.85
 
 
-def sum_by_patches(task: GridTask) -> Estimate | None:
+def sum_by_patches(task: GridTask) -> BoundedSums | None:
     kernel = task.model.kernel
     if not isinstance(kernel, RadialKernel):
-        return sum_shape(task, Shape(WIDEST, 0.5))
+        return sum_shape(task, KernelPolynomial(WIDEST, 0.5))
     estimate = sum_shape(task, radial_shape(kernel))
     if estimate is None or kernel.compact:
         return estimate
     return estimate._replace(amount=estimate.amount + FLOOR * task.total)
 
 
-def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
+def sum_shape(task: GridTask, shape: KernelPolynomial) -> BoundedSums | None:
     axes, d = task.axes, len(task.axes)
     lengths, steps = np.array([len(axis) for axis in axes]), grid_steps(task)
     if steps is None:
@@ -101,7 +101,9 @@ def sum_shape(task: GridTask, shape: Shape) -> Estimate | None:
 
     share = 0.0 if shape.coefficients is None else task.tol / 4
     amount = LEAST_WEIGHT * len(task.weights)
-    return Estimate(as_grid(sums).ravel(), as_grid(errors).ravel(), share + _RUN_ROUNDING, amount)
+    return BoundedSums(
+        as_grid(sums).ravel(), as_grid(errors).ravel(), share + _RUN_ROUNDING, amount
+    )
 
 
 def _stride(task: GridTask, reaches: np.ndarray) -> int:
@@ -129,7 +131,7 @@ def grid_steps(task: GridTask) -> np.ndarray | None:
 
 
 def _rounding(
-    axes: Axes, steps: np.ndarray, patch: np.ndarray, matrix: np.ndarray, shape: Shape
+    axes: Axes, steps: np.ndarray, patch: np.ndarray, matrix: np.ndarray, shape: KernelPolynomial
 ) -> tuple[float, float]:
     """How far rounding, of the samples and of the grid's own points, can move u; and z."""
     strays = [
@@ -146,7 +148,7 @@ def _stencil(
     tiling: Tiling,
     pads: np.ndarray,
     patch: np.ndarray,
-    shape: Shape,
+    shape: KernelPolynomial,
     slip: float,
     blur: float,
     tol: float,
@@ -182,7 +184,7 @@ def _stencil(
     return Stencil(offsets[kept] @ strides, points, smooth, errors)
 
 
-def _sorted(task: GridTask, tiling: Tiling, with_proxies: bool) -> Sorted:
+def _sorted(task: GridTask, tiling: Tiling, with_proxies: bool) -> SortedSamples:
     """A counting sort, in which each task has its own run of places in every cell."""
     points, weights, (least, most) = task.model.points, task.weights, _SAMPLES_PER_SORT_TASK
     (n, d), n_cells = points.shape, math.prod(tiling.shape) + 1
@@ -198,10 +200,10 @@ def _sorted(task: GridTask, tiling: Tiling, with_proxies: bool) -> Sorted:
         cursors[later] = cursors[later - 1] + counts[later - 1]
     crowded = np.flatnonzero(sizes[:-1] >= 2 * 4**d) if with_proxies else sizes[:0]
     records = np.empty((starts[-1] + 4**d * len(crowded), d + 1), np.float32)
-    run(sort_by_cell, n_tasks, tiling, points, weights, homes, cursors, records)
+    run(place_records, n_tasks, tiling, points, weights, homes, cursors, records)
     proxies = np.zeros(n_cells, np.int64)
     proxies[crowded] = starts[-1] + 4**d * np.arange(len(crowded))
-    samples = Sorted(
+    samples = SortedSamples(
         records, starts, masses.sum(axis=0) if len(weights) else sizes.astype(float), proxies
     )
     if len(crowded):

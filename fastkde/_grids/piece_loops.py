@@ -4,9 +4,9 @@ The line is cut into equal cells, and again at each break: a place where the ker
 point has a jump or a kink. A sample's piece is its cell plus the number of breaks at or below it.
 Both only grow along the line, so that sum names each piece once.
 
-Each grid point has three marks: the least float in its reach, itself, and the least float past its
-reach. Between two marks its kernel is smooth, and the samples there are some whole cells, plus the
-part of the last cell before the second mark, less the part of the first cell before the first mark.
+Each grid point has three knots: the least float in its reach, itself, and the least float past its
+reach. Between two knots its kernel is smooth, and the samples there are some whole cells, plus the
+part of the last cell before the second knot, less the part of the first cell before the first knot.
 """
 
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ from fastkde._runtime.simd import (
 LANES = 32  # grid points that take a cell together: enough to hide the latency of `exp2`
 NARROW = 8  # grid points that take a sample together
 MOMENTS = 4
-LOW, CENTRE, HIGH = range(3)  # the marks
+LOW, CENTRE, HIGH = range(3)  # the knots
 _PROBE = 4  # breaks that a sample is compared with at once
 _BATCH = 256  # samples whose cells are found together, in a loop that vectorises
 
@@ -74,23 +74,23 @@ def _edges(centres: Vector, gap: float) -> Vector:
 def cut_line(
     axis: np.ndarray, low_gap: float, high_gap: float, cuts: tuple[bool, bool, bool], cells: Cells
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The marks, and as breaks those of the three kinds that `cuts` names.
+    """The knots, and as breaks those of the three kinds that `cuts` names.
 
-    Returns the marks, (3, m + LANES) with the last point repeated until `LANES` divides m; the
-    breaks in order; the flat index in the marks of each break; and the number of breaks before each
-    slot. Marks and breaks end with infinities.
+    Returns the knots, (3, m + LANES) with the last point repeated until `LANES` divides m; the
+    breaks in order; the flat index in the knots of each break; and the number of breaks before each
+    slot. Knots and breaks end with infinities.
     """
     m = -(-len(axis) // LANES) * LANES
     pitch, count = m + LANES, m * (int(cuts[0]) + int(cuts[1]) + int(cuts[2]))
-    marks, breaks = np.empty(3 * pitch), np.empty(count + _PROBE)
+    knots, breaks = np.empty(3 * pitch), np.empty(count + _PROBE)
     for point in range(m):
-        marks[CENTRE * pitch + point] = axis[min(point, len(axis) - 1)]
+        knots[CENTRE * pitch + point] = axis[min(point, len(axis) - 1)]
     for point in range(0, m, LANES):
-        centres = load(marks, CENTRE * pitch + point, LANES)
-        store(marks, LOW * pitch + point, _edges(centres, low_gap))
-        store(marks, HIGH * pitch + point, _edges(centres, high_gap))
+        centres = load(knots, CENTRE * pitch + point, LANES)
+        store(knots, LOW * pitch + point, _edges(centres, low_gap))
+        store(knots, HIGH * pitch + point, _edges(centres, high_gap))
     for kind in range(3):
-        store(marks, kind * pitch + m, splat(np.inf, LANES))
+        store(knots, kind * pitch + m, splat(np.inf, LANES))
     store(breaks, count, splat(np.inf, _PROBE))
 
     owners = np.empty(count, np.uint32)
@@ -99,18 +99,18 @@ def cut_line(
     centre = np.uint32(CENTRE * pitch + (0 if cuts[CENTRE] else m))
     high = np.uint32(HIGH * pitch + (0 if cuts[HIGH] else m))
     for rank in range(count):
-        if marks[low] <= min(marks[centre], marks[high]):
+        if knots[low] <= min(knots[centre], knots[high]):
             owner, low = low, np.uint32(low + 1)
-        elif marks[centre] <= marks[high]:
+        elif knots[centre] <= knots[high]:
             owner, centre = centre, np.uint32(centre + 1)
         else:
             owner, high = high, np.uint32(high + 1)
-        owners[rank], breaks[rank] = owner, marks[owner]
-        earlier[np.uint32(_position(cells, marks[owner]) * cells.slots) + 1] = rank + 1
+        owners[rank], breaks[rank] = owner, knots[owner]
+        earlier[np.uint32(_position(cells, knots[owner]) * cells.slots) + 1] = rank + 1
     most = np.uint32(0)
     for slot in range(len(earlier)):
         earlier[slot] = most = max(most, earlier[slot])
-    return marks.reshape(3, pitch), breaks, owners, earlier
+    return knots.reshape(3, pitch), breaks, owners, earlier
 
 
 @inline
@@ -124,10 +124,10 @@ def _rank(breaks: np.ndarray, rank: Any, x: float) -> int:
 
 
 @parallel
-def merge_samples(
+def add_moments(
     task: int,
     bounds: np.ndarray,
-    tallies: np.ndarray,
+    copies: np.ndarray,
     samples: np.ndarray,
     weights: np.ndarray,
     cells: Cells,
@@ -135,7 +135,7 @@ def merge_samples(
     earlier: np.ndarray,
 ) -> None:
     """Add to each piece's Σ w tᵏ for k = 0 to 3, where t is measured from its cell's centre."""
-    tally, offsets = tallies[task], np.empty(_BATCH)
+    moments, offsets = copies[task], np.empty(_BATCH)
     homes, slots = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint32)
     odd, upper = (lane_numbers(MOMENTS) & 1) > 0, lane_numbers(MOMENTS) > 1
     for start in range(bounds[task], bounds[task + 1], _BATCH):
@@ -150,33 +150,33 @@ def merge_samples(
                 piece += _rank(breaks, np.int64(earlier[slots[i]]), batch[i])
             weight = weights[np.uint64(start + i)] if len(weights) else 1.0
             term = where(odd, t * weight, weight)
-            before = load(tally, MOMENTS * piece, MOMENTS)
-            store(tally, MOMENTS * piece, fma(term, where(upper, t * t, 1.0), before))
+            before = load(moments, MOMENTS * piece, MOMENTS)
+            store(moments, MOMENTS * piece, fma(term, where(upper, t * t, 1.0), before))
 
 
 @compiled
 def join_pieces(
-    tally: np.ndarray,
+    moments: np.ndarray,
     cells: Cells,
     length: float,
     breaks: np.ndarray,
     owners: np.ndarray,
     size: int,
 ) -> np.ndarray:
-    """Turn the start of `tally` into Σ w (t · length)ᵏ / k! for each cell but the last.
+    """Turn the start of `moments` into Σ w (t · length)ᵏ / k! for each cell but the last.
 
-    Returns (MOMENTS, size): the same for the part of its cell before each mark that is a break.
+    Returns (MOMENTS, size): the same for the part of its cell before each knot that is a break.
     """
     parts, spare = np.empty((MOMENTS, size)), np.empty(MOMENTS)
     spare[0], spare[1], spare[2], spare[3] = 1.0, length, length**2 / 2, length**3 / 6
     factors, total, cell = load(spare, 0, MOMENTS), splat(0.0, MOMENTS), 0
     for rank in range(len(owners) + 1):
         home = int(_position(cells, breaks[rank]))
-        total += load(tally, MOMENTS * (cell + rank), MOMENTS)
+        total += load(moments, MOMENTS * (cell + rank), MOMENTS)
         while cell < home:
-            store(tally, MOMENTS * cell, total * factors)
+            store(moments, MOMENTS * cell, total * factors)
             cell += 1
-            total = load(tally, MOMENTS * (cell + rank), MOMENTS)
+            total = load(moments, MOMENTS * (cell + rank), MOMENTS)
         if rank < len(owners):
             store(spare, 0, total * factors)
             for power in range(MOMENTS):
@@ -190,7 +190,7 @@ def sum_cells(
     shape: Shape,
     cells: Cells,
     length: float,
-    marks: np.ndarray,
+    knots: np.ndarray,
     moments: np.ndarray,
     parts: np.ndarray,
     error: float,
@@ -199,16 +199,16 @@ def sum_cells(
     errors: np.ndarray,
 ) -> None:
     """Fill `per_task` sums, and their errors: `error` times the scales that `cubic_sum` gives."""
-    pitch, zero, one = marks.shape[1], splat(0.0, LANES), splat(1.0, LANES)
+    pitch, zero, one = knots.shape[1], splat(0.0, LANES), splat(1.0, LANES)
     compact, kinked = shape.compact, shape.kinked
     for point in range(task * per_task, min((task + 1) * per_task, len(sums)), LANES):
-        centres = _positions(cells, load(marks, CENTRE * pitch + point, LANES))
-        lows = floor(_positions(cells, load(marks, LOW * pitch + point, LANES)))
-        highs = floor(_positions(cells, load(marks, HIGH * pitch + point, LANES)))
+        centres = _positions(cells, load(knots, CENTRE * pitch + point, LANES))
+        lows = floor(_positions(cells, load(knots, LOW * pitch + point, LANES)))
+        highs = floor(_positions(cells, load(knots, HIGH * pitch + point, LANES)))
         highs += 0.0 if compact else 1.0
-        total, doubt = zero, zero
-        stop = min(_position(cells, marks[HIGH, point + LANES - 1]) + 1, cells.last)
-        for cell in range(int(_position(cells, marks[LOW, point])), int(stop)):
+        total, error_scale = zero, zero
+        stop = min(_position(cells, knots[HIGH, point + LANES - 1]) + 1, cells.last)
+        for cell in range(int(_position(cells, knots[LOW, point])), int(stop)):
             at = np.uint64(MOMENTS * cell)
             if moments[at] == 0:
                 continue
@@ -223,25 +223,25 @@ def sum_cells(
             )
             within = (lows <= float(cell)) & (highs > float(cell))
             total += where(within, value, 0.0)
-            doubt += where(within, scale, 0.0)
+            error_scale += where(within, scale, 0.0)
         for end in range(4):  # of the kernel's left side, and then of its right
             kind = (end + 1) // 2
             if not (kinked if kind == CENTRE else compact):
                 continue
-            at_mark, size = kind * pitch + point, parts.shape[1]
+            at_knot, size = kind * pitch + point, parts.shape[1]
             value, scale = cubic_sum(
                 shape,
-                (floor(_positions(cells, load(marks, at_mark, LANES))) + 0.5 - centres) * length,
+                (floor(_positions(cells, load(knots, at_knot, LANES))) + 0.5 - centres) * length,
                 -one if end < 2 else one,
-                load(parts, at_mark, LANES),
-                load(parts, at_mark + size, LANES),
-                load(parts, at_mark + 2 * size, LANES),
-                load(parts, at_mark + 3 * size, LANES),
+                load(parts, at_knot, LANES),
+                load(parts, at_knot + size, LANES),
+                load(parts, at_knot + 2 * size, LANES),
+                load(parts, at_knot + 3 * size, LANES),
             )
             total += value if end & 1 else -value
-            doubt += scale if kind == HIGH else zero
+            error_scale += scale if kind == HIGH else zero
         store(sums, point, total)
-        store(errors, point, doubt * error)
+        store(errors, point, error_scale * error)
 
 
 @parallel
@@ -256,10 +256,10 @@ def add_samples(
     earlier: np.ndarray,
     shape: Shape,
     radius: float,
-    marks: np.ndarray,
+    knots: np.ndarray,
 ) -> None:
-    """Add each sample's kernel to the points in its reach. The breaks are the `HIGH` marks."""
-    own, pitch, zero, one = sums[task], marks.shape[1], splat(0.0, NARROW), splat(1.0, NARROW)
+    """Add each sample's kernel to the points in its reach. The breaks are the `HIGH` knots."""
+    own, pitch, zero, one = sums[task], knots.shape[1], splat(0.0, NARROW), splat(1.0, NARROW)
     slots, kept = np.empty(_BATCH, np.uint32), np.empty((_BATCH, 2), np.int64)
     for start in range(bounds[task], bounds[task + 1], _BATCH):
         batch, count = samples[start : min(start + _BATCH, bounds[task + 1])], np.uint64(0)
@@ -268,18 +268,18 @@ def add_samples(
         for i in range(len(batch)):  # drop those out of reach, without a branch to mispredict
             point = _rank(breaks, np.int64(earlier[slots[i]]), batch[i])
             kept[count, 0], kept[count, 1] = start + i, point
-            count += np.uint64(marks[LOW, np.uint64(point)] <= batch[i])
+            count += np.uint64(knots[LOW, np.uint64(point)] <= batch[i])
         for i in range(count):
             row, point = np.uint64(kept[i, 0]), kept[i, 1]
             x, weight = samples[row], splat(weights[row] if len(weights) else 1.0, NARROW)
-            while marks[LOW, np.uint64(point)] <= x:
+            while knots[LOW, np.uint64(point)] <= x:
                 point &= -NARROW  # vectors that overlap would stall the next load
-                u = abs(load(marks, CENTRE * pitch + point, NARROW) - x) * (1 / radius)
+                u = abs(load(knots, CENTRE * pitch + point, NARROW) - x) * (1 / radius)
                 if shape.compact and not shape.flat:
                     value = compact_value(shape, u * u, 1.0, 1.0, weight)
                 else:
                     value = cubic_sum(shape, u, one, weight, zero, zero, zero)[0]
-                value = where(load(marks, LOW * pitch + point, NARROW) <= x, value, 0.0)
-                value = where(load(marks, HIGH * pitch + point, NARROW) > x, value, 0.0)
+                value = where(load(knots, LOW * pitch + point, NARROW) <= x, value, 0.0)
+                value = where(load(knots, HIGH * pitch + point, NARROW) > x, value, 0.0)
                 store(own, point, load(own, point, NARROW) + value)
                 point += NARROW

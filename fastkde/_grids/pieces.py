@@ -13,13 +13,13 @@ from fastkde._grids.piece_loops import (
     MOMENTS,
     NARROW,
     Cells,
+    add_moments,
     add_samples,
     cut_line,
     join_pieces,
-    merge_samples,
     sum_cells,
 )
-from fastkde._grids.task import NO_ERRORS, Estimate, GridTask, tally
+from fastkde._grids.task import NO_ERRORS, BoundedSums, GridTask, accumulate
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._runtime.slices import run, task_count
 
@@ -34,7 +34,7 @@ _CACHE_MISS_COST = 2
 _VECTORS_PER_TASK = 1 << 14
 
 
-def sum_by_pieces(task: GridTask) -> Estimate:
+def sum_by_pieces(task: GridTask) -> BoundedSums:
     (axis,), samples = task.axes, task.model.points.ravel()
     kernel, radius = task.model.kernel.on_a_line()
     radius, m, n = radius * task.model.bandwidth.scales.item(), len(axis), len(samples)
@@ -57,22 +57,22 @@ def sum_by_pieces(task: GridTask) -> Estimate:
     by_cells = _CELL_COST * last + m * (_POINT_COST + _CELL_TERMS_COST * per_vector / LANES)
     by_cells += _CACHE_MISS_COST * n if last > _CACHED_CELLS else 0
     if last > _MOST_CELLS or _SAMPLE_TERMS_COST * n * per_sample < by_cells:
-        marks, breaks, _, earlier = cut_line(axis, *gaps, (False, False, True), cells)
-        arguments = (samples, task.weights, cells, breaks, earlier, shape, radius, marks)
-        sums = tally(add_samples, n, 2 + int(8 * per_sample), marks.shape[1], *arguments)
+        knots, breaks, _, earlier = cut_line(axis, *gaps, (False, False, True), cells)
+        arguments = (samples, task.weights, cells, breaks, earlier, shape, radius, knots)
+        sums = accumulate(add_samples, n, 2 + int(8 * per_sample), knots.shape[1], *arguments)
         rounding = 1e-13 if compact and not shape.flat else 0.0
-        return Estimate(sums[:m], NO_ERRORS, 1e-13, (tail + rounding) * task.total)
+        return BoundedSums(sums[:m], NO_ERRORS, 1e-13, (tail + rounding) * task.total)
 
     cuts = (compact, shape.kinked, compact)
-    marks, breaks, owners, earlier = cut_line(axis, *gaps, cuts, cells)
+    knots, breaks, owners, earlier = cut_line(axis, *gaps, cuts, cells)
     size = MOMENTS * (int(last) + len(breaks))
-    moments = tally(merge_samples, n, 2, size, samples, task.weights, cells, breaks, earlier)
-    parts = join_pieces(moments, cells, length, breaks, owners, marks.size)
+    moments = accumulate(add_moments, n, 2, size, samples, task.weights, cells, breaks, earlier)
+    parts = join_pieces(moments, cells, length, breaks, owners, knots.size)
     # Places are rounded on the scale of the whole line, and moments on that of one cell.
     error = kernel.cubic_remainder(length, reach) * (length / 2) ** 4 / 24
     error += 1e-13 + 5e-16 * (n + size + 8 * last * length)
-    sums, errors = np.empty(marks.shape[1] - LANES), np.empty(marks.shape[1] - LANES)
+    sums, errors = np.empty(knots.shape[1] - LANES), np.empty(knots.shape[1] - LANES)
     per_task = LANES * task_count(_VECTORS_PER_TASK, per_vector)
-    sources = (shape, cells, length, marks, moments, parts)
+    sources = (shape, cells, length, knots, moments, parts)
     run(sum_cells, task_count(m, per_task), *sources, error, per_task, sums, errors)
-    return Estimate(sums[:m], errors[:m], 0.0, tail * task.total)
+    return BoundedSums(sums[:m], errors[:m], 0.0, tail * task.total)

@@ -17,7 +17,7 @@ _LEAST_TERM = 1e-8  # of a Chebyshev series, that single precision can see
 _CHECK_POINTS = np.linspace(-1, 1, 1025)
 
 
-class Shape(NamedTuple):
+class KernelPolynomial(NamedTuple):
     """A kernel that is 0 from `radius` bandwidths on. See `sum_patches`."""
 
     measure: int
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 
 def polynomial_shape(
     measure: int, radius: float, kernel: Callable[[Any], Any], degree: int
-) -> Shape:
+) -> KernelPolynomial:
     """Interpolate a smooth function of z, and measure the error on a much finer set of points."""
     power = 4 if measure == FADING else 1
     series = chebyshev.chebinterpolate(lambda z: kernel(z) ** (1 / power), degree)
@@ -57,13 +57,13 @@ def polynomial_shape(
     errors += (np.abs(roots) + SINGLE_ROUNDING * rounding) ** power - np.abs(values)
     errors[-1] += abs(kernel(_CHECK_POINTS[-1:])[0])  # beyond the edge, the value should be 0
     slopes = np.abs(np.gradient(values, _CHECK_POINTS))
-    return Shape(measure, radius, tuple(coefficients[::-1]), (values, errors, slopes))
+    return KernelPolynomial(measure, radius, tuple(coefficients[::-1]), (values, errors, slopes))
 
 
 @functools.cache
-def radial_shape(kernel: RadialKernel) -> Shape:
+def radial_shape(kernel: RadialKernel) -> KernelPolynomial:
     if kernel.shape.flat:
-        return Shape(SQUARED, 1.0)
+        return KernelPolynomial(SQUARED, 1.0)
     if not kernel.compact:
         radius, degree = kernel.reach(-math.log(FLOOR)), 10 if kernel.shape.kinked else 12
         return polynomial_shape(

@@ -31,7 +31,7 @@ class GridTask(NamedTuple):
     tol: float  # what to aim for, as a share of the largest sum
 
 
-class Estimate(NamedTuple):
+class BoundedSums(NamedTuple):
     """Flat sums. Each is off by at most its own error, plus a share of itself, plus an amount."""
 
     sums: np.ndarray
@@ -53,7 +53,7 @@ def copy_count(work: int, size: int) -> int:
     return 1 << (count.bit_length() - 1)  # which the usual numbers of threads divide
 
 
-def tally(loop: parallel, n: int, cost: int, size: int, *args: Any) -> np.ndarray:
+def accumulate(loop: parallel, n: int, cost: int, size: int, *args: Any) -> np.ndarray:
     """Add n samples, at `cost` additions each, into `size` zeros. Each task has its own copy.
 
     The loop's signature is `(task, bounds, copies, *args)`. It adds the samples from `bounds[task]`

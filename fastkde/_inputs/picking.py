@@ -37,13 +37,13 @@ def count_ends(
         for i in range(len(batch)):
             number = bin_of(batch[i], bins)
             lows[i], highs[i] = starts[at(number)], min(starts[at(number + 1)], len(ends) - 1)
-        unsettled = True
-        while unsettled:
-            unsettled = False
+        searching = True
+        while searching:
+            searching = False
             for i in range(len(batch)):
                 low, high = min(lows[i], highs[i]), highs[i]
                 middle = (low + high) >> 1
                 end = ends[at(middle)]
                 past = (low < high) & (end <= batch[i])
                 lows[i], highs[i] = middle + 1 if past else low, high if past else middle
-                unsettled |= lows[i] < highs[i]
+                searching |= lows[i] < highs[i]

@@ -22,7 +22,7 @@ def unit_for(size: float) -> float:
 
 
 @compiled
-def settle(moments: Arrays, unit: np.ndarray) -> None:
+def finish_moments(moments: Arrays, unit: np.ndarray) -> None:
     """Turn an origin, an offset, variances and a lower triangle of covariances into moments.
 
     Those are of the data times `unit`, and are overwritten.
@@ -60,7 +60,7 @@ def merge_into(p: float, q: float, a: Arrays, b: Arrays, merged: Arrays) -> None
                 p * (u[j] * u[k]) * correlation_a[j, k] + q * (v[j] * v[k]) * correlation_b[j, k]
             )
             covariance[j, k] = within + w[j] * w[k]
-    settle(merged, unit)
+    finish_moments(merged, unit)
 
 
 @compiled

@@ -7,7 +7,7 @@ is laid out axis by axis in a scratch array, so that the lanes of a vector hold 
 import numpy as np
 from numba import uint64
 
-from fastkde._moments.algebra import Arrays, settle
+from fastkde._moments.algebra import Arrays, finish_moments
 from fastkde._runtime.jit import compiled, helper
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import (
@@ -32,7 +32,7 @@ _CACHED_AXES = 128  # a block of this many stays in the cache, so independent ax
 _PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
 SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
 _CENTRE_SAMPLE = 15  # rows
-SETTLED, OFF_CENTRE, OUT_OF_RANGE = range(3)
+DONE, OFF_CENTRE, OUT_OF_RANGE = range(3)
 
 
 # (values, n, d, row_step, column_step): entry (i, j) is values[i·row_step + j·column_step].
@@ -169,24 +169,24 @@ def from_sums(sums: np.ndarray, weight: float, unit: np.ndarray, moments: Arrays
     If they are `OFF_CENTRE`, the shift moves to the centre for another attempt.
     """
     shift, offset, variances, covariance = moments
-    verdict = SETTLED
+    status = DONE
     for j in range(len(shift)):
         offset[j], squares = sums[SUM, j] / weight, sums[SQUARES, j] / weight
         constant = squares == 0 and sums[LARGEST, j] == 0
         if not (constant or (squares < 1e280 and squares * min(weight, 1.0) > 1e-280)):
             return OUT_OF_RANGE
         if offset[j] * offset[j] > 0.9 * squares:  # more than one digit would cancel
-            verdict = OFF_CENTRE
+            status = OFF_CENTRE
         variances[j] = squares - offset[j] * offset[j]
-    if verdict == OFF_CENTRE:
+    if status == OFF_CENTRE:
         for j in range(len(shift)):
             shift[j] += offset[j]
-        return verdict
+        return status
     for j in range(len(covariance)):
         for k in range(j):
             covariance[j, k] = sums[PRODUCTS + j, k] / weight - offset[j] * offset[k]
-    settle(moments, unit)
-    return verdict
+    finish_moments(moments, unit)
+    return status
 
 
 # (unit, shift, A, b) for |A (x·unit − shift) + b|². A is lower triangular and padded to whole

@@ -14,7 +14,7 @@ from fastkde._inputs.columns import Columns
 from fastkde._inputs.tables import Table
 from fastkde._inputs.weight_loops import unit_of_weights, weight_range, weight_sums
 from fastkde._moments import loops
-from fastkde._moments.algebra import Arrays, merge_into, remove_noise, settle, unit_for
+from fastkde._moments.algebra import Arrays, finish_moments, merge_into, remove_noise, unit_for
 from fastkde._moments.loops import BLOCK, PRODUCTS, TILE, Matrix
 from fastkde._runtime.slices import VALUES_PER_SLICE, for_slices, run, task_count
 
@@ -66,13 +66,13 @@ def moments_of(
         def add(start: int, stop: int) -> None:
             nonlocal total
             own = None if weights is None else weights[start:stop]
-            total = merge(total, _of_rows(samples, own, start, stop, diagonal))
+            total = merge_moments(total, _of_rows(samples, own, start, stop, diagonal))
 
         for_slices(add, n, d)
     return total if weight_unit == 1 else total._replace(weight=total.weight * weight_unit)
 
 
-def merge(a: Moments, b: Moments) -> Moments:
+def merge_moments(a: Moments, b: Moments) -> Moments:
     """The moments of both sets of rows."""
     if a.weight < b.weight:
         a, b = b, a
@@ -153,14 +153,14 @@ def _of_rows(
     if weight and (diagonal or d <= _WIDEST_COMPILED):
         moments = _unfilled(weight, d, diagonal)
         given = _NO_WEIGHTS if weights is None else weights
-        if _in_one_pass(as_matrix(rows), given, weight, moments.arrays()) == loops.SETTLED:
+        if _in_one_pass(as_matrix(rows), given, weight, moments.arrays()) == loops.DONE:
             return moments
     points = table.points(start, stop)
     return _in_two_passes(points, weights, weight, diagonal) if weight else _of_nothing(d, diagonal)
 
 
 def _in_one_pass(matrix: Matrix, weights: np.ndarray, weight: float, moments: Arrays) -> int:
-    """Fill `moments` from sums about a guessed centre. Gives the last verdict of `from_sums`."""
+    """Fill `moments` from sums about a guessed centre. Gives the last status of `from_sums`."""
     (_, n, d, _, _), (shift, _, _, correlation) = matrix, moments
     padded, unit = TILE * task_count(d, TILE), np.ones(d)
     # The sums of a task must stay small beside its rows.
@@ -171,10 +171,10 @@ def _in_one_pass(matrix: Matrix, weights: np.ndarray, weight: float, moments: Ar
         run(loops.sum_products, len(parts), step, matrix, unit, shift, weights, parts)
         with np.errstate(all="ignore"):
             sums = parts.sum(axis=0) if len(parts) > 1 else parts[0]
-            verdict = loops.from_sums(sums, weight, unit, moments)
-        if verdict != loops.OFF_CENTRE:
+            status = loops.from_sums(sums, weight, unit, moments)
+        if status != loops.OFF_CENTRE:
             break
-    return verdict
+    return status
 
 
 def _in_two_passes(
@@ -196,7 +196,7 @@ def _in_two_passes(
     products /= n
     spread = (products, None) if diagonal else (products.diagonal().copy(), products)
     moments = Moments(weight, origin, offset, *spread)
-    settle(moments.arrays(), unit)
+    finish_moments(moments.arrays(), unit)
     return moments
 
 

@@ -23,7 +23,7 @@ from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import for_slices, run, task_count
 
 
-class Settings(NamedTuple):
+class CovarianceSettings(NamedTuple):
     """How moments become a covariance: the parameters of `GaussianDensity`."""
 
     covariance_type: str
@@ -31,13 +31,13 @@ class Settings(NamedTuple):
     shrinkage: float
 
 
-_PLAIN = Settings("full", 0, 0.0)
+_PLAIN = CovarianceSettings("full", 0, 0.0)
 
 
-class Normal:
+class FittedNormal:
     """Nothing is factorised, or found to be singular, until it is needed."""
 
-    def __init__(self, moments: Moments, settings: Settings, columns: Columns) -> None:
+    def __init__(self, moments: Moments, settings: CovarianceSettings, columns: Columns) -> None:
         self.moments, self.settings, self.columns = moments, settings, columns
 
     def covariance(self) -> np.ndarray:

@@ -88,7 +88,7 @@ def thin(candidates: Candidates, start: int, stop: int, k: int, surplus: int) ->
 
 
 @helper
-def sort_pile(candidates: Candidates, first: int, end: int, scratch: np.ndarray) -> None:
+def sort_buffer(candidates: Candidates, first: int, end: int, scratch: np.ndarray) -> None:
     """Sort entries `first:end`: into bins, crowded bins again, and what is left by insertion.
 
     `scratch` needs `MOST_BINS + 2 * room` integers.

@@ -11,8 +11,8 @@ from fastkde._inputs.parameters import read_choice, read_count
 from fastkde._inputs.pickles import stamp, unstamp
 from fastkde._inputs.tables import Table, check_total_weight, read_queries, read_samples
 from fastkde._inputs.weight_loops import weight_sums
-from fastkde._neighbours.search import Search
-from fastkde._neighbours.tallies import ROUNDING
+from fastkde._neighbours.counting import ROUNDING
+from fastkde._neighbours.search import NeighbourSearch
 from fastkde._runtime.arrays import for_loops
 from fastkde._tree.build import METRICS
 
@@ -46,7 +46,7 @@ class KDTree:
         self._build(samples.points(copy=True), metric, samples.columns)
 
     def _build(self, points: np.ndarray, metric: str, columns: Columns) -> None:
-        self._search, self._columns = Search(points, metric), columns
+        self._search, self._columns = NeighbourSearch(points, metric), columns
         self._search.prepare()
         self.metric = metric
         self.n, self.d = points.shape

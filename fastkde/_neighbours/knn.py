@@ -15,9 +15,9 @@ from fastkde._geometry.copies import has_many_copies, once_each
 from fastkde._geometry.groups import distinct_rows
 from fastkde._inputs.parameters import read_choice
 from fastkde._inputs.tables import read_queries, read_samples
+from fastkde._neighbours.counting import ROUNDING, finish_densities, weigh_neighbours
 from fastkde._neighbours.kdtree import read_neighbour_count
-from fastkde._neighbours.search import Search
-from fastkde._neighbours.tallies import ROUNDING, finish_densities, weigh_neighbours
+from fastkde._neighbours.search import NeighbourSearch
 from fastkde._runtime.lazy import cached_property
 from fastkde._tree.build import METRICS
 
@@ -56,9 +56,11 @@ def knn_density(
     samples = read_samples(X)
     queries = read_queries(Q, samples.columns, "knn_density")
     n, d = samples.values.shape
-    rule = Rule(read_neighbour_count(k, "k", n), n, d, read_choice(metric, METRICS, "metric"))
+    formula = DensityFormula(
+        read_neighbour_count(k, "k", n), n, d, read_choice(metric, METRICS, "metric")
+    )
     points = samples.points()
-    density = NeighbourDensity(points, None, rule)
+    density = NeighbourDensity(points, None, formula)
     values = density.log_density(points) if Q is X else queries.map(density.log_density)
     with np.errstate(over="ignore", under="ignore"):
         return values if log else np.exp(values, out=values)
@@ -75,7 +77,7 @@ def automatic_k(total: float, effective_size: float, d: int) -> float:
     return count if n == total else total * (count / n)
 
 
-class Rule(NamedTuple):
+class DensityFormula(NamedTuple):
     """From neighbours' distances to log-densities, however the neighbours were found."""
 
     k: float  # the weight within the ball; an integer if there are no weights
@@ -86,7 +88,7 @@ class Rule(NamedTuple):
     def from_radii(
         self, radii: np.ndarray, coincident: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
     ) -> np.ndarray:
-        """Use, and overwrite, what `Search.positive_reach` gives.
+        """Use, and overwrite, what `NeighbourSearch.kth_positive_distance` gives.
 
         `left_out` is a weight at the query itself that does not count: one, or one for each.
         """
@@ -124,11 +126,13 @@ def neighbours_likely_needed(k: float, total: float, n: int) -> int:
 class NeighbourDensity:
     """The density of `points`, which it keeps, with `weights` that are None or frequencies."""
 
-    def __init__(self, points: np.ndarray, weights: np.ndarray | None, rule: Rule) -> None:
-        self._points, self._weights, self._rule = points, weights, rule
+    def __init__(
+        self, points: np.ndarray, weights: np.ndarray | None, formula: DensityFormula
+    ) -> None:
+        self._points, self._weights, self._formula = points, weights, formula
         # Without weights the k-th distance is enough, but merging many copies is quicker still.
-        counts_rows = weights is None and (rule.d == 1 or not has_many_copies(points))
-        self._search = Search(points, rule.metric) if counts_rows else None
+        counts_rows = weights is None and (formula.d == 1 or not has_many_copies(points))
+        self._search = NeighbourSearch(points, formula.metric) if counts_rows else None
 
     def log_density(self, queries: np.ndarray) -> np.ndarray:
         return once_each(self._log_density, queries)
@@ -136,7 +140,7 @@ class NeighbourDensity:
     def leave_one_out(self) -> np.ndarray:
         """The log-density at each sample without one repeat of it, or all of a weight below 1."""
         most = 1.0 if self._weights is None else min(self._weights.max(), 1.0)
-        if self._rule.k * (1 - ROUNDING) > (others := self._rule.total - most):
+        if self._formula.k * (1 - ROUNDING) > (others := self._formula.total - most):
             raise ValueError(
                 f"n_neighbors is {self._rule.k:.10g}, "
                 f"but leaving one out keeps only {others:g} samples."
@@ -148,32 +152,32 @@ class NeighbourDensity:
     def _log_density(
         self, queries: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
     ) -> np.ndarray:
-        rule = self._rule
+        formula = self._formula
         if self._search is not None:
-            k = int(rule.k + left_out[0])
-            return rule.from_radii(*self._search.positive_reach(queries, k), left_out)
+            k = int(formula.k + left_out[0])
+            return formula.from_radii(*self._search.kth_positive_distance(queries, k), left_out)
         search, weights = self._weighted
 
         def densities(batch: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
             own = left_out[batch] if len(left_out) > 1 else left_out
-            return rule.from_neighbours(distances, weights[rows], rows.shape[1] == search.n, own)
+            return formula.from_neighbours(distances, weights[rows], rows.shape[1] == search.n, own)
 
-        k = neighbours_likely_needed(rule.k, rule.total, search.n)
+        k = neighbours_likely_needed(formula.k, formula.total, search.n)
         return search.map_nearest(queries, k, densities, np.empty(len(queries)))
 
     @cached_property
-    def _weighted(self) -> tuple[Search, np.ndarray]:
+    def _weighted(self) -> tuple[NeighbourSearch, np.ndarray]:
         if self._weights is not None and len(self._points) <= _FEW_ROWS:
-            return Search(self._points, self._rule.metric), self._weights
-        return distinct_search(self._points, self._weights, self._rule.metric)
+            return NeighbourSearch(self._points, self._formula.metric), self._weights
+        return distinct_search(self._points, self._weights, self._formula.metric)
 
 
 def distinct_search(
     points: np.ndarray, weights: np.ndarray | None, metric: str
-) -> tuple[Search, np.ndarray]:
+) -> tuple[NeighbourSearch, np.ndarray]:
     """A search among the distinct points that have weight, and the total weight of each."""
     points, groups = distinct_rows(points)
     totals = np.bincount(groups, weights).astype(np.float64, copy=False)
     if not totals.all():
         points, totals = points[totals > 0], totals[totals > 0]
-    return Search(points, metric), totals
+    return NeighbourSearch(points, metric), totals

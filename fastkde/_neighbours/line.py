@@ -33,7 +33,7 @@ def kth_on_line(
 ) -> None:
     """Bisect for the first run that would gain nothing by moving right.
 
-    `coincident` is as in `nearest.Answer`.
+    `coincident` is as in `nearest.NeighbourOutput`.
     """
     starts = np.empty(_TOGETHER, np.int64)
     stop = min((task + 1) * QUERIES_PER_TASK, len(queries))

@@ -18,7 +18,7 @@ from fastkde._neighbours.candidates import (
     Candidates,
     insert_sorted,
     precedes,
-    sort_pile,
+    sort_buffer,
     thin,
 )
 from fastkde._neighbours.packets import (
@@ -50,7 +50,7 @@ _ANY_ROW = NO_ROW - 1  # as a limit: there is a radius, and every point at that 
 _TRIALS = LEAF // 2
 
 
-class Signposts(NamedTuple):
+class NodeSplits(NamedTuple):
     """What a search needs of each node, besides its box."""
 
     first_row: np.ndarray  # the lowest row under it, which decides whether a tie is worth a visit
@@ -58,7 +58,7 @@ class Signposts(NamedTuple):
     plane: np.ndarray  # the right child lies beyond this along `axis`
 
 
-class Answer(NamedTuple):
+class NeighbourOutput(NamedTuple):
     """Where the neighbours go. Each array takes as many of the last ranks as it has columns.
 
     If `coincident` is not empty, a k-th distance of 0 gives way to the least positive one, or to
@@ -81,9 +81,9 @@ class _Limits(NamedTuple):
 
 
 @compiled
-def place_signposts(tree: Tree, signposts: Signposts) -> None:
+def find_node_splits(tree: Tree, splits: NodeSplits) -> None:
     _, order, low, high = tree
-    first_row, axes, planes = signposts
+    first_row, axes, planes = splits
     first_leaf = len(low) // 2
     for leaf in range(first_leaf):
         lowest = NO_ROW
@@ -126,7 +126,7 @@ def _reaching(
     active: int,
 ) -> int:
     """Those of the `active` queries for which this node may hold a better candidate."""
-    if active == 1:  # one lane is quicker, and settles all but a tie
+    if active == 1:  # one lane is quicker, and decides all but a tie
         measure = min_lanes(measure_box(metric, tree, node, packet, 0, 1))
         if not measure <= limits.measure[0] <= measure * SLACK**4:
             return 1 if measure <= limits.measure[0] else 0
@@ -178,7 +178,7 @@ def _bound_on_kth(measures: np.ndarray, start: int, k: int) -> float:
 
 
 @helper
-def _offer_to_piles(
+def _offer_to_buffers(
     metric: Metric,
     k: int,
     rows: np.ndarray,
@@ -210,7 +210,7 @@ def _offer_to_piles(
             stop, radius = thin(candidates, start, stop, k, k >> 3)
             worst_row = _ANY_ROW
             if stop - start > k + (k >> 2):
-                sort_pile(candidates, start, stop, scratch)
+                sort_buffer(candidates, start, stop, scratch)
                 stop = start + k
                 radius, worst_row = candidates.distances[stop - 1], candidates.rows[stop - 1]
             _tighten(metric, limits, lane, radius, worst_row)
@@ -222,10 +222,10 @@ def find_nearest(
     task: int,
     metric: Metric,
     tree: Tree,
-    signposts: Signposts,
+    splits: NodeSplits,
     sketch: Sketch | None,
     queries: Queries,
-    answer: Answer,
+    answer: NeighbourOutput,
     prune: bool,
 ) -> None:
     """Answer one packet of queries. Without `prune`, every query meets every leaf."""
@@ -258,7 +258,7 @@ def find_nearest(
     while depth:
         depth -= 2
         node, active = stack[at(depth)], stack[at(depth + 1)]
-        first_row = signposts.first_row[at(node)]
+        first_row = splits.first_row[at(node)]
         if prune:  # a tie can change which rows are nearest, but no distance
             tie_breaker = first_row if answer.rows.shape[1] else _ANY_ROW
             active = _reaching(metric, tree, node, tie_breaker, packet, limits, active)
@@ -266,13 +266,13 @@ def find_nearest(
             continue
         # The nearer child of a node in reach nearly always is too, so one query does not test it.
         while len(members) == 1 and node < first_leaf:
-            axis, plane = signposts.axis[at(node)], signposts.plane[at(node)]
+            axis, plane = splits.axis[at(node)], splits.plane[at(node)]
             node = 2 * node + (packet[at(axis), 0] > plane)
             stack[at(depth)], stack[at(depth + 1)] = node ^ 1, active
             depth += 2
         if node < first_leaf:
-            along = load(packet, signposts.axis[at(node)] * PACKET, PACKET)
-            rightward = bits(along > signposts.plane[at(node)]) & active
+            along = load(packet, splits.axis[at(node)] * PACKET, PACKET)
+            rightward = bits(along > splits.plane[at(node)]) & active
             to_right = 2 * bit_count(rightward) > bit_count(active)
             near, dissenters = 2 * node + to_right, active ^ rightward if to_right else rightward
             held_back = dissenters & bits(load(limits.row, 0, PACKET) == NO_ROW) if prune else 0
@@ -317,7 +317,9 @@ def find_nearest(
                 _tighten(metric, limits, lane, candidates.distances[kth], candidates.rows[kth])
         else:
             entries = queue[:waiting]
-            _offer_to_piles(metric, k, rows, measures, entries, candidates, limits, sizes, scratch)
+            _offer_to_buffers(
+                metric, k, rows, measures, entries, candidates, limits, sizes, scratch
+            )
         if sketch is not None:
             set_thresholds(metric, sketch, limits.radius, rough)
 
@@ -334,7 +336,7 @@ def find_nearest(
             if only_last and stop <= start + wanted:
                 candidates.distances[first] = radius if stop > start else np.inf
             else:
-                sort_pile(candidates, start, stop, scratch)
+                sort_buffer(candidates, start, stop, scratch)
         if len(answer.coincident):
             answer.coincident[row] = copies[source]
         for rank in range(answer.distances.shape[1]):

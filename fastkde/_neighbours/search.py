@@ -7,7 +7,7 @@ import numpy as np
 from fastkde._inputs.limits import check_size
 from fastkde._neighbours import line
 from fastkde._neighbours.balls import Balls, find_within
-from fastkde._neighbours.nearest import Answer, Signposts, find_nearest, place_signposts
+from fastkde._neighbours.nearest import NeighbourOutput, NodeSplits, find_nearest, find_node_splits
 from fastkde._neighbours.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
 from fastkde._neighbours.sketch import Sketch, sketch_leaves
 from fastkde._runtime.arrays import aligned_empty, rough_median, scattered
@@ -42,8 +42,8 @@ class _Index:
         self._points, self.tree = points, tree
         n_nodes = len(tree.low)
         first_rows, axes = np.empty(n_nodes, np.int64), np.empty(n_nodes, np.int64)
-        self.signposts = Signposts(first_rows, axes, np.empty(n_nodes))
-        place_signposts(tree, self.signposts)
+        self.splits = NodeSplits(first_rows, axes, np.empty(n_nodes))
+        find_node_splits(tree, self.splits)
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -57,7 +57,7 @@ class _Index:
         return sketch
 
 
-class Search:
+class NeighbourSearch:
     """Searches among `points`, finite float64 of shape (n, d), which must not change afterwards.
 
     Neighbours are ranked by (distance, row), with the same bits whichever route finds them.
@@ -83,7 +83,7 @@ class Search:
     def kth_distance(self, queries: np.ndarray, k: int) -> np.ndarray:
         return self._kth_distance(queries, k, _NOT_COUNTED)
 
-    def positive_reach(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def kth_positive_distance(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The k-th distances, and a count that is below k unless k samples lie at the query.
 
         There it is their number, and the distance is to the nearest other sample, or infinite.
@@ -178,7 +178,7 @@ class Search:
         k: int,
         all_ranks: bool,
         coincident: np.ndarray = _NOT_COUNTED,
-    ) -> Answer:
+    ) -> NeighbourOutput:
         m = len(queries)
         # A scan for a few queries reads as much memory as one for a whole packet.
         if self._queries_before_sorting > (cost := max(m, PACKET)):
@@ -204,7 +204,7 @@ class Search:
         prune: bool,
         coincident: np.ndarray = _NOT_COUNTED,
         apart: bool = False,
-    ) -> Answer:
+    ) -> NeighbourOutput:
         """Search in packets of queries, or one query at a time if they are far `apart`."""
         m = len(queries)
         n_tasks, packets = (
@@ -212,8 +212,8 @@ class Search:
         )
         distances = np.empty((m, k if all_ranks else 1))
         rows = np.empty((m, k if all_ranks else 0), np.int64)
-        answer = Answer(k, distances, rows, coincident, np.empty(n_tasks, np.int64))
-        samples = index.tree, index.signposts, index.sketch if sketched else None
+        answer = NeighbourOutput(k, distances, rows, coincident, np.empty(n_tasks, np.int64))
+        samples = index.tree, index.splits, index.sketch if sketched else None
         run(find_nearest, n_tasks, self._metric_for(queries), *samples, packets, answer, prune)
         return answer
 

@@ -4,18 +4,23 @@ import numpy as np
 
 from fastkde._geometry.copies import has_many_copies, once_each
 from fastkde._geometry.groups import distinct_rows
+from fastkde._neighbours.counting import (
+    QUERIES_PER_TASK,
+    VoteSettings,
+    count_votes,
+    share_of_mistakes,
+)
 from fastkde._neighbours.knn import neighbours_likely_needed
-from fastkde._neighbours.search import Search
-from fastkde._neighbours.tallies import QUERIES_PER_TASK, Voters, count_votes, share_of_mistakes
+from fastkde._neighbours.search import NeighbourSearch
 from fastkde._runtime.slices import run, task_count
 
 
-class Ballot:
+class NeighbourVote:
     """The votes of the samples in `search`."""
 
-    def __init__(self, search: Search, voters: Voters) -> None:
-        self._search, self._voters = search, voters
-        k, weights = voters.k, voters.weights
+    def __init__(self, search: NeighbourSearch, settings: VoteSettings) -> None:
+        self._search, self._settings = search, settings
+        k, weights = settings.k, settings.weights
         weighted = len(weights) > 0
         self._first_try = (
             neighbours_likely_needed(k, weights.sum(), search.n) if weighted else int(k)
@@ -26,12 +31,12 @@ class Ballot:
         return once_each(self._posteriors, queries)
 
     def _posteriors(self, queries: np.ndarray) -> np.ndarray:
-        n_classes = len(self._voters.factors)
+        n_classes = len(self._settings.factors)
 
         def count(batch: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
             shares = np.zeros((len(batch), n_classes))
             n_tasks = task_count(len(batch), QUERIES_PER_TASK)
-            run(count_votes, n_tasks, distances, rows, self._voters, shares)
+            run(count_votes, n_tasks, distances, rows, self._settings, shares)
             return shares
 
         result = np.empty((len(queries), n_classes))
@@ -54,11 +59,11 @@ def leave_one_out_error(points: np.ndarray, classes: np.ndarray, metric: str) ->
     """
     if not has_many_copies(points, copies=2):
         # Ties rank by row, so the first copy of a point names its group.
-        distances, rows = Search(points, metric).nearest(points, 2)
+        distances, rows = NeighbourSearch(points, metric).nearest(points, 2)
         groups = rows[:, 0].copy()
         return share_of_mistakes(groups, np.where(distances[:, 1], rows[:, 1], groups), classes)
     distinct, groups = distinct_rows(points)
     nearest = np.arange(len(distinct))  # for a point with copies, its own group
     if (alone := np.bincount(groups) == 1).any():
-        nearest[alone] = Search(distinct, metric).nearest(distinct[alone], 2)[1][:, 1]
+        nearest[alone] = NeighbourSearch(distinct, metric).nearest(distinct[alone], 2)[1][:, 1]
     return share_of_mistakes(groups.astype(np.int64), nearest[groups], classes)

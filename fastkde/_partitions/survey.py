@@ -9,7 +9,7 @@ import numpy as np
 
 from fastkde._geometry.ranges import column_ranges
 from fastkde._inputs.weights import Weights
-from fastkde._moments.moments import Moments, merge, moments_of
+from fastkde._moments.moments import Moments, merge_moments, moments_of
 from fastkde._selection.samples import Population, Samples
 
 
@@ -27,7 +27,7 @@ class Extent(NamedTuple):
         return len(points) == self.rows and np.array_equal(_checksums(points), self.checksums)
 
 
-class Draw(NamedTuple):
+class PrioritySample(NamedTuple):
     """The rows with the least keys u / w, for uniform u: Duffield's priority sampling.
 
     The least keys of a union are among the least of its parts, so draws merge.
@@ -41,7 +41,7 @@ class Draw(NamedTuple):
         if len(self.log_keys) <= size:
             return self
         rows = np.argpartition(self.log_keys, size - 1)[:size]
-        return Draw(*(field.take(rows, axis=0) for field in self))
+        return PrioritySample(*(field.take(rows, axis=0) for field in self))
 
 
 class Survey(NamedTuple):
@@ -52,7 +52,7 @@ class Survey(NamedTuple):
     total: float
     squares: float
     moments: Moments | None
-    draw: Draw
+    draw: PrioritySample
     most_drawn: int
 
     @property
@@ -129,8 +129,8 @@ def merge_surveys(surveys: Sequence[Survey | None]) -> Survey | None:
         unit,
         math.fsum(totals),
         math.fsum(part.squares * (part.unit / unit) ** 2 for part in parts),
-        functools.reduce(merge, moments) if moments else None,
-        Draw(*map(np.concatenate, fields)).least(most_drawn),
+        functools.reduce(merge_moments, moments) if moments else None,
+        PrioritySample(*map(np.concatenate, fields)).least(most_drawn),
         most_drawn,
     )
 
@@ -142,12 +142,16 @@ def _checksums(points: np.ndarray) -> np.ndarray:
 
 def _draw(
     points: np.ndarray, weights: np.ndarray | None, size: int, generator: np.random.Generator
-) -> Draw:
+) -> PrioritySample:
     n = len(points)
     if weights is not None or n < 4 * size:
         weights = np.ones(n) if weights is None else weights
-        return Draw(points, weights, np.log1p(-generator.random(n)) - np.log(weights)).least(size)
+        return PrioritySample(
+            points, weights, np.log1p(-generator.random(n)) - np.log(weights)
+        ).least(size)
     # The least of n uniform keys are spaced like exponentials, so the rest need not be made.
     keys = generator.standard_exponential(size).cumsum()
     keys /= keys[-1] + generator.standard_gamma(n + 1 - size)
-    return Draw(points.take(generator.choice(n, size, False), axis=0), np.ones(size), np.log(keys))
+    return PrioritySample(
+        points.take(generator.choice(n, size, False), axis=0), np.ones(size), np.log(keys)
+    )

@@ -46,7 +46,7 @@ class NoHistory(dict[int, float]):
         pass
 
 
-class Recipe(NamedTuple):
+class KernelSettings(NamedTuple):
     """All that makes a kernel density, but for its samples."""
 
     domain: Domain | None
@@ -64,17 +64,17 @@ class Recipe(NamedTuple):
         )
 
 
-class Terms:
+class PartitionTerms:
     """Says which terms matter. Partitions are counted in the order of the survey's extents."""
 
-    def __init__(self, recipe: Recipe, survey: Survey) -> None:
-        self.recipe = recipe._replace(rtol=recipe.rtol * (1 - DROPPED_SHARE))
+    def __init__(self, settings: KernelSettings, survey: Survey) -> None:
+        self.settings = settings._replace(rtol=settings.rtol * (1 - DROPPED_SHARE))
         log_weights = np.array([extent.log_weight for extent in survey.extents])
         log_total = float(log_sum(log_weights))
         self.log_shares = log_weights - log_total
         self._boxes = np.array([extent.ranges for extent in survey.extents])
         self._shared_box = self._boxes[:, 0].max(axis=0), self._boxes[:, 1].min(axis=0)
-        self._droppable = self._log_droppable(recipe.rtol)
+        self._droppable = self._log_droppable(settings.rtol)
         self._drawn = survey.draw.least(ROWS_FOR_FLOORS)
         self._log_drawn_share = float(log_sum(np.log(self._drawn.weights))) - log_total
 
@@ -128,13 +128,13 @@ class Terms:
     @cached_property
     def _drawn_model(self) -> Model:
         """Its terms are some of those of p."""
-        recipe = self.recipe._replace(rtol=_FLOOR_RTOL, algorithm="auto", reused=False)
-        return recipe.on(self._drawn.points, self._drawn.weights)
+        settings = self.settings._replace(rtol=_FLOOR_RTOL, algorithm="auto", reused=False)
+        return settings.on(self._drawn.points, self._drawn.weights)
 
     @property
     def _fades(self) -> bool:
         """Whether the kernel is known to fall off with distance, without ever reaching 0."""
-        kernel = read_kernel(self.recipe.kernel)
+        kernel = read_kernel(self.settings.kernel)
         return isinstance(kernel, RadialKernel) and not kernel.compact
 
     def _log_droppable(self, tolerance: float) -> float:
@@ -146,7 +146,7 @@ class Terms:
 
     def _distances(self, box: Any, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Lower bounds, in bandwidths, on the distances from a `box` to (m, d) boxes and images."""
-        domain, (scales, factor) = self.recipe.domain, self.recipe.bandwidth
+        domain, (scales, factor) = self.settings.domain, self.settings.bandwidth
         squares = np.zeros(len(low))
         with np.errstate(over="ignore", under="ignore"):
             for axis, scale in enumerate(scales):
@@ -157,8 +157,8 @@ class Terms:
         return np.sqrt(squares) / _SLACK
 
     def _matters(self, log_shares: Any, distances: np.ndarray, thresholds: Any) -> np.ndarray:
-        domain, bandwidth = self.recipe.domain, self.recipe.bandwidth
-        kernel, d = read_kernel(self.recipe.kernel), len(bandwidth.scales)
+        domain, bandwidth = self.settings.domain, self.settings.bandwidth
+        kernel, d = read_kernel(self.settings.kernel), len(bandwidth.scales)
         if not isinstance(kernel, RadialKernel) or kernel.compact:
             return ~(distances >= kernel.support(d)) | (kernel.support(d) == math.inf)
         log_peak = -bandwidth.log_volume() - kernel.log_volume(d)
@@ -176,10 +176,10 @@ def add_terms(terms: list[np.ndarray]) -> np.ndarray:
     return terms[0] if len(terms) == 1 else log_sum(np.array(terms))
 
 
-def stand_in(recipe: Recipe, drawn: Samples, survey: Survey) -> Model:
+def outline_model(settings: KernelSettings, drawn: Samples, survey: Survey) -> Model:
     """A small model with the ranges and quantiles of the whole, from which grids get their axes."""
     if survey.is_whole:
-        return recipe.on(drawn.points, drawn.weights)
+        return settings.on(drawn.points, drawn.weights)
     weights = np.ones(len(drawn.points)) if drawn.weights is None else drawn.weights
     slight = np.full(2, weights.min())
-    return recipe.on(np.vstack([drawn.points, survey.ranges]), np.append(weights, slight))
+    return settings.on(np.vstack([drawn.points, survey.ranges]), np.append(weights, slight))

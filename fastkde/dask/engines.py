@@ -11,9 +11,9 @@ from fastkde._grids.task import Axes
 from fastkde._inputs.tables import Table
 from fastkde._models.mixture import Mixture
 from fastkde._models.model import Model, Outline
-from fastkde._neighbours.knn import Rule
-from fastkde._partitions.neighbours import Nearest, merge_nearest, queries_per_block
-from fastkde._partitions.terms import DROPPED_SHARE, Terms, add_terms
+from fastkde._neighbours.knn import DensityFormula
+from fastkde._partitions.neighbours import NearestSamples, merge_nearest, queries_per_block
+from fastkde._partitions.terms import DROPPED_SHARE, PartitionTerms, add_terms
 from fastkde._runtime.arrays import for_loops
 from fastkde.dask.graphs import Blocks, Graph, Key
 
@@ -91,26 +91,30 @@ class PartitionedNeighbours(Partitioned):
 
     needs_small_blocks = True  # a query's answer from a partition is k values, and not one
 
-    def __init__(self, partitions: Blocks, rule: Rule, rows: int, *, kept: bool) -> None:
+    def __init__(
+        self, partitions: Blocks, formula: DensityFormula, rows: int, *, kept: bool
+    ) -> None:
         super().__init__(partitions, kept=kept)
-        self._rule, self.rows_per_block = rule, queries_per_block(rule, rows)
+        self._formula, self.rows_per_block = formula, queries_per_block(formula, rows)
 
     def schedule(self, graph: Graph, blocks: list[Key]) -> list[Key]:
         results = []
         for block in self._in_turn(graph, blocks):
             parts = [graph.call(_nearest, partition, block) for partition in self.partitions.keys]
-            merged = graph.reduce(merge_nearest, parts, k=self._rule.k)
-            results.append(graph.call(_neighbour_density, merged, rule=self._rule))
+            merged = graph.reduce(merge_nearest, parts, k=self._formula.k)
+            results.append(graph.call(_neighbour_density, merged, formula=self._formula))
         return results
 
 
 class PartitionedMixture(Partitioned, Mixture):
     """The model of a `KDE`: a mixture whose parts are asked where they lie."""
 
-    def __init__(self, partitions: Blocks, bounds: Terms, stand_in: Model, *, kept: bool) -> None:
+    def __init__(
+        self, partitions: Blocks, bounds: PartitionTerms, outline_model: Model, *, kept: bool
+    ) -> None:
         super().__init__(partitions, kept=kept)
-        self._bounds, self._stand_in = bounds, stand_in
-        self.log_shares, self.domain = bounds.log_shares, stand_in.domain
+        self._bounds, self._stand_in = bounds, outline_model
+        self.log_shares, self.domain = bounds.log_shares, outline_model.domain
         self.rows_per_block = max(1, _VALUES_PER_BLOCK // self.width)
 
     def schedule(self, graph: Graph, blocks: list[Key]) -> list[Key]:
@@ -175,21 +179,21 @@ def _release(block: Any, ready: None) -> Any:
     return block
 
 
-def _nearest(partition: Partition, queries: np.ndarray) -> Nearest:
+def _nearest(partition: Partition, queries: np.ndarray) -> NearestSamples:
     with partition.lock:
         return partition.model.nearest(for_loops(queries))
 
 
-def _neighbour_density(nearest: Nearest, rule: Rule) -> np.ndarray:
-    return rule.from_neighbours(for_loops(nearest.distances), for_loops(nearest.weights), True)
+def _neighbour_density(nearest: NearestSamples, formula: DensityFormula) -> np.ndarray:
+    return formula.from_neighbours(for_loops(nearest.distances), for_loops(nearest.weights), True)
 
 
-def _with_thresholds(bounds: Terms, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _with_thresholds(bounds: PartitionTerms, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return queries, bounds.thresholds(for_loops(queries))
 
 
 def _log_terms(
-    partition: Partition, bounds: Terms, asked: tuple[np.ndarray, np.ndarray], index: int
+    partition: Partition, bounds: PartitionTerms, asked: tuple[np.ndarray, np.ndarray], index: int
 ) -> np.ndarray:
     with partition.lock:
         return bounds.log_terms(index, partition.model, for_loops(asked[0]), asked[1])

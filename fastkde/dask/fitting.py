@@ -12,7 +12,7 @@ from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labe
 from fastkde._inputs.tables import Table, read_queries, read_weights
 from fastkde.dask.engines import BYTES_PER_VALUE
 from fastkde.dask.graphs import Graph, naming_partition
-from fastkde.dask.plans import Data, KernelPlan, Plan, Rows, plan_for
+from fastkde.dask.plans import FitPlan, KernelPlan, LazyPartitions, PartitionRows, plan_for
 from fastkde.dask.sources import read_together
 from fastkde.estimators.bayes import BayesClassifier, split_classes
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels, only_columns
@@ -84,7 +84,7 @@ def fit(
         raise ValueError(f"X is empty: its partitions have {lacking}.")
     if persist is None:
         persist = plan.keeps_samples and _fits_on_workers(n * columns.width)
-    return plan.finish(summary, Data(rows, sample_weight is not None, persist))
+    return plan.finish(summary, LazyPartitions(rows, sample_weight is not None, persist))
 
 
 class _Classes(NamedTuple):
@@ -93,7 +93,7 @@ class _Classes(NamedTuple):
     summaries: list[Any]
 
 
-class _BayesPlan(Plan):
+class _BayesPlan(FitPlan):
     """The plan of one density, run for every class in the same pass."""
 
     def __init__(self, estimator: BayesClassifier, columns: Columns) -> None:
@@ -103,7 +103,7 @@ class _BayesPlan(Plan):
         )
         self.keeps_samples = self._inner.keeps_samples
 
-    def summarise(self, rows: Rows) -> _Classes:
+    def summarise(self, rows: PartitionRows) -> _Classes:
         labels = rows.labels
         assert labels is not None
         summaries = [None] * len(labels.classes)
@@ -111,7 +111,7 @@ class _BayesPlan(Plan):
             rows.table, labels, rows.weights
         ).items():
             with naming_class(label):
-                summaries[code] = self._inner.summarise(Rows(rows.number, table, weights))
+                summaries[code] = self._inner.summarise(PartitionRows(rows.number, table, weights))
         return _Classes(labels.classes, labels.counts(rows.weights), summaries)
 
     def merge(self, summaries: list[_Classes]) -> _Classes:
@@ -125,7 +125,7 @@ class _BayesPlan(Plan):
     def size(self, summary: _Classes) -> float:
         return sum(map(self._inner.size, summary.summaries))
 
-    def finish(self, summary: _Classes, data: Data) -> BayesClassifier:
+    def finish(self, summary: _Classes, data: LazyPartitions) -> BayesClassifier:
         model, classes = clone(self.estimator), summary.classes
         priors = read_priors(model.priors, classes, summary.counts)
         found = {code: own for code, own in enumerate(summary.summaries) if own is not None}
@@ -144,7 +144,7 @@ class _BayesPlan(Plan):
 
     def _default_plans(
         self, classes: np.ndarray, surveys: dict[int, Any], weighted: bool
-    ) -> tuple[dict[int, Plan], np.ndarray]:
+    ) -> tuple[dict[int, FitPlan], np.ndarray]:
         """Let the subsamples say which columns vary, and which classes must borrow a bandwidth."""
         assert isinstance(self._inner, KernelPlan)
         drawn = {code: self._inner.subsample(survey, weighted) for code, survey in surveys.items()}
@@ -154,7 +154,7 @@ class _BayesPlan(Plan):
                 for code, own in drawn.items()
             }
         )
-        plans: dict[int, Plan] = {}
+        plans: dict[int, FitPlan] = {}
         for code, trial in trials.items():
             bandwidth: Any = trial.bandwidth
             if not isinstance(bandwidth, str):
@@ -163,26 +163,28 @@ class _BayesPlan(Plan):
         return plans, used
 
 
-def _read(block: Any, weights: Any, y: Any, number: int, columns: Columns) -> Rows:
+def _read(block: Any, weights: Any, y: Any, number: int, columns: Columns) -> PartitionRows:
     with naming_partition(number):
         table = read_queries(block, columns, "the first partition", "X")._replace(columns=columns)
         n = len(table.values)
         labels = None if y is None else read_labels(y, n)
-        return Rows(number, table, read_weights(weights, n, allow_zero=True), labels)
+        return PartitionRows(number, table, read_weights(weights, n, allow_zero=True), labels)
 
 
-def _summarise(rows: Rows, plan: Plan) -> Any:
+def _summarise(rows: PartitionRows, plan: FitPlan) -> Any:
     with naming_partition(rows.number):
         return plan.summarise(rows)
 
 
-def _rows_of_class(rows: Rows, label: np.ndarray, used: np.ndarray | None) -> Rows:
+def _rows_of_class(
+    rows: PartitionRows, label: np.ndarray, used: np.ndarray | None
+) -> PartitionRows:
     assert rows.labels is not None
     _, (own, wanted) = join_classes(rows.labels.classes, label)
     members = np.flatnonzero((own == wanted[0])[rows.labels.codes])
     table = rows.table._replace(values=rows.table.values[members])
     weights = None if rows.weights is None else rows.weights[members]
-    return Rows(rows.number, table if used is None else only_columns(table, used), weights)
+    return PartitionRows(rows.number, table if used is None else only_columns(table, used), weights)
 
 
 def _fits_on_workers(values: float) -> bool:

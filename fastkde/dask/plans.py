@@ -15,9 +15,9 @@ from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import Labels
 from fastkde._inputs.tables import Table, check_total_weight
 from fastkde._models.estimate import Estimate
-from fastkde._partitions.neighbours import Neighbourhood
+from fastkde._partitions.neighbours import PartitionSearch
 from fastkde._partitions.survey import Extent, Survey, merge_surveys, survey_of
-from fastkde._partitions.terms import ROWS_FOR_FLOORS, Recipe, Terms, stand_in
+from fastkde._partitions.terms import ROWS_FOR_FLOORS, KernelSettings, PartitionTerms, outline_model
 from fastkde._selection.samples import Samples, read_weighted
 from fastkde._selection.selectors import choose
 from fastkde.dask.engines import Partition, PartitionedMixture, PartitionedNeighbours
@@ -32,7 +32,7 @@ _FEWEST_DRAWN = 512
 _RULES_OF_MOMENTS = ("scott", "silverman")
 
 
-class Rows(NamedTuple):
+class PartitionRows(NamedTuple):
     """A partition, or one class of it. The values are not checked yet, and the weights are."""
 
     number: int
@@ -45,15 +45,15 @@ class Rows(NamedTuple):
         return read_weighted(table, self.weights, "sample_weight", copy=False, chunk=True)
 
 
-class Data(NamedTuple):
-    """Lazy `Rows` for every partition."""
+class LazyPartitions(NamedTuple):
+    """Lazy `PartitionRows` for every partition."""
 
     blocks: Blocks
     weighted: bool
     kept: bool  # whether the partitions' models are to stay on the workers
 
 
-class Plan:
+class FitPlan:
     """Workers run `summarise` and `merge`, whose summary of no weight is None."""
 
     keeps_samples = True
@@ -61,7 +61,7 @@ class Plan:
     def __init__(self, estimator: Any, columns: Columns) -> None:
         self.estimator, self.columns = clone(estimator), columns
 
-    def summarise(self, rows: Rows) -> Any:
+    def summarise(self, rows: PartitionRows) -> Any:
         return survey_of(rows.samples()[0], rows.number, 1, moments=False)
 
     def merge(self, summaries: list[Any]) -> Any:
@@ -71,19 +71,19 @@ class Plan:
         """The rows that have weight, or their weight if the samples are not kept."""
         return 0 if summary is None else summary.rows
 
-    def finish(self, summary: Any, data: Data) -> Any:
+    def finish(self, summary: Any, data: LazyPartitions) -> Any:
         """The fitted model."""
         raise NotImplementedError
 
 
-class GaussianPlan(Plan):
+class GaussianPlan(FitPlan):
     keeps_samples = False
 
     def __init__(self, estimator: GaussianDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
         estimator._read_settings(columns)
 
-    def summarise(self, rows: Rows) -> GaussianDensity | None:
+    def summarise(self, rows: PartitionRows) -> GaussianDensity | None:
         model = clone(self.estimator).partial_fit(rows.table, sample_weight=rows.weights)
         return model if model.__sklearn_is_fitted__() else None
 
@@ -94,26 +94,26 @@ class GaussianPlan(Plan):
     def size(self, summary: Any) -> float:
         return 0 if summary is None else summary.n_samples_seen_
 
-    def finish(self, summary: GaussianDensity, data: Data) -> GaussianDensity:
+    def finish(self, summary: GaussianDensity, data: LazyPartitions) -> GaussianDensity:
         return summary
 
 
-class NeighbourPlan(Plan):
+class NeighbourPlan(FitPlan):
     def __init__(self, estimator: KNNDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
-        estimator._read_rule(1e300, columns.width, None)  # bad parameters fail before the pass
+        estimator._read_formula(1e300, columns.width, None)  # bad parameters fail before the pass
 
-    def finish(self, summary: Survey, data: Data) -> KNNDensity:
+    def finish(self, summary: Survey, data: LazyPartitions) -> KNNDensity:
         model, total = clone(self.estimator), summary.total * summary.unit
         check_total_weight(total)
         effective_size = summary.total**2 / summary.squares if data.weighted else None
-        rule = model._read_rule(total, self.columns.width, effective_size)
-        partitions = _partitions(functools.partial(Neighbourhood, rule=rule), summary, data)
-        engine = PartitionedNeighbours(partitions, rule, summary.rows, kept=data.kept)
-        return model._adopt(engine, rule, self.columns)
+        formula = model._read_formula(total, self.columns.width, effective_size)
+        partitions = _partitions(functools.partial(PartitionSearch, formula=formula), summary, data)
+        engine = PartitionedNeighbours(partitions, formula, summary.rows, kept=data.kept)
+        return model._adopt(engine, formula, self.columns)
 
 
-class KernelPlan(Plan):
+class KernelPlan(FitPlan):
     def __init__(self, estimator: KDE, columns: Columns) -> None:
         super().__init__(estimator, columns)
         self._frequencies = estimator._read_settings()[-1]
@@ -127,7 +127,7 @@ class KernelPlan(Plan):
             most = _ROWS_FOR_SELECTORS
         self._most_drawn = max(min(most, _MOST_DRAWN_VALUES // columns.width), _FEWEST_DRAWN)
 
-    def summarise(self, rows: Rows) -> Survey | None:
+    def summarise(self, rows: PartitionRows) -> Survey | None:
         samples, present = rows.samples()
         if self._domain is not None:
             self._domain.check(samples.points, samples.columns, present)
@@ -138,19 +138,19 @@ class KernelPlan(Plan):
         like = Samples(survey.draw.points, weights, self._frequencies, self.columns, self._domain)
         return survey.subsample(like)
 
-    def finish(self, summary: Survey, data: Data) -> KDE:
+    def finish(self, summary: Survey, data: LazyPartitions) -> KDE:
         model, drawn = clone(self.estimator), self.subsample(summary, data.weighted)
         kernel, rtol, algorithm, frequencies = model._read_settings()
         bandwidth = choose(model.bandwidth, self._unrolled(drawn, data), kernel)
-        recipe = Recipe(self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept)
-        outline, terms = stand_in(recipe, drawn, summary), Terms(recipe, summary)
-        partitions = _partitions(terms.recipe.on, summary, data)
+        settings = KernelSettings(self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept)
+        outline, terms = outline_model(settings, drawn, summary), PartitionTerms(settings, summary)
+        partitions = _partitions(terms.settings.on, summary, data)
         engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
         return model._adopt(
             engine, {"frequencies": frequencies, **Estimate(bandwidth).state()}, self.columns
         )
 
-    def _unrolled(self, drawn: Samples, data: Data) -> Samples:
+    def _unrolled(self, drawn: Samples, data: LazyPartitions) -> Samples:
         """With each cycle cut opposite the data. Moments about that cut take a second pass."""
         if self._domain is None or not self._domain.periodic.any():
             return drawn
@@ -163,7 +163,7 @@ class KernelPlan(Plan):
         return drawn._replace(points=cut.wrap(drawn.points), population=population)
 
 
-def plan_for(estimator: Any, columns: Columns) -> Plan:
+def plan_for(estimator: Any, columns: Columns) -> FitPlan:
     plans: dict[type, Any] = {
         KDE: KernelPlan,
         KNNDensity: NeighbourPlan,
@@ -178,7 +178,7 @@ def plan_for(estimator: Any, columns: Columns) -> Plan:
     )
 
 
-def _partitions(build: Callable[..., Any], survey: Survey, data: Data) -> Blocks:
+def _partitions(build: Callable[..., Any], survey: Survey, data: LazyPartitions) -> Blocks:
     graph = Graph(data.blocks)
     shared = graph.share(build)  # a user's kernel is then compiled once a worker
     keys = [
@@ -188,7 +188,7 @@ def _partitions(build: Callable[..., Any], survey: Survey, data: Data) -> Blocks
     return graph.persist(keys) if data.kept else graph.blocks(keys)
 
 
-def _partition(rows: Rows, build: Callable[..., Any], extent: Extent) -> Partition:
+def _partition(rows: PartitionRows, build: Callable[..., Any], extent: Extent) -> Partition:
     with naming_partition(rows.number):
         points, weights = rows.samples()[0][:2]
         if not extent.matches(points):
@@ -199,7 +199,7 @@ def _partition(rows: Rows, build: Callable[..., Any], extent: Extent) -> Partiti
     return Partition(build, points, weights)
 
 
-def _survey_unrolled(rows: Rows, cut: Domain) -> Survey | None:
+def _survey_unrolled(rows: PartitionRows, cut: Domain) -> Survey | None:
     samples = rows.samples()[0]
     return survey_of(
         samples._replace(points=cut.wrap(samples.points)), rows.number, 1, moments=True

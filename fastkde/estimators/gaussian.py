@@ -9,8 +9,8 @@ from fastkde._inputs.columns import Columns, check_columns
 from fastkde._inputs.limits import check_matrix_width
 from fastkde._inputs.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde._inputs.tables import check_total_weight, read_samples, read_weights
-from fastkde._moments.moments import Moments, merge, moments_of
-from fastkde._moments.normal import Normal, Settings
+from fastkde._moments.moments import Moments, merge_moments, moments_of
+from fastkde._moments.normal import CovarianceSettings, FittedNormal
 from fastkde.estimators.base import Density, also_named_q, fitted_columns
 
 
@@ -49,7 +49,7 @@ class GaussianDensity(Density):
 
     __module__ = "fastkde"  # the name in pickles
 
-    _engine: Normal
+    _engine: FittedNormal
 
     def __init__(
         self, *, covariance_type: str = "full", ddof: int = 0, shrinkage: float = 0.0
@@ -172,21 +172,21 @@ class GaussianDensity(Density):
         self._require_fitted()
         return self._engine.columns
 
-    def _read_settings(self, columns: Columns) -> Settings:
+    def _read_settings(self, columns: Columns) -> CovarianceSettings:
         kind = read_choice(self.covariance_type, ("full", "diag", "spherical"), "covariance_type")
         if kind == "full":
             check_matrix_width(columns.width, "a full covariance", "Use covariance_type='diag'.")
         ddof = read_count(self.ddof, "ddof", minimum=0)
-        return Settings(kind, ddof, read_fraction(self.shrinkage, "shrinkage"))
+        return CovarianceSettings(kind, ddof, read_fraction(self.shrinkage, "shrinkage"))
 
-    def _add(self, moments: Moments, settings: Settings, columns: Columns) -> Self:
+    def _add(self, moments: Moments, settings: CovarianceSettings, columns: Columns) -> Self:
         if self.__sklearn_is_fitted__():
             known = self._engine
             check_total_weight(known.moments.weight + moments.weight)
-            return self._become(merge(known.moments, moments), settings, known.columns)
+            return self._become(merge_moments(known.moments, moments), settings, known.columns)
         return self._become(moments, settings, columns) if moments.weight > 0 else self
 
-    def _become(self, moments: Moments, settings: Settings, columns: Columns) -> Self:
+    def _become(self, moments: Moments, settings: CovarianceSettings, columns: Columns) -> Self:
         weight = moments.weight
         check_total_weight(weight)
         if settings.covariance_type != "full":
@@ -199,7 +199,7 @@ class GaussianDensity(Density):
         self.mean_ = moments.mean.copy()
         self.n_samples_seen_ = int(weight) if weight.is_integer() and weight < 2**63 else weight
         self._remember_columns(columns)
-        self._engine = Normal(moments, settings, columns)
+        self._engine = FittedNormal(moments, settings, columns)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -209,6 +209,8 @@ class GaussianDensity(Density):
             state.update(_moments=engine.moments._asdict(), _settings=engine.settings._asdict())
         return state
 
-    def _build_engine(self) -> Normal:
+    def _build_engine(self) -> FittedNormal:
         moments, settings = self.__dict__.pop("_moments"), self.__dict__.pop("_settings")
-        return Normal(Moments(**moments), Settings(**settings), fitted_columns(self))
+        return FittedNormal(
+            Moments(**moments), CovarianceSettings(**settings), fitted_columns(self)
+        )

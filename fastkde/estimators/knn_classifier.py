@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from fastkde._inputs.labels import read_priors
 from fastkde._inputs.parameters import read_choice
+from fastkde._neighbours.counting import VoteSettings
 from fastkde._neighbours.kdtree import read_neighbour_count, total_weight
-from fastkde._neighbours.search import Search
-from fastkde._neighbours.tallies import Voters
-from fastkde._neighbours.votes import Ballot, leave_one_out_error, vote_factors
+from fastkde._neighbours.search import NeighbourSearch
+from fastkde._neighbours.votes import NeighbourVote, leave_one_out_error, vote_factors
 from fastkde._runtime.arrays import for_loops
 from fastkde._tree.build import METRICS
 from fastkde.estimators.classifier import Classifier, read_labelled
@@ -120,9 +120,9 @@ class KNNClassifier(Classifier):
     def _decide(self, points: np.ndarray) -> np.ndarray:
         return self._engine.posteriors(points).argmax(axis=1)
 
-    def _build_engine(self) -> Ballot:
+    def _build_engine(self) -> NeighbourVote:
         priors = np.where(self.class_count_ > 0, self.class_prior_, 0.0)
-        voters = Voters(
+        settings = VoteSettings(
             np.require(self._codes, np.int64, ["C", "W"]),
             for_loops(self._weights),
             for_loops(self._factors),
@@ -130,7 +130,7 @@ class KNNClassifier(Classifier):
             float(self._k),
             self._by_distance,
         )
-        return Ballot(Search(for_loops(self.samples_), self._metric), voters)
+        return NeighbourVote(NeighbourSearch(for_loops(self.samples_), self._metric), settings)
 
 
 def bayes_error_bounds(

@@ -10,7 +10,7 @@ from fastkde._inputs.parameters import read_choice
 from fastkde._inputs.tables import read_samples, read_weights
 from fastkde._inputs.weights import Weights
 from fastkde._neighbours.kdtree import read_neighbour_count, total_weight
-from fastkde._neighbours.knn import NeighbourDensity, Rule, automatic_k
+from fastkde._neighbours.knn import DensityFormula, NeighbourDensity, automatic_k
 from fastkde._runtime.arrays import for_loops
 from fastkde._tree.build import METRICS
 from fastkde.estimators.base import Density
@@ -71,11 +71,11 @@ class KNNDensity(Density):
         n, d = table.values.shape
         points, weights = table.points(copy=True), read_weights(sample_weight, n)
         effective_size = None if weights is None else Weights(weights, n).effective_size
-        rule = self._read_rule(total_weight(weights, n), d, effective_size)
-        engine = NeighbourDensity(points, weights, rule)
+        formula = self._read_formula(total_weight(weights, n), d, effective_size)
+        engine = NeighbourDensity(points, weights, formula)
 
         self.samples_, self.weights_ = points, weights
-        return self._adopt(engine, rule, table.columns)
+        return self._adopt(engine, formula, table.columns)
 
     def loo_score_samples(self) -> np.ndarray:
         """Compute the log-density at each training row, from all the other samples.
@@ -89,25 +89,27 @@ class KNNDensity(Density):
         self._require_fitted()
         return self._engine.leave_one_out()
 
-    def _adopt(self, engine: Any, rule: Rule, columns: Columns) -> Self:
+    def _adopt(self, engine: Any, formula: DensityFormula, columns: Columns) -> Self:
         """Become fitted, with an engine that may hold its samples elsewhere."""
-        self._engine, self.n_neighbors_, self.metric_ = engine, rule.k, rule.metric
+        self._engine, self.n_neighbors_, self.metric_ = engine, formula.k, formula.metric
         self._remember_columns(columns)
         return self
 
-    def _read_rule(self, total: float, d: int, effective_size: float | None) -> Rule:
+    def _read_formula(self, total: float, d: int, effective_size: float | None) -> DensityFormula:
         """Check the parameters against the `total` weight. Only weighted rows have a size."""
         metric, k = read_choice(self.metric, METRICS, "metric"), self.n_neighbors
         if isinstance(k, str):
             read_choice(k, ["auto"], "n_neighbors, if not an integer,")
-            return Rule(automatic_k(total, effective_size or total, d), total, d, metric)
+            return DensityFormula(automatic_k(total, effective_size or total, d), total, d, metric)
         weighted = effective_size is not None
-        return Rule(read_neighbour_count(k, "n_neighbors", total, weighted), total, d, metric)
+        return DensityFormula(
+            read_neighbour_count(k, "n_neighbors", total, weighted), total, d, metric
+        )
 
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._engine.log_density(points)
 
     def _build_engine(self) -> NeighbourDensity:
         n, d = self.samples_.shape
-        rule = Rule(self.n_neighbors_, total_weight(self.weights_, n), d, self.metric_)
-        return NeighbourDensity(for_loops(self.samples_), self.weights_, rule)
+        formula = DensityFormula(self.n_neighbors_, total_weight(self.weights_, n), d, self.metric_)
+        return NeighbourDensity(for_loops(self.samples_), self.weights_, formula)

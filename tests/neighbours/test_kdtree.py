@@ -143,7 +143,7 @@ def test_wide_samples_are_scanned_until_sorting_them_would_pay(k):
 
 def scans(X, Q, k):
     """How many leaves the queries meet, which stands in for the time they take."""
-    engine = search.Search(X, "euclidean")
+    engine = search.NeighbourSearch(X, "euclidean")
     return engine._find(Q, engine._order(Q), k, all_ranks=True).scans.sum()
 
 

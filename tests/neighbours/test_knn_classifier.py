@@ -60,7 +60,7 @@ def test_agrees_with_scikit_learn_across_batches(weights, monkeypatch):
     X, y, Q = rng.normal(size=(2000, 3)), rng.integers(2, size=2000), rng.normal(size=(500, 3))
     ours = KNNClassifier(7, weights=weights).fit(X, y)
     theirs = KNeighborsClassifier(7, weights=weights).fit(X, y)
-    with watched(search.Search, "_find") as batches:
+    with watched(search.NeighbourSearch, "_find") as batches:
         assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q), atol=1e-12)
     assert len(batches) > 1
     assert_array_equal(ours.predict(Q), theirs.predict(Q))

@@ -12,7 +12,7 @@ ROUNDING = 1e-12  # sums closer than this share are equal: ten weights of 0.1 ma
 QUERIES_PER_TASK = 2048
 
 
-class Voters(NamedTuple):
+class VoteSettings(NamedTuple):
     classes: np.ndarray  # per sample
     weights: np.ndarray  # per sample, as frequencies; empty if all are 1
     factors: np.ndarray  # per class: what its votes are multiplied by
@@ -80,7 +80,7 @@ def finish_densities(
 
 @parallel
 def count_votes(
-    task: int, distances: np.ndarray, rows: np.ndarray, voters: Voters, shares: np.ndarray
+    task: int, distances: np.ndarray, rows: np.ndarray, settings: VoteSettings, shares: np.ndarray
 ) -> None:
     """Fill the zeroed `shares` with each class's share of the votes.
 
@@ -88,34 +88,34 @@ def count_votes(
     A query whose neighbours weigh less than k, and are not all the samples, gets NaN.
     """
     for query in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(shares))):
-        nearest, wanted, n_voters = distances[query, 0], voters.k, 0
+        nearest, wanted, n_voters = distances[query, 0], settings.k, 0
         total = most = 0.0
-        while n_voters < rows.shape[1] and wanted > voters.k * ROUNDING:
+        while n_voters < rows.shape[1] and wanted > settings.k * ROUNDING:
             row, distance = at(rows[query, n_voters]), distances[query, n_voters]
-            vote = min(voters.weights[row], wanted) if len(voters.weights) else 1.0
+            vote = min(settings.weights[row], wanted) if len(settings.weights) else 1.0
             wanted -= vote
-            if voters.by_distance and distance > nearest:
+            if settings.by_distance and distance > nearest:
                 vote *= nearest / distance  # samples at the query itself silence the others
-            label = at(voters.classes[row])
-            vote *= voters.factors[label]
+            label = at(settings.classes[row])
+            vote *= settings.factors[label]
             total += vote
             shares[query, label] += vote
             most = max(most, shares[query, label])
             n_voters += 1
-        if wanted > voters.k * ROUNDING and n_voters < len(voters.classes):
+        if wanted > settings.k * ROUNDING and n_voters < len(settings.classes):
             shares[query, 0] = np.nan
         elif total == 0:
             for label in range(shares.shape[1]):
-                shares[query, label] = voters.priors[label]
+                shares[query, label] = settings.priors[label]
         else:
             rank, n_tied, enough = 0, 0, most * (1 - ROUNDING)
-            while shares[query, voters.classes[rows[query, rank]]] < enough:
+            while shares[query, settings.classes[rows[query, rank]]] < enough:
                 rank += 1
             for label in range(shares.shape[1]):
                 n_tied += shares[query, label] >= enough
                 shares[query, label] /= total
             if n_tied > 1:
-                shares[query, voters.classes[rows[query, rank]]] = most / total * (1 + 2.0**-50)
+                shares[query, settings.classes[rows[query, rank]]] = most / total * (1 + 2.0**-50)
 
 
 @compiled
