@@ -18,7 +18,7 @@ from fastkde._geometry.bandwidth import on_axes
 from fastkde._geometry.domain import TOO_MANY_IMAGES
 from fastkde._geometry.image_loops import MOST_IMAGES
 from fastkde._kernels.catalogue import GAUSSIAN, Hypercube
-from fastkde._kernels.normal_vectors import REACH
+from fastkde._kernels.normal import REACH
 from fastkde._runtime.slices import Progress, run, task_count
 
 _NO_RULE = np.empty((0, 3))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from fastkde._distribution.product_loops import SAMPLES_PER_TASK
-from fastkde._kernels.normal_vectors import LANES, REACH, below
+from fastkde._kernels.normal import LANES, REACH, vector_below
 from fastkde._runtime.elementary import LOG2_E, exp2
 from fastkde._runtime.jit import inline
 from fastkde._runtime.parallel import parallel
@@ -83,7 +83,11 @@ def sum_normal_products(
             for k in range(starts[j], starts[j + 1]):
                 a, b = (intervals[k, 0] - x) / scale, (intervals[k, 1] - x) / scale
                 if bits((a < REACH) & (b > -REACH)):
-                    mass += below(b) - below(a) if intervals[k, 0] > -np.inf else below(b)
+                    mass += (
+                        vector_below(b) - vector_below(a)
+                        if intervals[k, 0] > -np.inf
+                        else vector_below(b)
+                    )
             mass_error = _ERROR * (starts[j + 1] - starts[j])
             error, product = fma(error, mass + mass_error, product * mass_error), product * mass
         for one in range(2 * starts[1] if len(rule) else 0):

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fastkde._kernels.normal_vectors import LANES, far_below, quantile
+from fastkde._kernels.normal import LANES, vector_far_below, vector_quantile
 from fastkde._runtime.bins import at
 from fastkde._runtime.elementary import LOG2_E, exp2
 from fastkde._runtime.parallel import parallel
@@ -52,16 +52,16 @@ def sum_separated(
             a = (load(lanes, 0, LANES) - centre) * per_unit
             b = (load(lanes, LANES, LANES) - centre) * per_unit
             turned, a, b = a > -b, minimum(a, -b), minimum(b, -a)  # towards the lower tail
-            outside, width = far_below(a), widths[j] * per_unit
+            outside, width = vector_far_below(a), widths[j] * per_unit
             if width < NARROW:
                 middle = b - width / 2
                 mass = exp2(middle * middle * (-0.5 * LOG2_E)) * (width / math.sqrt(math.tau))
                 mass = where(outside > 0.0, mass, 0.0)
             else:
-                mass = far_below(b) - outside
+                mass = vector_far_below(b) - outside
             product *= mass
             u = fma(numbers, steps[j], shifts[j])
-            z = quantile(fma(abs(2.0 * (u - floor(u)) - 1.0), mass, outside))
+            z = vector_quantile(fma(abs(2.0 * (u - floor(u)) - 1.0), mass, outside))
             store(draws, j * LANES, where(turned, -z, z))
         total += product
     sums[task] = sum_lanes(total)

@@ -9,9 +9,10 @@ import numpy as np
 
 from fastkde._inputs.by_label import by_label, has_labels, label_text
 from fastkde._inputs.conversion import as_array, real_array
-from fastkde._inputs.label_loops import number_integers
 from fastkde._inputs.limits import check_size
 from fastkde._inputs.tables import check_total_weight
+from fastkde._runtime.bins import at
+from fastkde._runtime.jit import compiled
 
 _WIDEST_COUNTED = 1 << 13  # integer labels that span more are sorted
 
@@ -119,7 +120,7 @@ def _number(values: np.ndarray) -> Labels:
     kind = values.dtype.kind
     if kind in "biu" and len(values):
         classes, codes = np.empty(_WIDEST_COUNTED, np.int64), np.empty(len(values), np.int64)
-        count = number_integers(values.astype(np.int64), classes, codes)
+        count = _number_integers(values.astype(np.int64), classes, codes)
         if count and (kind != "u" or classes[0] >= 0):  # the largest unsigned ones turn negative
             return Labels(classes[:count].astype(values.dtype), codes)
     if kind not in "OT":
@@ -138,3 +139,27 @@ def _number(values: np.ndarray) -> Labels:
 
 def _missing(argument: str, row: int) -> ValueError:
     return ValueError(f"{argument} has a missing label (NaN) at row {row}; drop or fill that row.")
+
+
+@compiled
+def _number_integers(values: np.ndarray, classes: np.ndarray, codes: np.ndarray) -> int:
+    """Number (n,) integer labels by counting, which beats sorting. Returns how many are distinct.
+
+    `classes` gets the distinct values in order, and `codes` each value's place among them. Returns
+    0 if the values span more integers than `classes` has room for.
+    """
+    low = high = values[0]
+    for i in range(len(values)):
+        low, high = min(low, values[i]), max(high, values[i])
+    if at(high) - at(low) >= at(len(classes)):
+        return 0
+    places, count = np.zeros(high - low + 1, np.int64), 0
+    for i in range(len(values)):
+        places[at(values[i] - low)] = 1
+    for offset in range(len(places)):
+        if places[offset]:
+            classes[count], places[offset] = low + offset, count
+            count += 1
+    for i in range(len(values)):
+        codes[i] = places[at(values[i] - low)]
+    return count

@@ -11,7 +11,7 @@ from scipy import special
 
 from fastkde import KDE
 from fastkde._distribution.normal_products import correlation_rule, sum_normal_products
-from fastkde._kernels.normal_vectors import LANES, below, far_below, quantile
+from fastkde._kernels.normal import LANES, vector_below, vector_far_below, vector_quantile
 from fastkde._runtime.simd import load, store
 from fastkde._runtime.slices import run
 from tests.oracles.kernel_sum import KERNELS
@@ -157,9 +157,9 @@ def test_the_vector_normal_functions_keep_their_bounds():
     def apply(z, p):
         out = np.empty((3, len(z)))
         for i in range(0, len(z), LANES):
-            store(out, i, below(load(z, i, LANES)))
-            store(out, len(z) + i, far_below(load(z, i, LANES)))
-            store(out, 2 * len(z) + i, quantile(load(p, i, LANES)))
+            store(out, i, vector_below(load(z, i, LANES)))
+            store(out, len(z) + i, vector_far_below(load(z, i, LANES)))
+            store(out, 2 * len(z) + i, vector_quantile(load(p, i, LANES)))
         return out
 
     z = np.linspace(-36.9, 12, 100 * LANES)
