@@ -11,8 +11,10 @@ from fastkde._distribution.normal_box_loops import (
     Accuracy,
     masses_by_quadrature,
 )
-from fastkde._distribution.separation import NARROW, POINTS_PER_TASK, sum_separated
+from fastkde._distribution.separation import POINTS_PER_TASK, sum_separated
 from fastkde._geometry.bandwidth import Bandwidth, on_axes
+from fastkde._kernels.normal import normal_between
+from fastkde._runtime.jit import compiled
 from fastkde._runtime.slices import Progress, run, task_count
 
 _LEAST_SAMPLED_TOLERANCE = 1e-4
@@ -67,7 +69,8 @@ def _add_sampled(
     marginal masses and the product of them all.
     """
     low, high = ((end - points) / bandwidth.scales for end in box.T[:2])
-    marginals = _side_masses(low, high, box[:, 2] / bandwidth.scales)
+    marginals = np.empty(low.shape)
+    _side_masses(low, high, box[:, 2] / bandwidth.scales, marginals)
     with np.errstate(divide="ignore"):
         logs = np.log(marginals)
         guesses = (logs.min(axis=1) + logs.sum(axis=1)) / 2
@@ -101,13 +104,9 @@ def _add_sampled(
     return mass, error
 
 
-def _side_masses(low: np.ndarray, high: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The standard normal's mass in intervals, roughly, but to scale in the tails."""
-    from scipy.special import ndtr
-
-    low, high = np.minimum(low, -high), np.minimum(high, -low)
-    masses = ndtr(high) - ndtr(low)
-    if np.any(narrow := widths < NARROW):  # the difference has cancelled
-        heights = np.exp(-0.5 * high.clip(-40, 40) ** 2) / math.sqrt(math.tau)
-        masses = np.where(narrow, np.minimum(widths, 1.0) * heights, masses)
-    return masses
+@compiled
+def _side_masses(low: np.ndarray, high: np.ndarray, widths: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with the standard normal's mass in (n, d) intervals, whose `widths` are (d,)."""
+    for row in range(len(low)):
+        for axis in range(len(widths)):
+            out[row, axis] = normal_between(low[row, axis], high[row, axis], widths[axis])

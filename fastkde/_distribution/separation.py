@@ -14,7 +14,7 @@ from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import floor, fma, load, minimum, splat, store, sum_lanes, where
 
 POINTS_PER_TASK = 1024
-NARROW = 1e-5  # deviations: a shorter side's mass is its width times its height
+_NARROW = 1e-5  # deviations: a shorter side's mass is its width times its height
 
 
 @parallel
@@ -53,7 +53,7 @@ def sum_separated(
             b = (load(lanes, LANES, LANES) - centre) * per_unit
             turned, a, b = a > -b, minimum(a, -b), minimum(b, -a)  # towards the lower tail
             outside, width = vector_far_below(a), widths[j] * per_unit
-            if width < NARROW:
+            if width < _NARROW:
                 middle = b - width / 2
                 mass = exp2(middle * middle * (-0.5 * LOG2_E)) * (width / math.sqrt(math.tau))
                 mass = where(outside > 0.0, mass, 0.0)

@@ -15,7 +15,7 @@ from fastkde._folding.copied_samples import CopiedSamples, copy_samples
 from fastkde._folding.images import Images, Reach
 from fastkde._folding.left_out import ImagesLeftOut, log_shares
 from fastkde._folding.products import FoldedProducts
-from fastkde._geometry.bandwidth import Bandwidth, on_axes
+from fastkde._geometry.bandwidth import Bandwidth, inverse_factor, on_axes
 from fastkde._geometry.domain import Domain
 from fastkde._inputs.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._inputs.scan import largest_magnitude
@@ -40,7 +40,7 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
         return np.zeros(d, np.bool_)
     widths = bandwidth.scales / np.where(domain.periodic, 1, 2)
     if bandwidth.factor is not None:
-        widths = widths / np.linalg.norm(np.linalg.inv(bandwidth.factor), axis=0)
+        widths = widths / np.linalg.norm(inverse_factor(bandwidth.factor), axis=0)
     with np.errstate(over="ignore"):
         return widths * (math.pi / math.sqrt(math.log(2 * d / tolerance) / 2)) > domain.lengths
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._geometry.bandwidth import Bandwidth, on_axes
+from fastkde._geometry.bandwidth import Bandwidth, inverse_factor, on_axes
 from fastkde._geometry.domain import TOO_MANY_IMAGES, Domain
 from fastkde._geometry.image_loops import MOST_IMAGES, ImageSearch, add_runs, find_images
 from fastkde._geometry.ranges import column_ranges
@@ -164,7 +164,7 @@ def _whitened_ranges(
         near, far = np.zeros(len(columns)), extents
         if ordered.factor is not None:
             mixing = np.zeros((len(columns), len(columns)))
-            mixing[:, columns] = np.linalg.inv(ordered.factor) / ordered.scales
+            mixing[:, columns] = inverse_factor(ordered.factor) / ordered.scales
             whitened = mixing @ (points - first).T
             near, far = whitened.min(axis=1), whitened.max(axis=1)
         pad = 1e-12 * (far - near)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._folding.images import Images
-from fastkde._inputs.weights import log_sum
+from fastkde._inputs.weights import Weights, log_sum
 from fastkde._sums.kernel_sum import KernelSum
 
 _MOST_PAIRS_AT_ONCE = 1 << 14
@@ -32,7 +32,7 @@ def log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> Shares:
     removed = np.minimum(weights, 1.0) if frequencies else weights
     with np.errstate(divide="ignore", under="ignore"):
         logs = np.log([weights, removed, weights - removed])
-        whole, removed, kept = logs - log_sum(logs[0])
+        whole, removed, kept = logs - Weights(weights, n).log_total
         remaining = np.log1p(-np.exp(np.minimum(removed, 0.0)))
     heaviest = np.argmax(whole)  # the only row whose subtraction can cancel
     remaining[heaviest] = log_sum(np.append(np.delete(whole, heaviest), kept[heaviest]))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._geometry.bandwidth import Bandwidth, inverse_factor
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.ranges import column_ranges
 from fastkde._grids.axes import read_limits, read_sizes, spaced, usual_size
@@ -59,7 +59,7 @@ def footprint_of(kernel: Kernel, bandwidth: Bandwidth) -> Footprint:
     if isinstance(kernel, Hypercube):
         margins = [_SUPPORT_MARGIN / 2 * side for side in bandwidth.cube_extents().tolist()]
     if bandwidth.factor is not None:  # a tilted kernel is thinner than its shadow on an axis
-        scales = (bandwidth.scales / np.hypot.reduce(np.linalg.inv(bandwidth.factor))).tolist()
+        scales = (bandwidth.scales / np.hypot.reduce(inverse_factor(bandwidth.factor))).tolist()
     return Footprint(margins, [spread * scale for scale in scales], isinstance(kernel, UserKernel))
 
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkde._geometry.bandwidth import inverse_factor
 from fastkde._geometry.ranges import column_ranges
 from fastkde._grids.lattice_loops import STENCIL, TAPS, filter_axis, spread_samples
 from fastkde._grids.patches import grid_steps, sum_by_patches
@@ -164,7 +165,7 @@ def spread_on_lattice(task: GridTask, deviation: float, box: Box) -> SpreadSampl
     if filter_share > 0.95:
         return None
     step = deviation * math.sqrt(1 - filter_share) / width
-    matrix = np.tril(np.linalg.inv(task.model.bandwidth.root())) / step
+    matrix = inverse_factor(task.model.bandwidth.root()) / step
 
     low, high, reach = box
     origin = low + (high - low) / 2

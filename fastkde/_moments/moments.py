@@ -12,7 +12,8 @@ from scipy.linalg.lapack import dpotrf  # Numba loads it in any case
 
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.tables import Table
-from fastkde._inputs.weight_loops import unit_of_weights, weight_range, weight_sums
+from fastkde._inputs.weight_loops import weight_sums
+from fastkde._inputs.weights import Weights
 from fastkde._moments import loops
 from fastkde._moments.algebra import Arrays, finish_moments, merge_into, remove_noise, unit_for
 from fastkde._moments.loops import BLOCK, PRODUCTS, TILE, Matrix
@@ -54,10 +55,9 @@ def moments_of(
     """
     if not isinstance(samples, Table):
         samples = Table(samples, Columns(samples.shape[1]), "X")
-    weight_unit, (n, d) = 1.0, samples.values.shape
-    if weights is not None and not 1e-6 < (heaviest := weight_range(weights)[1]) < 1e6:
-        weight_unit = unit_of_weights(heaviest)
-        weights = weights / weight_unit
+    n, d = samples.values.shape
+    scaled = Weights(weights, n)
+    weights = scaled.relative
     if n * d <= VALUES_PER_SLICE:
         total = _of_rows(samples, weights, 0, n, diagonal)
     else:
@@ -69,7 +69,7 @@ def moments_of(
             total = merge_moments(total, _of_rows(samples, own, start, stop, diagonal))
 
         for_slices(add, n, d)
-    return total if weight_unit == 1 else total._replace(weight=total.weight * weight_unit)
+    return total if scaled.unit == 1 else total._replace(weight=total.weight * scaled.unit)
 
 
 def merge_moments(a: Moments, b: Moments) -> Moments:

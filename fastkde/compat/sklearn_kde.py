@@ -154,6 +154,11 @@ class KernelDensity(Original):
         view.tree_ = SimpleNamespace(data=points, sample_weight=weights)
         return _original_sample(view, count, random_state)
 
+    def _use_call_history(self, early_calls: dict[int, float]) -> None:
+        """Replace the record of earlier calls, by which a fitted model chooses its sum method."""
+        if (fitted := _fitted_by_us(self)) is not None:
+            self._fitted = {**fitted, "early_calls": early_calls}
+
     def __dir__(self) -> list[str]:
         return stored_attributes(self)
 

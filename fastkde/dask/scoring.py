@@ -177,9 +177,8 @@ def _snapshot(model: Any, reused: bool) -> Any:
     twin = copy.copy(model)
     state = getattr(twin, "__dict__", {})
     state.update({name: of_part(part) for name, part in state.items()})
-    if isinstance(fitted := state.get("_fitted"), dict) and "early_calls" in fitted:
-        twin._fitted = {**fitted, "early_calls": NoHistory(reused)}
-        return copy.copy(twin)  # which builds its engine from that state
+    if hasattr(twin, "_use_call_history"):
+        twin._use_call_history(NoHistory(reused))
     return twin
 
 

@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import Labels, join_classes, label_array, read_labels
 from fastkde._inputs.tables import Table, read_samples, read_weights
+from fastkde._inputs.weights import Weights
 from fastkde.estimators.base import Estimator
 
 
@@ -148,5 +149,5 @@ class Classifier(ClassifierMixin, Estimator):
         _, truth, weights = read_labelled(X, y, sample_weight)
         predicted = self._map(X, self._decide)
         _, (ours, theirs) = join_classes(self.classes_, truth.classes)
-        shares = None if weights is None else weights / weights.max()
+        shares = Weights(weights, len(predicted)).relative
         return float(np.average(ours[predicted] == theirs[truth.codes], weights=shares))

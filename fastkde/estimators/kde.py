@@ -246,6 +246,12 @@ class KDE(ModelDensity):
         logs = held_out_log_density(points, weights, frequencies, bandwidth, n_folds, choose, build)
         return logs if warp is None else logs + warp.log_slope(samples.points)
 
+    def _use_call_history(self, early_calls: dict[int, float]) -> None:
+        """Replace the record of earlier calls, by which a fitted model chooses its sum method."""
+        if self.__sklearn_is_fitted__():
+            self._fitted = {**self._fitted, "early_calls": early_calls}
+            self._engine = self._build_engine()
+
     def _build_engine(self) -> Model:
         return _model_of(self._fitted)
 
