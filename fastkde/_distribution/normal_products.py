@@ -1,4 +1,4 @@
-"""`sum_box_masses` for the Gaussian on vectors: faster, but with an absolute error, which it bounds.
+"""`sum_box_masses` for the Gaussian, on vectors. It is faster, with a bounded absolute error.
 
 Two columns may be correlated. By Plackett's identity, that adds to the mass below a corner (h, k)
     ∫ exp(−(h − k)² / 2 sin²φ − h k / (1 + cos φ)) dφ / 2π,    from φ = acos ρ to π/2.

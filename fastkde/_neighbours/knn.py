@@ -142,7 +142,7 @@ class NeighbourDensity:
         most = 1.0 if self._weights is None else min(self._weights.max(), 1.0)
         if self._formula.k * (1 - ROUNDING) > (others := self._formula.total - most):
             raise ValueError(
-                f"n_neighbors is {self._rule.k:.10g}, "
+                f"n_neighbors is {self._formula.k:.10g}, "
                 f"but leaving one out keeps only {others:g} samples."
             )
         if self._weights is None:

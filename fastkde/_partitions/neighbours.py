@@ -27,7 +27,7 @@ class NearestSamples(NamedTuple):
         enough = (self.weights.cumsum(axis=1) >= k) & (self.distances > 0)
         return int(enough.argmax(axis=1).max(initial=0)) + 1 if enough[:, -1].all() else None
 
-    def first(self, count: int | None) -> "Nearest":
+    def first(self, count: int | None) -> "NearestSamples":
         return NearestSamples(*(field[:, :count].copy() for field in self))
 
 

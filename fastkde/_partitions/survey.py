@@ -37,7 +37,7 @@ class PrioritySample(NamedTuple):
     weights: np.ndarray
     log_keys: np.ndarray
 
-    def least(self, size: int) -> "Draw":
+    def least(self, size: int) -> "PrioritySample":
         if len(self.log_keys) <= size:
             return self
         rows = np.argpartition(self.log_keys, size - 1)[:size]

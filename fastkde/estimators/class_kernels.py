@@ -33,7 +33,7 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
     sizes = np.array([own.size() for own in classes.values()])
     moments = [moments_of(own.table, own.weights, diagonal=True) for own in classes.values()]
     sized = (part._replace(weight=size) for part, size in zip(moments, sizes, strict=True))
-    overall = functools.reduce(merge, sized)
+    overall = functools.reduce(merge_moments, sized)
     # A column that never varies says nothing about the class, and has no scale for a bandwidth.
     used, spread = np.flatnonzero(overall.varies()), overall.std
     if len(used) == 0:  # equal densities, so that the posteriors are the priors

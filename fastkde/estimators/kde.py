@@ -249,7 +249,7 @@ class KDE(ModelDensity):
     def _use_call_history(self, early_calls: dict[int, float]) -> None:
         """Replace the record of earlier calls, by which a fitted model chooses its sum method."""
         if self.__sklearn_is_fitted__():
-            self._fitted = {**self._fitted, "early_calls": early_calls}
+            self._fitted: dict[str, Any] = {**self._fitted, "early_calls": early_calls}
             self._engine = self._build_engine()
 
     def _build_engine(self) -> Model:
