@@ -40,6 +40,7 @@ class Cumulative:
         return _below(self._line, x)
 
     def above(self, x: np.ndarray) -> np.ndarray:
+        """The mass of the free density above each x."""
         return _below(self._mirrored, -x)
 
     def masses(self, intervals: np.ndarray) -> np.ndarray:
@@ -137,7 +138,7 @@ def _make_line(
 
 
 def _below(tree: MomentTree, x: np.ndarray) -> np.ndarray:
-    """The share of the line's mass below each x. Ends are often all equal, or already in order."""
+    """The share of the tree's mass below each x. Ends are often all equal, or already in order."""
     if not len(x):
         return np.empty(0)
     rising = len(x) == 1 or not np.count_nonzero(x[1:] < x[:-1])

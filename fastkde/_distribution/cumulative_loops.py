@@ -27,6 +27,8 @@ _INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(TERMS)])
 
 
 class MomentTree(NamedTuple):
+    """Sorted samples of one variable, with the moments of each node of a binary tree on them."""
+
     shape: Shape
     scale: float
     values: np.ndarray  # ascending; the last is repeated to fill its leaf
@@ -38,6 +40,7 @@ class MomentTree(NamedTuple):
 
 @parallel
 def measure_leaves(task: int, tree: MomentTree) -> None:
+    """Fill in the moments of one task's leaves."""
     scale, values, weights, moments = tree.scale, tree.values, tree.weights, tree.moments
     for leaf in range(
         task * LEAVES_PER_TASK, min((task + 1) * LEAVES_PER_TASK, len(values) // SAMPLES_PER_LEAF)

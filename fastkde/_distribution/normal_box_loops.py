@@ -51,7 +51,7 @@ class Side(NamedTuple):
 
 
 class Follower(NamedTuple):
-    """An interval of another, which is `slope` times the first plus noise of deviation `rest`."""
+    """An interval of a second normal: `slope` times the first, plus noise of deviation `rest`."""
 
     side: Side
     slope: float

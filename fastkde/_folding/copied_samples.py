@@ -19,6 +19,8 @@ _SPARE_DEPTH = 6.0  # nats below the peak of one sample's own term, down to whic
 
 
 class CopiedSamples(NamedTuple):
+    """A free sum over the samples and their mirror images, which stands for the folded one."""
+
     free: KernelSum
     log_growth: float  # of the total weight
     log_floor: float  # a lower density may owe too much to images that were not copied
@@ -32,7 +34,7 @@ class CopiedSamples(NamedTuple):
 def copy_samples(
     free: KernelSum, domain: Domain, reach: Reach, rtol: float
 ) -> CopiedSamples | None:
-    """None if a mirror would tilt the kernel, or the copies would be too many."""
+    """A `CopiedSamples`, or None if mirroring would tilt the kernel or make too many copies."""
     if free.bandwidth.factor is not None and (domain.confined > domain.periodic).any():
         return None
     (n, d), weights = free.points.shape, free.weights.centred

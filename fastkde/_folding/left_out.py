@@ -26,6 +26,7 @@ class Shares(NamedTuple):
 
 
 def log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> Shares:
+    """The `Shares` of n rows, each (n,). A row of `frequencies` loses only one copy."""
     if weights is None:
         whole, remaining = np.full(n, -math.log(n)), np.full(n, math.log1p(-1 / n))
         return Shares(whole, whole, np.full(n, -np.inf), remaining)
@@ -40,13 +41,15 @@ def log_shares(weights: np.ndarray | None, n: int, frequencies: bool) -> Shares:
 
 
 class ImagesLeftOut:
+    """Adds to leave-one-out densities the terms that come from the images of other samples."""
+
     def __init__(self, free: KernelSum, images: Images, shares: Shares) -> None:
         self._free, self._images, self._shares = free, images, shares
         origin = np.zeros((1, free.points.shape[1]))
         self._one_kernel = KernelSum(origin, None, free.kernel, free.bandwidth, 0.0)
 
     def added_to(self, direct: np.ndarray) -> np.ndarray:
-        """The free density of the others at each sample, plus that at the sample's images."""
+        """The (n,) leave-one-out log-densities on the domain, from the `direct` ones without it."""
         points, shares = self._free.points, self._shares
         everyone, own = np.full((2, len(points)), -np.inf)
         for batch in self._images.batches(points, direct):

@@ -24,7 +24,10 @@ def has_many_copies(points: np.ndarray, copies: int = 5, fewest_rows: int = 2 * 
 
 
 def once_each(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
-    """`function(points)`, which treats rows alike, without repeating it for many copies."""
+    """`function(points)` for (n, d) points, on the distinct rows only if there are many copies.
+
+    The function must give each row a result that does not depend on the other rows.
+    """
     return on_distinct_rows(function, points) if has_many_copies(points) else function(points)
 
 

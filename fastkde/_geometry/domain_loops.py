@@ -34,6 +34,7 @@ def mark_inside(
 
 @compiled
 def within_cycles(points: np.ndarray, low: np.ndarray, period: np.ndarray) -> bool:
+    """Whether (n, d) points need no wrapping on any periodic axis."""
     for axis in range(len(low)):
         for row in range(len(points) if period[axis] < np.inf else 0):
             if not low[axis] <= points[row, axis] < low[axis] + period[axis]:

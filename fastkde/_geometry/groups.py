@@ -65,7 +65,7 @@ def sort_by_cell(rows: np.ndarray, scale: float) -> Groups:
 
 
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, and for each row its position among them."""
+    """The (k, d) distinct rows of (n, d), and for each row its position among them, (n,)."""
     found = _group(rows, 0.0, ROWS_PER_TASK, _FIRST_CAPACITY)
     index = RowIndex(found.keys[found.used])
     labels = found.labels

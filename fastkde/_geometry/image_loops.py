@@ -26,7 +26,7 @@ class Edges(NamedTuple):
 
 
 class SearchAxis(NamedTuple):
-    """The columns of `ImageSearch.axes`. Whitened coordinates have the origin `first`."""
+    """One row of `ImageSearch.axes`. Whitened coordinates have the origin `first`."""
 
     low: float
     high: float
@@ -40,6 +40,8 @@ class SearchAxis(NamedTuple):
 
 
 class ImageSearch(NamedTuple):
+    """What `find_images` needs to know of the domain, the samples and the bandwidth."""
+
     columns: np.ndarray  # (d,) the order of the axes; those with endless images come last
     axes: np.ndarray  # (d, 9), in that order
     factor: np.ndarray  # (d, d), the Cholesky factor of the correlations in that order, or empty
@@ -67,6 +69,7 @@ def cells_meeting(axis: SearchAxis | Edges, start: float, stop: float) -> tuple[
 
 @inline
 def image_in(axis: SearchAxis | Edges, x: float, cell: float) -> float:
+    """The image of the coordinate x in a numbered cell."""
     if cell == 0:
         return x
     if axis.period < np.inf:

@@ -50,6 +50,7 @@ def whiten(
     values_per_task: int,
     out: np.ndarray,
 ) -> None:
+    """Apply `whiten_rows` to one task's part of the flattened `points`, writing to `out`."""
     span = slice(task * values_per_task, (task + 1) * values_per_task)
     spare = np.empty(len(points[span]) if len(mixing) else 0)
     whiten_rows(points[span], origin, scales, mixing, width, spare, out[span])

@@ -34,7 +34,7 @@ def spaced(sizes: list[int], given: list[Any], defaults: list[Any]) -> Axes:
 
 
 def evenly(low: float, high: float, count: int) -> np.ndarray:
-    """As `np.linspace`, which takes several times as long, and overflows on the widest spans."""
+    """`np.linspace(low, high, count)`, but faster, and with no overflow on the widest spans."""
     if count == 1 or not 1e-290 < high - low < 1e308:
         scale = 4.0 if high - low >= 1e308 else 1.0
         return np.linspace(low / scale, high / scale, count) * scale

@@ -17,6 +17,7 @@ _EPSILON = 2.0**-53
 
 
 def sum_by_corners(task: GridTask) -> BoundedSums:
+    """The weight of the windows that cover each grid point."""
     axes, points = task.axes, task.model.points
     (n, d), halves = points.shape, (task.model.bandwidth.scales / 2).tolist()
     fenced = tuple(np.concatenate([[-np.inf], axis, [np.inf]]) for axis in axes)

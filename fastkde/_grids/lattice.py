@@ -35,7 +35,7 @@ _HIGHER_ORDERS = 1.1  # covers the products of errors, and later terms of their 
 
 
 class Box(NamedTuple):
-    """Holds every sample within `reach` bandwidths of the grid."""
+    """The (d,) corners of a box that holds every sample within `reach` bandwidths of the grid."""
 
     low: np.ndarray
     high: np.ndarray
@@ -133,6 +133,7 @@ class SpreadSamples(NamedTuple):
 
 
 def sum_gaussians(task: GridTask) -> BoundedSums | None:
+    """The sums of a Gaussian kernel, or None if no lattice of a usable size meets the tolerance."""
     steps = grid_steps(task)
     log_volume = task.model.bandwidth.log_volume()
     coarse = steps is not None and np.log(steps / _COARSE_STEP).sum() > log_volume
@@ -148,7 +149,7 @@ def sum_gaussians(task: GridTask) -> BoundedSums | None:
 
 
 def box_in_reach(task: GridTask, reach: float) -> Box | None:
-    """None if it shows that no sample is in reach."""
+    """The box of the samples within `reach` bandwidths of the grid, or None if it is empty."""
     ends = np.array([(axis[0], axis[-1]) for axis in task.axes]).T
     margins = reach * task.model.bandwidth.scales
     low, high = column_ranges(task.model.points)
@@ -158,7 +159,10 @@ def box_in_reach(task: GridTask, reach: float) -> Box | None:
 
 
 def spread_on_lattice(task: GridTask, deviation: float, box: Box) -> SpreadSamples | None:
-    """A lattice for Gaussians of at least this `deviation`, if one can meet the tolerance."""
+    """Spread the samples for Gaussians of at least this `deviation`, in bandwidths.
+
+    Returns None if the lattice would be too large, or could not meet the tolerance.
+    """
     points, d, tol = task.model.points, len(task.axes), min(task.tol, 1e-3)
     width = STENCIL / 2 / math.sqrt(-2 * math.log(tol / (2 * d * _HEADROOM)))
     filter_share = math.log(5 * d / tol) / (2 * (math.pi * width) ** 2)  # b² / c²

@@ -36,6 +36,8 @@ FADING = 3  # as ROOTED, and the kernel is the polynomial's fourth power: accura
 
 
 class Tiling(NamedTuple):
+    """How space is cut into cells, and the grid into patches."""
+
     shape: tuple[int, ...]  # cells on each axis
     origin: np.ndarray  # (d,): the first point of the grid
     per_unit: np.ndarray  # (d,): cells per unit of the data
@@ -44,6 +46,8 @@ class Tiling(NamedTuple):
 
 
 class Stencil(NamedTuple):
+    """The cells within reach of a patch, as offsets from its own."""
+
     deltas: np.ndarray  # (k,) int64: from a patch's own cell to each cell within reach
     points: np.ndarray  # (k, d, PATCH) float32: u from that cell's centre to the patch's points
     smooth: np.ndarray  # (k,) bool: the cell's proxies will do, or for a flat kernel its mass
@@ -51,6 +55,8 @@ class Stencil(NamedTuple):
 
 
 class SortedSamples(NamedTuple):
+    """The samples in the order of their cells, measured from each cell's centre."""
+
     records: np.ndarray  # (n, d + 1) float32: u from the cell's centre, and the weight
     starts: np.ndarray  # (n_cells + 1,) int64
     masses: np.ndarray  # (n_cells,)

@@ -42,6 +42,7 @@ _LEBESGUE = 1.85
 
 
 def sum_by_patches(task: GridTask) -> BoundedSums | None:
+    """The sums of a built-in kernel, or None if this route does not suit the grid."""
     kernel = task.model.kernel
     if not isinstance(kernel, RadialKernel):
         return sum_shape(task, KernelPolynomial(WIDEST, 0.5))
@@ -52,6 +53,7 @@ def sum_by_patches(task: GridTask) -> BoundedSums | None:
 
 
 def sum_shape(task: GridTask, shape: KernelPolynomial) -> BoundedSums | None:
+    """The sums of a kernel given as a polynomial, or None if this route does not suit the grid."""
     axes, d = task.axes, len(task.axes)
     lengths, steps = np.array([len(axis) for axis in axes]), grid_steps(task)
     if steps is None:

@@ -41,6 +41,8 @@ _BATCH = 256  # samples whose cells are found together, in a loop that vectorise
 
 
 class Cells(NamedTuple):
+    """Equal cells along a line."""
+
     origin: float  # the first point of the grid
     per_unit: float
     first: float  # where that point is, in cells

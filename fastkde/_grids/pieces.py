@@ -35,6 +35,7 @@ _VECTORS_PER_TASK = 1 << 14
 
 
 def sum_by_pieces(task: GridTask) -> BoundedSums:
+    """The sums on a grid of one axis, by cells' moments or by samples, whichever is cheaper."""
     (axis,), samples = task.axes, task.model.points.ravel()
     kernel, radius = task.model.kernel.on_a_line()
     radius, m, n = radius * task.model.bandwidth.scales.item(), len(axis), len(samples)

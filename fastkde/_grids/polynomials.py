@@ -18,7 +18,7 @@ _CHECK_POINTS = np.linspace(-1, 1, 1025)
 
 
 class KernelPolynomial(NamedTuple):
-    """A kernel that is 0 from `radius` bandwidths on. See `sum_patches`."""
+    """A kernel as `sum_patches` takes it: a polynomial in z, and 0 from `radius` bandwidths on."""
 
     measure: int
     radius: float
@@ -62,6 +62,7 @@ def polynomial_shape(
 
 @functools.cache
 def radial_shape(kernel: RadialKernel) -> KernelPolynomial:
+    """The polynomial that stands for a built-in radial kernel."""
     if kernel.shape.flat:
         return KernelPolynomial(SQUARED, 1.0)
     if not kernel.compact:

@@ -1,4 +1,4 @@
-"""What every route takes and gives."""
+"""The input and output of every route to a grid, and the parallel accumulation that they share."""
 
 from typing import Any, NamedTuple
 
@@ -32,7 +32,10 @@ class GridTask(NamedTuple):
 
 
 class BoundedSums(NamedTuple):
-    """Flat sums. Each is off by at most its own error, plus a share of itself, plus an amount."""
+    """A grid's flat sums, with a bound on their errors.
+
+    Sum i is off by at most `errors[i] + share * sums[i] + amount`.
+    """
 
     sums: np.ndarray
     errors: np.ndarray  # or `NO_ERRORS`

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Columns(NamedTuple):
-    """What queries must share with the samples."""
+    """The number and the labels of the samples' columns, which queries must match."""
 
     width: int
     names: tuple[Hashable, ...] | None = None  # a frame's column labels, of any type

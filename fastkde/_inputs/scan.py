@@ -10,7 +10,10 @@ VALUES_PER_TASK = 1 << 18  # 2 MB, so that each huge page of a copy is first tou
 
 @compiled
 def largest_magnitude(points: np.ndarray) -> float:
-    """NaN if any value is. Magnitudes are ordered as their bits, and integer maxima vectorise."""
+    """The largest absolute value, or NaN if any value is NaN.
+
+    Magnitudes are compared by their bits, since integer maxima vectorise.
+    """
     largest = np.int64(0)
     for value in points.flat:
         largest = max(largest, np.float64(abs(value)).view(np.int64))
@@ -19,7 +22,7 @@ def largest_magnitude(points: np.ndarray) -> float:
 
 @parallel
 def check_and_copy(task: int, values: np.ndarray, copy: np.ndarray, finite: np.ndarray) -> None:
-    """Set `finite[task]`. An empty `copy` is left alone."""
+    """Set `finite[task]` to whether a task's values are finite, and fill `copy` unless empty."""
     start = task * VALUES_PER_TASK
     source = values[start : start + VALUES_PER_TASK]
     target = copy[start : start + VALUES_PER_TASK]

@@ -1,4 +1,4 @@
-"""What is asked of a vector of weights, without NumPy's cost for each reduction."""
+"""The range and sums of (n,) weights, each in one compiled pass."""
 
 import math
 
@@ -27,7 +27,7 @@ def weight_range(weights: np.ndarray) -> tuple[float, float]:
 
 @compiled
 def unit_of_weights(heaviest: float) -> float:
-    """The power of two at or just under it. Dividing weights by that keeps their sums finite."""
+    """The largest power of two up to `heaviest`. Weights divided by it have finite sums."""
     return math.ldexp(0.5, math.frexp(heaviest)[1])
 
 

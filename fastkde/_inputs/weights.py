@@ -27,13 +27,16 @@ class Weights:
 
     @cached_property
     def unit(self) -> float:
-        """What `relative` was divided by."""
+        """The power of two that the weights are divided by to give `relative`."""
         heaviest = self._range[1]
         return 1.0 if _PLAIN[0] <= heaviest <= _PLAIN[1] else unit_of_weights(heaviest)
 
     @cached_property
     def relative(self) -> np.ndarray | None:
-        """With the heaviest near 1, so that squares are in range. Light ones may underflow."""
+        """(n,) weights with the heaviest near 1, so that squares are in range. None if all are 1.
+
+        Very light ones may underflow.
+        """
         if self.given is None or self.unit == 1:
             return self.given
         with np.errstate(under="ignore"):
@@ -46,19 +49,19 @@ class Weights:
 
     @cached_property
     def sums(self) -> tuple[float, float]:
-        """Of the `relative` weights, and of their squares."""
+        """The sum of the `relative` weights, and the sum of their squares."""
         if self.given is None:
             return float(self.n), float(self.n)
         return weight_sums(self.given, self.unit)
 
     @property
     def total(self) -> float:
-        """Of the `relative` weights."""
+        """The sum of the `relative` weights."""
         return self.sums[0]
 
     @property
     def log_total(self) -> float:
-        """Of the weights as given."""
+        """The log of the sum of the weights as given."""
         return math.log(self.total) + math.log(self.unit)
 
     @property
@@ -67,13 +70,13 @@ class Weights:
         return self.total * self.total / self.sums[1]
 
     def shares(self) -> np.ndarray:
-        """(n,), adding up to 1."""
+        """Each row's share of the total weight, (n,)."""
         with np.errstate(under="ignore"):
             return (np.ones(self.n) if self.relative is None else self.relative) / self.total
 
     @cached_property
     def centred(self) -> np.ndarray | None:
-        """With their range centred near 1, so that light ones still count in a far tail.
+        """(n,) weights whose range is centred near 1, so that light ones count in a far tail.
 
         None if they are all equal.
         """
@@ -90,6 +93,7 @@ class Weights:
 
     @cached_property
     def log_centred_total(self) -> float:
+        """The log of the sum of the `centred` weights."""
         return math.log(self.n if self.centred is None else weight_sums(self.centred, 1.0)[0])
 
     def kept_when_left_out(self, *, frequencies: bool) -> np.ndarray:
@@ -113,7 +117,7 @@ class Weights:
         return self._running[:-1].searchsorted(middles, "right")
 
     def take(self, rows: np.ndarray) -> "Weights":
-        """Those of some row numbers."""
+        """The weights of the rows with these numbers."""
         return Weights(None if self.given is None else self.given[rows], len(rows))
 
     @cached_property
@@ -146,7 +150,7 @@ def group_totals(weights: np.ndarray | None, groups: np.ndarray) -> np.ndarray:
 
 
 def rest_of_group(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """`weight_of_others` within each group."""
+    """For each of n rows, the total weight of the other rows in its group. All are (n,)."""
     totals = group_totals(weights, groups)[groups]
     dominant = weights > 0.75 * totals
     if not dominant.any():
@@ -156,7 +160,7 @@ def rest_of_group(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def rows_at(totals: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The rows at which running totals pass these values: `searchsorted`, short of the end."""
+    """For each of (m,) values, the first row whose running total exceeds it, or the last row."""
     if len(values) < max(_FEWEST_TO_INDEX, len(totals) // 32):
         return totals[:-1].searchsorted(values, "right")
     starts, rows = np.zeros(len(totals) + 2, np.int32), np.empty(len(values), np.int64)

@@ -1,6 +1,7 @@
 """The arithmetic on means and covariances, whose matrices are too small to repay NumPy's calls.
 
-Moments travel as the arrays of `_engine.moments.Moments`. An empty correlation stands for None.
+Moments are passed as `Moments.arrays()`: the mean, its remainder and the standard deviations, each
+(d,), and the (d, d) correlations, which are empty if only variances are kept.
 """
 
 import math
@@ -23,9 +24,10 @@ def unit_for(size: float) -> float:
 
 @compiled
 def finish_moments(moments: Arrays, unit: np.ndarray) -> None:
-    """Turn an origin, an offset, variances and a lower triangle of covariances into moments.
+    """Turn raw sums into the mean, remainder, standard deviations and correlations, in place.
 
-    Those are of the data times `unit`, and are overwritten.
+    On entry the four arrays hold an origin, the mean's offset from it, the variances, and the lower
+    triangle of the covariances, all of the data times the (d,) `unit`.
     """
     mean, remainder, std, correlation = moments
     for j in range(len(mean)):
@@ -65,6 +67,7 @@ def merge_into(p: float, q: float, a: Arrays, b: Arrays, merged: Arrays) -> None
 
 @compiled
 def covariance_into(std: np.ndarray, correlation: np.ndarray, covariance: np.ndarray) -> None:
+    """Fill the (d, d) `covariance` from (d,) standard deviations and (d, d) correlations."""
     for j in range(len(std)):
         for k in range(len(std)):
             # In this order the product is symmetric, and 0 stays 0.

@@ -145,6 +145,7 @@ def sum_products(
     weights: np.ndarray,
     all_sums: np.ndarray,
 ) -> None:
+    """Apply `_sum_rows` to one task's rows, adding to `all_sums[task]`."""
     rows = task * rows_per_task, min(matrix[1], (task + 1) * rows_per_task)
     _sum_rows(matrix, rows, unit, shift, weights, all_sums[task])
 
@@ -164,9 +165,10 @@ def guess_centre(matrix: Matrix, shift: np.ndarray) -> None:
 
 @compiled
 def from_sums(sums: np.ndarray, weight: float, unit: np.ndarray, moments: Arrays) -> int:
-    """Make `moments`, whose mean holds the shift, from their sums, unless that would lose digits.
+    """Fill `moments`, whose mean holds the shift, from their sums, unless that would lose digits.
 
-    If they are `OFF_CENTRE`, the shift moves to the centre for another attempt.
+    Returns `DONE`, `OUT_OF_RANGE` if the squares left the range of floats, or `OFF_CENTRE` if the
+    shift was too far from the mean. It has then been moved there, for another attempt.
     """
     shift, offset, variances, covariance = moments
     status = DONE

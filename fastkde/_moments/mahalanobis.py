@@ -16,7 +16,7 @@ from fastkde._runtime.slices import for_slices, run, task_count
 
 
 class Mahalanobis:
-    """About `mean` + `remainder`, under the covariance that `spread` stands for."""
+    """Distances from `mean` + `remainder`, under a covariance that is held as a `Bandwidth`."""
 
     def __init__(self, mean: np.ndarray, remainder: np.ndarray, spread: Bandwidth) -> None:
         (std, factor), d = spread, len(mean)
@@ -27,11 +27,11 @@ class Mahalanobis:
         self._log_peak = fill_form(mean, remainder, std, inverse, self._form)
 
     def squared(self, queries: Table) -> np.ndarray:
-        """One that a float cannot hold is infinite."""
+        """The (m,) squared distances. Those too large for a float are infinite."""
         return self._evaluate(queries, 1.0, 0.0, math.inf)
 
     def log_density(self, queries: Table) -> np.ndarray:
-        """One that a float cannot hold is the lowest float."""
+        """The (m,) normal log-densities. Those too low for a float are the lowest float."""
         return self._evaluate(queries, -0.5, self._log_peak, -sys.float_info.max)
 
     def _evaluate(

@@ -35,7 +35,10 @@ _PLAIN = CovarianceSettings("full", 0, 0.0)
 
 
 class FittedNormal:
-    """Nothing is factorised, or found to be singular, until it is needed."""
+    """The normal distribution with some moments: its densities, distances and draws.
+
+    The covariance is not factorised, or found to be singular, until that is needed.
+    """
 
     def __init__(self, moments: Moments, settings: CovarianceSettings, columns: Columns) -> None:
         self.moments, self.settings, self.columns = moments, settings, columns

@@ -26,6 +26,8 @@ from fastkde._tree.tree import LEAF, Tree
 
 
 class Balls(NamedTuple):
+    """The (m,) radii of a search, and the arrays that take its counts or rows."""
+
     radii: np.ndarray  # per query
     cursors: np.ndarray  # per query: advanced by one for each point inside
     rows: np.ndarray  # takes those points' rows at the cursors, unless it is empty

@@ -1,7 +1,7 @@
 """Each query's nearest points so far, ranked by (distance, row).
 
-A few are kept in a sorted list, with vector insertion. Many are heaped up unsorted, and a pile that
-is full is thinned to about the best k.
+For a small k they are kept in a sorted list, with vector insertion. For a large k they are appended
+to an unsorted buffer, which is thinned to about the best k whenever it is full.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ CHUNK = 8
 MOST_SORTED = 40  # the largest k that is kept in a sorted list
 NO_ROW = np.iinfo(np.int64).max
 MOST_BINS = 1 << 12
-PADDING = 32  # a pile is read in vectors of this width, and needs that much room beyond its end
+PADDING = 32  # a buffer is read in vectors of this width, and needs that much room beyond its end
 _MOST_BISECTIONS = 20
 _FEW = 12  # insertion sort is quicker up to here
 

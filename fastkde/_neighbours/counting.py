@@ -13,6 +13,8 @@ QUERIES_PER_TASK = 2048
 
 
 class VoteSettings(NamedTuple):
+    """The samples' classes and weights, and how their votes count."""
+
     classes: np.ndarray  # per sample
     weights: np.ndarray  # per sample, as frequencies; empty if all are 1
     factors: np.ndarray  # per class: what its votes are multiplied by
@@ -31,10 +33,12 @@ def weigh_neighbours(
     radii: np.ndarray,
     coincident: np.ndarray,
 ) -> None:
-    """Find the first positive distance by which the weights add up to k + `left_out`, or NaN.
+    """Fill the (m,) `radii` and `coincident` from each query's sorted neighbours, (m, any).
 
-    Among the `complete` set of samples there is no NaN: if rounding falls short of the total, the
-    last distance with weight serves, and 1 if all the weight is `coincident` with the query.
+    A radius is the first positive distance by which the weights add up to k + `left_out`, or NaN if
+    they never do. `coincident` is the weight at the query itself. If the neighbours are the
+    `complete` set of samples there is no NaN: the last distance with weight serves if rounding
+    falls short of the total, and 1 if all the weight is at the query.
     """
     for query in range(len(distances)):
         goal = (k + left_out[min(query, len(left_out) - 1)]) * (1 - ROUNDING)

@@ -78,7 +78,7 @@ def automatic_k(total: float, effective_size: float, d: int) -> float:
 
 
 class DensityFormula(NamedTuple):
-    """From neighbours' distances to log-densities, however the neighbours were found."""
+    """Turns neighbours' distances into log-densities, however the neighbours were found."""
 
     k: float  # the weight within the ball; an integer if there are no weights
     total: float  # the number of samples, or their weight
@@ -88,9 +88,10 @@ class DensityFormula(NamedTuple):
     def from_radii(
         self, radii: np.ndarray, coincident: np.ndarray, left_out: np.ndarray = _NONE_LEFT_OUT
     ) -> np.ndarray:
-        """Use, and overwrite, what `NeighbourSearch.kth_positive_distance` gives.
+        """The (m,) log-densities, from the result of `NeighbourSearch.kth_positive_distance`.
 
-        `left_out` is a weight at the query itself that does not count: one, or one for each.
+        They overwrite `radii`. `left_out`, (1,) or (m,), is a weight at the query itself that does
+        not count.
         """
         k, total, d, metric = self
         if metric == "euclidean":
@@ -108,9 +109,9 @@ class DensityFormula(NamedTuple):
         complete: bool,
         left_out: np.ndarray = _NONE_LEFT_OUT,
     ) -> np.ndarray:
-        """Use each query's nearest samples: rising distances and their weights, both (m, any).
+        """The (m,) log-densities, from neighbours' rising distances and weights, both (m, any).
 
-        A query that needs more of them gets NaN, unless they are the `complete` set.
+        A query that needs more neighbours gets NaN, unless they are the `complete` set.
         """
         found = np.empty(len(distances)), np.empty(len(distances))
         weigh_neighbours(distances, weights, float(self.k), left_out, complete, *found)

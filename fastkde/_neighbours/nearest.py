@@ -51,7 +51,7 @@ _TRIALS = LEAF // 2
 
 
 class NodeSplits(NamedTuple):
-    """What a search needs of each node, besides its box."""
+    """Each node's lowest row and splitting plane, which a search needs besides its box."""
 
     first_row: np.ndarray  # the lowest row under it, which decides whether a tie is worth a visit
     axis: np.ndarray
@@ -59,9 +59,9 @@ class NodeSplits(NamedTuple):
 
 
 class NeighbourOutput(NamedTuple):
-    """Where the neighbours go. Each array takes as many of the last ranks as it has columns.
+    """The arrays that a search fills. Each takes as many of the last ranks as it has columns.
 
-    If `coincident` is not empty, a k-th distance of 0 gives way to the least positive one, or to
+    If `coincident` is not empty, a k-th distance of 0 is replaced by the least positive one, or by
     infinity if there is none.
     """
 
@@ -82,6 +82,7 @@ class _Limits(NamedTuple):
 
 @compiled
 def find_node_splits(tree: Tree, splits: NodeSplits) -> None:
+    """Fill `splits`, whose arrays are (nodes,), from the tree."""
     _, order, low, high = tree
     first_row, axes, planes = splits
     first_leaf = len(low) // 2
@@ -189,7 +190,7 @@ def _offer_to_buffers(
     sizes: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add hits to piles, and cut back those that are full or can give a first radius."""
+    """Add hits to buffers, and cut back those that are full or can give a first radius."""
     for i in range(len(entries)):
         lane, hits = entries[i] >> LEAF, entries[i] & _ALL_POINTS
         start = lane * candidates.room

@@ -33,6 +33,8 @@ Metric = tuple[int, ...]
 
 
 class Queries(NamedTuple):
+    """The (m, d) queries, the order to take them in, and how many go in a packet."""
+
     points: np.ndarray  # (m, d)
     order: np.ndarray  # (m,): the rows, with neighbours together
     per_packet: int  # at most PACKET

@@ -81,12 +81,14 @@ class NeighbourSearch:
         return self._find(queries, self._order(queries), k, all_ranks=True)[1:3]
 
     def kth_distance(self, queries: np.ndarray, k: int) -> np.ndarray:
+        """The (m,) distances from (m, d) queries to their k-th nearest samples."""
         return self._kth_distance(queries, k, _NOT_COUNTED)
 
     def kth_positive_distance(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The k-th distances, and a count that is below k unless k samples lie at the query.
+        """The k-th distances and a count of the samples at each query, both (m,).
 
-        There it is their number, and the distance is to the nearest other sample, or infinite.
+        Where k or more samples lie at the query, the count is exact, and the distance is to the
+        nearest other sample, or infinite. Elsewhere the count is only known to be below k.
         """
         coincident = np.zeros(len(queries))
         return self._kth_distance(queries, k, coincident), coincident

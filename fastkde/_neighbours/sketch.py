@@ -23,6 +23,8 @@ _ALL_LANES = (1 << LEAF) - 1
 
 
 class Sketch(NamedTuple):
+    """The leaves in float32, with the centre and scale that were applied before rounding."""
+
     leaves: np.ndarray  # float32 (x − centre) · scale, in the shape of `Tree.leaves`
     centre: np.ndarray
     scale: float

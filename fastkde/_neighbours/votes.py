@@ -16,7 +16,7 @@ from fastkde._runtime.slices import run, task_count
 
 
 class NeighbourVote:
-    """The votes of the samples in `search`."""
+    """Class posteriors from a vote among the nearest samples in `search`."""
 
     def __init__(self, search: NeighbourSearch, settings: VoteSettings) -> None:
         self._search, self._settings = search, settings

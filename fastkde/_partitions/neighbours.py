@@ -1,4 +1,4 @@
-"""The nearest samples of a union are among the nearest of its parts."""
+"""Nearest neighbours over partitions: the nearest of all are among the nearest of each."""
 
 from typing import Any, NamedTuple
 
@@ -23,7 +23,10 @@ class NearestSamples(NamedTuple):
     weights: np.ndarray
 
     def needed(self, k: float) -> int | None:
-        """How many of the columns reach that for every query, if they do."""
+        """The fewest columns that reach a weight of k and a positive distance for every query.
+
+        None if all of them do not.
+        """
         enough = (self.weights.cumsum(axis=1) >= k) & (self.distances > 0)
         return int(enough.argmax(axis=1).max(initial=0)) + 1 if enough[:, -1].all() else None
 
@@ -76,6 +79,7 @@ class PartitionSearch:
 
 
 def merge_nearest(parts: list[NearestSamples], k: float) -> NearestSamples:
+    """The nearest samples of several partitions together, cut to those that a weight of k needs."""
     distances, weights = map(np.hstack, zip(*parts, strict=True))
     order = np.argsort(distances, axis=1, kind="stable")  # it merges the sorted runs
     merged = NearestSamples(
@@ -85,5 +89,5 @@ def merge_nearest(parts: list[NearestSamples], k: float) -> NearestSamples:
 
 
 def queries_per_block(formula: DensityFormula, rows: int) -> int:
-    """So that a block's neighbours are small enough to send."""
+    """How many queries go in a block, so that their neighbours are small enough to send."""
     return max(1, _NEIGHBOURS_PER_BLOCK // neighbours_likely_needed(formula.k, formula.total, rows))

@@ -14,7 +14,7 @@ from fastkde._selection.samples import Population, Samples
 
 
 class Extent(NamedTuple):
-    """One partition that has weight."""
+    """The size, weight and bounding box of one partition that has weight."""
 
     number: int
     rows: int
@@ -45,7 +45,10 @@ class PrioritySample(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """Of at least one row. Sums of weights are in a `unit`, so that they cannot overflow."""
+    """A summary of some partitions, which hold at least one row between them.
+
+    The `total` of the weights and that of their `squares` are in a `unit`, so they cannot overflow.
+    """
 
     extents: tuple[Extent, ...]
     unit: float  # a power of two

@@ -57,6 +57,7 @@ class KernelSettings(NamedTuple):
     reused: bool = False  # whether a set-up will serve many calls
 
     def on(self, points: np.ndarray, weights: np.ndarray | None) -> Model:
+        """The model with these settings on (n, d) points."""
         history = NoHistory(self.reused)
         setting = (read_kernel(self.kernel), self.bandwidth, self.rtol)
         return kernel_model(
@@ -65,7 +66,10 @@ class KernelSettings(NamedTuple):
 
 
 class PartitionTerms:
-    """Says which terms matter. Partitions are counted in the order of the survey's extents."""
+    """Decides which partitions' terms matter at a query, and computes those.
+
+    Partitions are numbered in the order of the survey's extents.
+    """
 
     def __init__(self, settings: KernelSettings, survey: Survey) -> None:
         self.settings = settings._replace(rtol=settings.rtol * (1 - DROPPED_SHARE))
@@ -127,7 +131,7 @@ class PartitionTerms:
 
     @cached_property
     def _drawn_model(self) -> Model:
-        """Its terms are some of those of p."""
+        """The model of the surveyed rows. Times their share of the weight, it is a floor on p."""
         settings = self.settings._replace(rtol=_FLOOR_RTOL, algorithm="auto", reused=False)
         return settings.on(self._drawn.points, self._drawn.weights)
 
@@ -173,6 +177,7 @@ class PartitionTerms:
 
 
 def add_terms(terms: list[np.ndarray]) -> np.ndarray:
+    """The log of the sum of some terms, each given as (m,) logs."""
     return terms[0] if len(terms) == 1 else log_sum(np.array(terms))
 
 

@@ -1,4 +1,4 @@
-"""Data larger than memory, or than one machine. This package schedules; the engine computes."""
+"""Fitting and scoring on Dask, for data that is larger than memory or than one machine."""
 
 from fastkde.dask.fitting import fit
 from fastkde.dask.scoring import predict, predict_proba, score_samples

@@ -1,4 +1,4 @@
-"""For each kind of density: what a partition tells, how that merges, and the fitted model."""
+"""How each kind of density is fitted: summarise each partition, merge, and build the model."""
 
 import functools
 from collections.abc import Callable
@@ -54,7 +54,10 @@ class LazyPartitions(NamedTuple):
 
 
 class FitPlan:
-    """Workers run `summarise` and `merge`, whose summary of no weight is None."""
+    """The steps of fitting one estimator to partitions.
+
+    Workers run `summarise` and `merge`. The summary of rows that have no weight is None.
+    """
 
     keeps_samples = True
 
@@ -77,6 +80,8 @@ class FitPlan:
 
 
 class GaussianPlan(FitPlan):
+    """Each partition is summarised by its own `GaussianDensity`, and those merge."""
+
     keeps_samples = False
 
     def __init__(self, estimator: GaussianDensity, columns: Columns) -> None:
@@ -99,6 +104,8 @@ class GaussianPlan(FitPlan):
 
 
 class NeighbourPlan(FitPlan):
+    """Finds the total weight, and gives each partition its own neighbour search."""
+
     def __init__(self, estimator: KNNDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
         estimator._read_formula(1e300, columns.width, None)  # bad parameters fail before the pass
@@ -114,6 +121,8 @@ class NeighbourPlan(FitPlan):
 
 
 class KernelPlan(FitPlan):
+    """Chooses the bandwidth from a survey, and gives each partition its own kernel sum."""
+
     def __init__(self, estimator: KDE, columns: Columns) -> None:
         super().__init__(estimator, columns)
         self._frequencies = estimator._read_settings()[-1]
