@@ -48,7 +48,7 @@ class Launcher(NamedTuple):
 
 
 class parallel(Generic[Arguments]):
-    """Decorator for `function(task, *args)`. Run the result with `_engine.slices.run`."""
+    """Decorator for `function(task, *args)`. Run the result with `slices.run`."""
 
     def __init__(self, function: Callable[Concatenate[int, Arguments], None]) -> None:
         self.dispatcher: Any = compiled(function, no_cpython_wrapper=True)

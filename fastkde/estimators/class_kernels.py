@@ -10,7 +10,7 @@ import numpy as np
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import naming_class
 from fastkde._inputs.tables import Table
-from fastkde._moments.moments import moments_of
+from fastkde._moments.moments import merge_moments, moments_of
 from fastkde._runtime.slices import Progress
 from fastkde._selection.samples import Samples
 from fastkde.estimators.kde import KDE
