@@ -113,7 +113,7 @@ class PartitionedMixture(Partitioned, Mixture):
         self, partitions: Blocks, bounds: PartitionTerms, outline_model: Model, *, kept: bool
     ) -> None:
         super().__init__(partitions, kept=kept)
-        self._bounds, self._stand_in = bounds, outline_model
+        self._bounds, self._outline_model = bounds, outline_model
         self.log_shares, self.domain = bounds.log_shares, outline_model.domain
         self.rows_per_block = max(1, _VALUES_PER_BLOCK // self.width)
 
@@ -138,7 +138,7 @@ class PartitionedMixture(Partitioned, Mixture):
         return graph.reduce(add_terms, terms)
 
     def outline(self) -> Outline:
-        return self._stand_in.outline()
+        return self._outline_model.outline()
 
     def typical_points(self, count: int) -> Iterator[np.ndarray]:
         yield self.draw(count, np.random.default_rng(0))  # in one pass over the partitions
