@@ -23,7 +23,7 @@ LAYERS = [
     ({"_neighbours"}, set()),
     ({"_sums"}, set()),
     ({"_folding"}, set()),
-    ({"_grids"}, set()),
+    ({"_grids"}, {"contourpy", "xarray"}),
     ({"_distribution"}, set()),
     ({"_models"}, set()),
     ({"_selection"}, set()),
