@@ -146,7 +146,7 @@ def tile_budget(values: int, nodes_per_tile: int) -> int:
     return (26_000_000 + 2 * values) // nodes_per_tile
 
 
-def samples_per_spread(n: int) -> int:
+def samples_per_spreading_task(n: int) -> int:
     return min(max(n // _TASKS_FOR_BALANCE, 1 << 15), 1 << 17)
 
 

@@ -16,10 +16,10 @@ from fastkde._kernels.user import UserKernel
 from fastkde._kernels.user_values import kernel_values
 from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs
+from fastkde._sums.merged import MergedSum, Summer, WindowSum
 from fastkde._sums.pairs.pair_sum import make_profile
 from fastkde._sums.pairs.small_sum import sum_small
 from fastkde._sums.radial_sum import EarlyCalls, RadialSum, can_transform
-from fastkde._sums.summers import MergedSum, Summer, WindowSum
 from fastkde._sums.user import UserSum
 from fastkde._tree.build import METRICS
 from fastkde._tree.tree import EUCLIDEAN

@@ -15,8 +15,8 @@ from fastkde._sums import costs, probes
 from fastkde._sums.costs import Job
 from fastkde._sums.pairs.pair_sum import PairSum, tolerance_for
 from fastkde._sums.profile import Profile
+from fastkde._sums.transform.design import TransformDesign, design_transform
 from fastkde._sums.transform.gauss_transform import GaussTransform
-from fastkde._sums.transform.plan import Plan, make_plan
 from fastkde._tree.build import kd_order, kd_tree, tree_in_order
 from fastkde._tree.tree import EUCLIDEAN, LEAF
 
@@ -81,8 +81,10 @@ class RadialSum:
             return "direct"
         options["tree"] = job.tree(0.0)
         if can_transform(self._profile, self._d):
-            plan = self._plan()
-            options["transform"] = job.transform(plan.order, plan.lattice.side, self._tiles_in_use)
+            design = self._design()
+            options["transform"] = job.transform(
+                design.order, design.tiling.side, self._tiles_in_use
+            )
 
         def cheapest() -> str:
             return min(options, key=lambda name: options[name].setup / calls + options[name].call)
@@ -120,11 +122,11 @@ class RadialSum:
         for level in range(1, len(costs.TRANSFORM_REACHES[self._d])):
             if work < costs.least_setup(self._job(queries)):
                 break
-            plan = self._plan(level)
+            design = self._design(level)
             if work > costs.longer_transform(
-                self._job(queries[missed]), plan.order, plan.lattice.side
+                self._job(queries[missed]), design.order, design.tiling.side
             ):
-                longer = GaussTransform(self._points, self._weights, self._profile.radius, plan)
+                longer = GaussTransform(self._points, self._weights, self._profile.radius, design)
                 longer.fill_in(queries, missed, removed, sums)
                 missed = missed[sums[missed] < 0]
                 work = self._pair_work(queries, missed)
@@ -192,9 +194,9 @@ class RadialSum:
     def _job(self, queries: np.ndarray) -> Job:
         return Job(self._profile, self._n, len(queries), self._d, queries is self._points)
 
-    def _plan(self, level: int = 0) -> Plan:
+    def _design(self, level: int = 0) -> TransformDesign:
         reach = costs.TRANSFORM_REACHES[self._d][level]
-        return make_plan(self._d, tolerance_for(self._rtol) / 2, reach)
+        return design_transform(self._d, tolerance_for(self._rtol) / 2, reach)
 
     def _share(self, job: Job, queries: np.ndarray) -> float:
         return probes.share_visited(
@@ -207,7 +209,7 @@ class RadialSum:
 
     @cached_property
     def _tiles_in_use(self) -> float:
-        tile_size = self._plan().lattice.tile_size * self._profile.radius
+        tile_size = self._design().tiling.tile_size * self._profile.radius
         return probes.tiles_in_use(
             self._points, tile_size, costs.probe_size(self._job(self._points))
         )
@@ -231,5 +233,5 @@ class RadialSum:
 
     @cached_property
     def _transform(self) -> GaussTransform:
-        plan = self._plan()
-        return GaussTransform(self._points, self._weights, self._profile.radius, plan)
+        design = self._design()
+        return GaussTransform(self._points, self._weights, self._profile.radius, design)

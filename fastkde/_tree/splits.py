@@ -27,20 +27,20 @@ class _Scratch(NamedTuple):
     counts: np.ndarray  # per bin: how many rows, then which segment they go to
     cursors: np.ndarray  # per segment: where its next row goes
     pending: np.ndarray  # runs that still hold a cut
-    axes: np.ndarray  # (3, d): low, high and spread of a node's sample
+    axes: np.ndarray  # (3, d): low, high and deviation of a node's sample
 
 
 @helper
-def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) -> float:
-    """Describe each axis from `size` of the rows, and return the largest spread.
+def _describe_axes(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) -> float:
+    """Describe each axis from `size` of the rows, and return the largest deviation.
 
-    A spread is a quarter of the mean absolute deviation, so that no sum overflows.
+    A deviation is a quarter of the mean absolute deviation, so that no sum overflows.
     """
     stride = len(rows) // size
     share = 1 / size
     widest = 0.0
     for axis in range(points.shape[1]):
-        low, high, mean, spread = np.inf, -np.inf, 0.0, 0.0
+        low, high, mean, deviation = np.inf, -np.inf, 0.0, 0.0
         for sweep in range(2):
             for i in range(size):
                 # Golden-ratio offsets keep the sample from falling in step with gridded data.
@@ -51,10 +51,10 @@ def _measure(points: np.ndarray, rows: np.ndarray, size: int, axes: np.ndarray) 
                     high = value if value > high else high
                     mean += value / 4 * share
                 else:
-                    spread += abs(value / 4 - mean) * share
-        spread = max(spread, 5e-324) if low < high else 0.0
-        axes[0, axis], axes[1, axis], axes[2, axis] = low, high, spread
-        widest = max(widest, spread)
+                    deviation += abs(value / 4 - mean) * share
+        deviation = max(deviation, 5e-324) if low < high else 0.0
+        axes[0, axis], axes[1, axis], axes[2, axis] = low, high, deviation
+        widest = max(widest, deviation)
     return widest
 
 
@@ -172,8 +172,8 @@ def split_nodes(task: int, points: np.ndarray, order: np.ndarray, nodes: np.ndar
             span >>= 1
         sample = min(16 + (len(rows) >> 6), 256)
         if not (
-            _measure(points, rows, sample, scratch.axes)
-            or _measure(points, rows, len(rows), scratch.axes)
+            _describe_axes(points, rows, sample, scratch.axes)
+            or _describe_axes(points, rows, len(rows), scratch.axes)
         ):
             continue  # the points are identical
         axis = _widest(scratch.axes)

@@ -9,8 +9,8 @@ from fastkde import KDE
 from fastkde._sums import costs
 from fastkde._sums.pairs.pair_sum import PairSum
 from fastkde._sums.radial_sum import RadialSum
+from fastkde._sums.transform.design import design_transform
 from fastkde._sums.transform.gauss_transform import GaussTransform
-from fastkde._sums.transform.plan import make_plan
 from tests.oracles import kernel_sum as oracle
 from tests.routes import eager_tiles, reaches, summed_by
 
@@ -145,7 +145,7 @@ def test_transform_bounds_its_error_for_a_lone_sample(d, reach, relative, monkey
         offsets = random.normal(size=(20_000, d))
         distances = random.uniform(0, reach + 3, len(offsets))
         Q = sample + offsets * (distances / np.linalg.norm(offsets, axis=1))[:, None]
-        transform = GaussTransform(sample, None, 1.0, make_plan(d, relative, reach))
+        transform = GaussTransform(sample, None, 1.0, design_transform(d, relative, reach))
         sums, _ = transform.sums(Q, None)
         answered = sums > 0
         assert answered[distances < reach - 0.5].mean() > 0.999

@@ -29,7 +29,7 @@ from fastkde._runtime.simd import (
     to_cache_line,
     where,
 )
-from fastkde._sums.pairs.terms import SHIFT_SLACK, SMALLEST_SUM, measure, sum_terms
+from fastkde._sums.pairs.terms import SHIFT_SLACK, SMALLEST_SUM, leaf_distances, sum_terms
 from fastkde._sums.pairs.whole_nodes import add_whole_node
 from fastkde._sums.profile import Profile, log2_kernel, squared_distance
 from fastkde._tree.tree import EUCLIDEAN, LEAF, Tree, extend_distance
@@ -43,10 +43,10 @@ _STACK = 128  # two pending nodes for each level
 class Sources(NamedTuple):
     tree: Tree
     # In tree order: weights, as log₂ for an unbounded kernel. Or one leaf of them, for all.
-    masses: np.ndarray
+    strengths: np.ndarray
     # For each node, log₂ of its weight over its share of the error, and in the unused place 0, log₂
     # of the mean weight. Empty for a direct sum.
-    levels: np.ndarray
+    log2_loads: np.ndarray
     moments: np.ndarray  # a row for each node: see `whole_nodes.py`; empty if the kernel has no use
     run: int  # the most leaves that a query meets in one go, which then stay in cache
     least_run: int  # a node with no more leaves is not split
@@ -84,28 +84,28 @@ def _add_leaves(
     start: int,
     row: int,
     lanes: int,
-    mirror: np.ndarray,
+    received: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
     """Add some leaves to the sums of the queries `start + lane`, for each bit in `lanes`.
 
-    With a `mirror` the sum is symmetric, and a query meets only the samples after it.
+    With a `received` the sum is symmetric, and a query meets only the samples after it.
     """
-    leaves, masses = sources.tree.leaves, sources.masses
-    masses = masses[first * LEAF :] if len(masses) > LEAF else masses
+    leaves, strengths = sources.tree.leaves, sources.strengths
+    strengths = strengths[first * LEAF :] if len(strengths) > LEAF else strengths
     sums, shifts = targets.sums[row], targets.shifts[row]
-    symmetric, size = len(mirror) > 0, (stop - first) * LEAF
+    symmetric, size = len(received) > 0, (stop - first) * LEAF
     shifting = not symmetric and not profile.shape.compact
-    mirror, scratch = mirror[first * LEAF & (len(mirror) - 1) :], scratch[: 2 * size]
+    received, scratch = received[first * LEAF & (len(received) - 1) :], scratch[: 2 * size]
     turn = 0
     while lanes:
         lane, others = lowest_bit(lanes), lanes & (lanes - 1)
         if turn == 0:
             two = (lane, lowest_bit(others or lanes))
             if profile.metric == EUCLIDEAN:  # as a constant, it takes the branch out of the loop
-                measure(EUCLIDEAN, leaves, first, stop, block, two, scratch)
+                leaf_distances(EUCLIDEAN, leaves, first, stop, block, two, scratch)
             else:
-                measure(profile.metric, leaves, first, stop, block, two, scratch)
+                leaf_distances(profile.metric, leaves, first, stop, block, two, scratch)
         distances = scratch[turn * size : (turn + 1) * size]
         query = np.uint64(start + lane)
         own = start + lane if symmetric else targets.own[query] if len(targets.own) else -1
@@ -115,7 +115,7 @@ def _add_leaves(
                 distances[i] = np.inf
 
         shift = shifts[query]
-        total, peak = sum_terms(profile, distances, masses, shift, mirror)
+        total, peak = sum_terms(profile, distances, strengths, shift, received)
         if shifting and (bits(peak > SHIFT_SLACK - shift) or sums[query] + total < SMALLEST_SUM):
             top = max_lanes(peak)
             if top > -np.inf:
@@ -148,7 +148,7 @@ def _boxes_matter(profile: Profile, sources: Sources, floors: np.ndarray, a: int
         gap = max(low[a, axis] - high[b, axis], low[b, axis] - high[a, axis], 0.0)
         distance = extend_distance(profile.metric, distance, splat(gap, LEAF))
     bound = log2_kernel(
-        profile, squared_distance(profile, distance), splat(sources.levels[1], LEAF)
+        profile, squared_distance(profile, distance), splat(sources.log2_loads[1], LEAF)
     )
     return bits(bound > min(floors[a], floors[b]) + profile.log2_tolerance) != 0
 
@@ -157,8 +157,8 @@ def _boxes_matter(profile: Profile, sources: Sources, floors: np.ndarray, a: int
 # disjoint nodes add up to 1 at most, so all that is dropped is within the tolerance of the sum.
 #
 # Tasks are (group of query blocks, root) pairs, where the roots are the nodes `n_roots + i`. In a
-# symmetric sum the queries are the samples, group i is root i, and `pairing` names one round of a
-# tournament: i meets i XOR pairing. No two tasks of a round then write to the same sums.
+# symmetric sum the queries are the samples, group i is root i, and `round_number` names one round of a
+# tournament: i meets i XOR round_number. No two tasks of a round then write to the same sums.
 @parallel
 def sum_pairs(
     task: int,
@@ -167,14 +167,14 @@ def sum_pairs(
     targets: Targets,
     n_roots: int,
     blocks_per_group: int,
-    pairing: int,
+    round_number: int,
 ) -> None:
-    tree, levels, floors = sources.tree, sources.levels, targets.floors
+    tree, log2_loads, floors = sources.tree, sources.log2_loads, targets.floors
     n_leaves, d, _ = tree.leaves.shape
     first_leaf = len(tree.low) // 2
-    prune, symmetric = len(levels) > 0, pairing != ONE_SIDED
+    prune, symmetric = len(log2_loads) > 0, round_number != ONE_SIDED
     if symmetric:
-        group, root, row = task, task ^ pairing, 0
+        group, root, row = task, task ^ round_number, 0
         if root < group or root * blocks_per_group >= n_leaves:
             return
         if prune and not _boxes_matter(profile, sources, floors, n_roots + group, n_roots + root):
@@ -191,10 +191,10 @@ def sum_pairs(
     m = len(targets.order)
     group_size = blocks_per_group * LEAF
     # What the root's samples receive is gathered apart, which keeps rounding small in long sums.
-    mirror = np.empty(group_size + LEAF if symmetric else 0)
-    mirror = mirror[to_cache_line(mirror) :][:group_size]
-    for i in range(len(mirror)):
-        mirror[i] = 0.0
+    received = np.empty(group_size + LEAF if symmetric else 0)
+    received = received[to_cache_line(received) :][:group_size]
+    for i in range(len(received)):
+        received[i] = 0.0
     for start in range(group * group_size, min((group + 1) * group_size, m), LEAF):
         filled = min(LEAF, m - start)
         for lane in range(LEAF):
@@ -226,7 +226,7 @@ def sum_pairs(
                 negligible = fma(abs(reached), -1e-15, reached + profile.log2_tolerance)
                 if symmetric:
                     negligible = minimum(negligible, floors[node] + profile.log2_tolerance)
-                lanes &= bits(load(bounds, top * LEAF, LEAF) + levels[node] > negligible)
+                lanes &= bits(load(bounds, top * LEAF, LEAF) + log2_loads[node] > negligible)
                 if lanes and len(sources.moments):
                     hosts = 0  # a query must open the nodes that hold the sample it skips
                     if len(targets.own):
@@ -248,7 +248,7 @@ def sum_pairs(
                     start,
                     row,
                     lanes,
-                    mirror,
+                    received,
                     distances,
                 )
                 continue
@@ -272,7 +272,7 @@ def sum_pairs(
                     store(bounds, (top + 1) * LEAF, to_near)
                 store(bounds, (top + 2) * LEAF, to_far)
                 if not symmetric:
-                    gain = to_far + levels[0] - reached
+                    gain = to_far + log2_loads[0] - reached
                     eager = (
                         gain > _WORTH_A_DETOUR if width >= _NARROWEST_DETOUR else reached == -np.inf
                     )
@@ -281,5 +281,5 @@ def sum_pairs(
                 stack[top, 0], stack[top, 1], stack[top, 2] = child, width // 2, wanting
                 top += 1
             top -= detour == 0
-    for i in range(min(len(mirror), m - root * group_size)):
-        targets.sums[0, root * group_size + i] += mirror[i]
+    for i in range(min(len(received), m - root * group_size)):
+        targets.sums[0, root * group_size + i] += received[i]

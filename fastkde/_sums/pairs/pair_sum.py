@@ -13,9 +13,9 @@ from fastkde._runtime.slices import Progress, run, task_count
 from fastkde._sums import costs
 from fastkde._sums.pairs.loops import ONE_SIDED, Sources, Targets, sum_pairs
 from fastkde._sums.pairs.whole_nodes import (
-    measure_exponentials,
-    measure_moments,
-    measure_polynomials,
+    fill_exponential_moments,
+    fill_polynomial_moments,
+    fill_quadratic_moments,
 )
 from fastkde._sums.profile import Profile
 from fastkde._tree.tree import EUCLIDEAN, LEAF, MANHATTAN, Tree
@@ -62,19 +62,21 @@ class PairSum:
         self._kernel, self._compact = kernel, kernel.compact
         n, (n_leaves, d, _) = len(tree.order), tree.leaves.shape
         if weights is None:
-            masses = np.ones(LEAF) if self._compact else np.zeros(LEAF)
+            strengths = np.ones(LEAF) if self._compact else np.zeros(LEAF)
         else:
-            masses = aligned_empty((n_leaves * LEAF,))
-            np.take(weights, tree.order, out=masses[:n], mode="clip")
-            masses[n:] = 0.0
-        levels = self._levels(masses) if prune else _NOTHING
+            strengths = aligned_empty((n_leaves * LEAF,))
+            np.take(weights, tree.order, out=strengths[:n], mode="clip")
+            strengths[n:] = 0.0
+        log2_loads = self._log2_loads(strengths) if prune else _NOTHING
         if weights is not None and not self._compact:
-            np.log2(masses[:n], out=masses[:n])
+            np.log2(strengths[:n], out=strengths[:n])
         moments = _NO_MOMENTS
         if prune and costs.adds_whole_nodes(profile, d):
-            moments = _node_moments(tree, masses, kernel, profile.radius)
+            moments = _node_moments(tree, strengths, kernel, profile.radius)
         size = costs.compact_node_size(profile, d) if prune else math.inf
-        self._sources = Sources(tree, masses, levels, moments, *costs.leaves_per_run(d), size)
+        self._sources = Sources(
+            tree, strengths, log2_loads, moments, *costs.leaves_per_run(d), size
+        )
 
     def log_sums(
         self,
@@ -155,16 +157,25 @@ class PairSum:
         targets = Targets(points, tree.order, _NO_POSITIONS, sums, shifts, floors)
         # A dropped pair is lost to both its samples, and a node's own level says nothing of what a
         # heavy query would have given it. So every node takes the root's: shares by weight alone.
-        levels = self._sources.levels
-        levels = np.full(len(levels), levels[1]) if self._prune else levels
-        sources = self._sources._replace(levels=levels, moments=_NO_MOMENTS)
+        log2_loads = self._sources.log2_loads
+        log2_loads = np.full(len(log2_loads), log2_loads[1]) if self._prune else log2_loads
+        sources = self._sources._replace(log2_loads=log2_loads, moments=_NO_MOMENTS)
         width = min(costs.leaves_per_root(tree.leaves.shape, self._prune), first_leaf)
         n_roots, n_tasks = first_leaf // width, task_count(len(tree.leaves), width)
         with Progress(n_roots) as progress:
-            for pairing in range(n_roots):
-                progress.reach(pairing)
-                run(sum_pairs, n_tasks, self._profile, sources, targets, n_roots, width, pairing)
-                if pairing == 0 and n_roots > 1 and self._prune and not self._compact:
+            for round_number in range(n_roots):
+                progress.reach(round_number)
+                run(
+                    sum_pairs,
+                    n_tasks,
+                    self._profile,
+                    sources,
+                    targets,
+                    n_roots,
+                    width,
+                    round_number,
+                )
+                if round_number == 0 and n_roots > 1 and self._prune and not self._compact:
                     reached = np.maximum(self._logs(sums[0, :n], shifts[0, :n]) / _LN2, lowest)
                     floors[:] = _over_nodes(np.minimum, reached, np.inf, len(floors))
         if self._compact:
@@ -182,7 +193,7 @@ class PairSum:
             logs -= shifts * _LN2
         return logs
 
-    def _levels(self, weights: np.ndarray) -> np.ndarray:
+    def _log2_loads(self, weights: np.ndarray) -> np.ndarray:
         """A node's share of the error is the mean of its shares of the weight and of the count.
 
         By weight alone, a few heavy samples would keep every light node near them from pruning.
@@ -196,23 +207,23 @@ class PairSum:
         counts = _over_nodes(np.add, np.ones(n), 0.0, n_nodes)
         with np.errstate(divide="ignore", under="ignore"):
             shares = (totals / totals[1] + np.maximum(counts, 1) / n) / 2
-            levels = np.log2(totals) - np.log2(shares)
-        levels[0] = math.log2(totals[1] / n)
-        return levels
+            log2_loads = np.log2(totals) - np.log2(shares)
+        log2_loads[0] = math.log2(totals[1] / n)
+        return log2_loads
 
 
 def _node_moments(
-    tree: Tree, masses: np.ndarray, kernel: RadialKernel, radius: float
+    tree: Tree, strengths: np.ndarray, kernel: RadialKernel, radius: float
 ) -> np.ndarray:
     """What `add_whole_node` needs of each node."""
     n_nodes, d = tree.low.shape
     if not isinstance(kernel, PolynomialKernel):
-        measure_exponentials(tree, masses, radius, moments := np.zeros((n_nodes, 2)))
+        fill_exponential_moments(tree, strengths, radius, moments := np.zeros((n_nodes, 2)))
     elif kernel.shape.quadratic:
-        measure_moments(tree, masses, moments := np.zeros((n_nodes, d + 2)))
+        fill_quadratic_moments(tree, strengths, moments := np.zeros((n_nodes, d + 2)))
     else:
         moments = np.zeros((n_nodes, 2 * len(kernel.taylor)))
-        measure_polynomials(tree, masses, radius, kernel.taylor, moments)
+        fill_polynomial_moments(tree, strengths, radius, kernel.taylor, moments)
     return moments
 
 

@@ -14,7 +14,7 @@ SMALLEST_SUM = 2.0**-SHIFT_SLACK
 
 
 @inline
-def measure(
+def leaf_distances(
     metric: int,
     leaves: np.ndarray,
     first: int,
@@ -37,26 +37,30 @@ def measure(
 
 @inline
 def sum_terms(
-    profile: Profile, distances: np.ndarray, masses: np.ndarray, shift: float, mirror: np.ndarray
+    profile: Profile,
+    distances: np.ndarray,
+    strengths: np.ndarray,
+    shift: float,
+    received: np.ndarray,
 ) -> tuple[float, Vector]:
     """One query's shifted sum, and the largest unshifted log₂ term in each lane.
 
-    Each term is added to its sample's sum too, if there is a `mirror`.
+    Each term is added to its sample's sum too, if there is a `received`.
     """
-    stride = len(masses) >= len(distances)
+    stride = len(strengths) >= len(distances)
     total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
     for i in range(0, len(distances), LEAF):
         squared = squared_distance(profile, load(distances, i, LEAF))
-        mass = load(masses, i * stride, LEAF)
+        strength = load(strengths, i * stride, LEAF)
         if profile.shape.compact:
             terms = compact_value(
-                profile.shape, squared, profile.radius, profile.edge, mass * shift
+                profile.shape, squared, profile.radius, profile.edge, strength * shift
             )
         else:
-            power = log2_value(profile.shape, squared, profile.radius, mass)
+            power = log2_value(profile.shape, squared, profile.radius, strength)
             peak = maximum(peak, power)
             terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
         total += terms
-        if len(mirror):
-            store(mirror, i, load(mirror, i, LEAF) + terms)
+        if len(received):
+            store(received, i, load(received, i, LEAF) + terms)
     return sum_lanes(total), peak

@@ -1,6 +1,6 @@
 """Adding all of a tree node's samples at once, where the kernel has a closed form across it.
 
-With W the node's weight, c its centre of mass, S = Σ w |x − c|² and R the radius, a node inside
+With W the node's weight, c its centre of strength, S = Σ w |x − c|² and R the radius, a node inside
 the support adds W to a tophat and Σ w (R² − |q − x|²) = W (R² − |q − c|²) − S to an Epanechnikov
 sum. A row of `moments` is (W, S, c − low): from the box's corner, c keeps its digits at an offset.
 
@@ -97,7 +97,7 @@ def add_whole_node(
 
 
 @compiled
-def measure_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> None:
+def fill_quadratic_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> None:
     """Fill the `moments` of a quadratic kernel, which start as zeros, from the leaves up."""
     n_leaves, d, _ = tree.leaves.shape
     first_leaf = len(tree.low) // 2
@@ -127,7 +127,7 @@ def measure_moments(tree: Tree, weights: np.ndarray, moments: np.ndarray) -> Non
 
 
 @compiled
-def measure_polynomials(
+def fill_polynomial_moments(
     tree: Tree, weights: np.ndarray, radius: float, taylor: np.ndarray, moments: np.ndarray
 ) -> None:
     """The same for a polynomial kernel on a line. `taylor[k]` holds its k-th derivative over k!."""
@@ -168,7 +168,7 @@ def _log2_sum(powers: Vector) -> float:
 
 
 @compiled
-def measure_exponentials(
+def fill_exponential_moments(
     tree: Tree, powers: np.ndarray, radius: float, moments: np.ndarray
 ) -> None:
     """The same for the exponential kernel on a line, from log₂ of the weights."""

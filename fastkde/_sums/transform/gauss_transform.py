@@ -11,6 +11,7 @@ from fastkde._runtime.arrays import aligned_empty, unrolled
 from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 from fastkde._sums import costs
+from fastkde._sums.transform.design import TransformDesign, tile_offsets
 from fastkde._sums.transform.loops import (
     NO_TILE,
     QUERIES_PER_TASK,
@@ -18,10 +19,9 @@ from fastkde._sums.transform.loops import (
     filter_axis,
     gather,
     rows_on_line,
-    spread,
-    spread_line,
+    spread_onto_line,
+    spread_onto_tile,
 )
-from fastkde._sums.transform.plan import Plan, tile_offsets
 from fastkde._tree.build import kd_order
 
 _NOTHING = np.empty(0)
@@ -33,38 +33,38 @@ _LOWEST_FLOOR = 1e-280  # smaller sums lose digits to underflow
 
 
 class GaussTransform:
-    """Sums of w · exp(−|q − x|² / 2 radius²), to twice the plan's relative error.
+    """Sums of w · exp(−|q − x|² / 2 radius²), to twice the design's relative error.
 
     A negative sum marks a query that it cannot answer that well, or not as fast as a tree. Where
     `removed` is given, that weight is taken from each query's sum.
     """
 
     def __init__(
-        self, points: np.ndarray, weights: np.ndarray | None, radius: float, plan: Plan
+        self, points: np.ndarray, weights: np.ndarray | None, radius: float, design: TransformDesign
     ) -> None:
-        self._points, self._plan, self._d = points, plan, points.shape[1]
+        self._points, self._design, self._d = points, design, points.shape[1]
         self._weights = _NOTHING if weights is None else weights
-        tile_size = plan.lattice.tile_size * radius
-        self._lattice = plan.lattice._replace(tile_size=tile_size, tiles_per_unit=1 / tile_size)
-        self._shape = (self._lattice, unrolled(points), (0,) * plan.order)
-        self._nodes_per_tile = plan.lattice.side**self._d
+        tile_size = design.tiling.tile_size * radius
+        self._tiling = design.tiling._replace(tile_size=tile_size, tiles_per_unit=1 / tile_size)
+        self._shape = (self._tiling, unrolled(points), (0,) * design.order)
+        self._nodes_per_tile = design.tiling.side**self._d
         self._most_tiles = costs.tile_budget(points.size, self._nodes_per_tile)
 
         # Samples on a short line are spread as they lie. Any others are first sorted by tile.
         self._line = self._spread_line() if self._d == 1 else None
         if self._line is None:
             keys, starts, order = self.samples
-            masses = counts = self.samples.counts
+            strengths = counts = self.samples.counts
             if weights is not None:
-                masses = np.add.reduceat(weights[order], starts[:-1])
+                strengths = np.add.reduceat(weights[order], starts[:-1])
         else:
-            keys, masses = self._line[0], self._line[1].sum(axis=1)
+            keys, strengths = self._line[0], self._line[1].sum(axis=1)
             counts = np.full(len(keys), len(points) // len(keys))
-        self._occupied, self.total_weight = RowIndex(keys), float(masses.sum())
+        self._occupied, self.total_weight = RowIndex(keys), float(strengths.sum())
         self.n_tiles = len(keys)
         self._full_tiles: dict[int, np.ndarray] = {}
         # Index -1, which stands for an empty tile, reads the 0 at the end.
-        self._counts, self._masses = np.append(counts, 0.0), np.append(masses, 0.0)
+        self._counts, self._tile_weights = np.append(counts, 0.0), np.append(strengths, 0.0)
 
     @cached_property
     def samples(self) -> Groups:
@@ -73,7 +73,7 @@ class GaussTransform:
     def sort(self, points: np.ndarray, rows: np.ndarray | None = None) -> Groups:
         """Some rows of `points`, or all, grouped by tile."""
         if rows is None:
-            return sort_by_cell(points, self._lattice.tiles_per_unit)
+            return sort_by_cell(points, self._tiling.tiles_per_unit)
         groups = self.sort(points[rows])
         return groups._replace(order=rows[groups.order])
 
@@ -84,7 +84,7 @@ class GaussTransform:
         sums, rows = np.empty(len(queries)), _EVERY_ROW
         if costs.sorting_pays(len(queries), self._d):
             rows = (self.samples if queries is self._points else self.sort(queries)).order
-        self._gather(self._kept, queries, rows, removed, sums)
+        self._gather(self._stored_field, queries, rows, removed, sums)
         missed = np.flatnonzero(sums < 0)
         if len(missed) and len(queries) > costs.TOO_FEW_FOR_NEW_TILES:
             self.fill_in(queries, missed[sums[missed] == NO_TILE], removed, sums)
@@ -111,12 +111,12 @@ class GaussTransform:
 
         Those are the tiles that may add more than a query's floor, and the one that may add most.
         """
-        keys, per_unit = self._occupied.keys, self._lattice.tiles_per_unit
+        keys, per_unit = self._occupied.keys, self._tiling.tiles_per_unit
         slack = 0.5 + 1e-15 * np.abs(keys) + 1e-9  # half a tile, and its rounding
         with np.errstate(all="ignore"):
             gaps = np.fmax(np.abs(queries[:, None] * per_unit - (keys + 0.5)) - slack, 0)
-            depths = 0.5 * ((gaps * self._plan.lattice.tile_size) ** 2).sum(axis=2)
-            bounds = np.log(self._masses[:-1]) - depths
+            depths = 0.5 * ((gaps * self._design.tiling.tile_size) ** 2).sum(axis=2)
+            bounds = np.log(self._tile_weights[:-1]) - depths
         most = bounds.max(axis=1)
         near = (bounds >= np.minimum(log_floors, most)[:, None]).any(axis=0)
         rest = bounds[:, ~near].max(axis=1, initial=-np.inf) + math.log(len(near))
@@ -128,7 +128,7 @@ class GaussTransform:
         return np.concatenate([_EVERY_ROW, *spans]), rest
 
     @cached_property
-    def _kept(self) -> Field:
+    def _stored_field(self) -> Field:
         """The field where queries that lie like the samples gain most, as far as memory allows."""
         keys = self._occupied.keys
         gains = self._gains(keys, self._counts[:-1])
@@ -143,7 +143,7 @@ class GaussTransform:
         neighbours = self._around(tiles[usable], self._counts, np.ones((3**self._d, 1)), 1)
         gains = np.full(len(usable), -1.0)
         gains[usable] = costs.tile_gain(
-            queries[usable], neighbours[:, 0], self._points.shape, self._lattice.side
+            queries[usable], neighbours[:, 0], self._points.shape, self._tiling.side
         )
         return gains
 
@@ -177,11 +177,11 @@ class GaussTransform:
         for axis, (sources, targets) in enumerate(itertools.pairwise(stages)):
             neighbours = _neighbours(sources, targets, axis)
             out = aligned_empty((len(targets), self._nodes_per_tile))
-            run(filter_axis, len(out), self._lattice, self._plan.taps, nodes, neighbours, out)
+            run(filter_axis, len(out), self._tiling, self._design.taps, nodes, neighbours, out)
             nodes = out
-        errors = self._around(tiles, self._masses, self._plan.absolute, 2).ravel()
-        errors += self.total_weight * self._plan.beyond
-        floors = np.maximum(errors / self._plan.relative, _LOWEST_FLOOR)
+        errors = self._around(tiles, self._tile_weights, self._design.absolute, 2).ravel()
+        errors += self.total_weight * self._design.beyond
+        floors = np.maximum(errors / self._design.relative, _LOWEST_FLOOR)
         index = RowIndex(tiles)
         return Field(index.table, index.keys, nodes, floors)
 
@@ -194,7 +194,7 @@ class GaussTransform:
         full = np.flatnonzero(stops - starts > self._nodes_per_tile).tolist()
         kept = {i: self._full_tiles.get(tiles.item(i)) for i in full}
         stops[[i for i, nodes in kept.items() if nodes is not None]] = 0
-        step = costs.samples_per_spread(len(self._points))
+        step = costs.samples_per_spreading_task(len(self._points))
         crowded = np.flatnonzero(stops - starts > step)
         extras = [(i, first) for i in crowded for first in range(starts[i] + step, stops[i], step)]
         owners, extra_starts = np.array(extras, np.int64).reshape(-1, 2).T
@@ -202,7 +202,7 @@ class GaussTransform:
         spans = np.column_stack([starts, np.minimum(starts + step, stops)])
         nodes = aligned_empty((len(spans), self._nodes_per_tile))
         arguments = (self._points.ravel(), self._weights, self.samples.order, spans, nodes)
-        run(spread, len(spans), *self._shape, *arguments)
+        run(spread_onto_tile, len(spans), *self._shape, *arguments)
         for owner, extra in zip(owners, nodes[len(tiles) :], strict=True):
             nodes[owner] += extra
         for i, known in kept.items():
@@ -214,19 +214,19 @@ class GaussTransform:
 
     def _spread_line(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Every tile from the first sample to the last, and its nodes, if they are few enough."""
-        lattice, p, points = self._lattice, self._plan.order, self._points.ravel()
-        first, last = (float(end) * lattice.tiles_per_unit for end in (points.min(), points.max()))
+        tiling, p, points = self._tiling, self._design.order, self._points.ravel()
+        first, last = (float(end) * tiling.tiles_per_unit for end in (points.min(), points.max()))
         if not -_FARTHEST_TILE < first <= last < _FARTHEST_TILE:
             return None
         tiles = np.arange(math.floor(first), min(math.floor(last), first + len(points)) + 1.0)
-        n_tasks = costs.line_tasks(len(points), len(tiles) * lattice.cells * p)
-        if not n_tasks or len(points) * _SUM_ROUNDING > self._plan.relative:
+        n_tasks = costs.line_tasks(len(points), len(tiles) * tiling.cells * p)
+        if not n_tasks or len(points) * _SUM_ROUNDING > self._design.relative:
             return None
-        lines = aligned_empty((n_tasks, len(tiles), lattice.cells, p))
-        run(spread_line, n_tasks, lattice, (0,) * p, points, self._weights, tiles[0], lines)
-        nodes, by_cell = np.zeros((len(tiles), lattice.side)), lines.sum(axis=0)
+        lines = aligned_empty((n_tasks, len(tiles), tiling.cells, p))
+        run(spread_onto_line, n_tasks, tiling, (0,) * p, points, self._weights, tiles[0], lines)
+        nodes, by_cell = np.zeros((len(tiles), tiling.side)), lines.sum(axis=0)
         for node in range(p):
-            nodes[:, node : node + lattice.cells] += by_cell[:, :, node]
+            nodes[:, node : node + tiling.cells] += by_cell[:, :, node]
         return tiles[:, None], nodes
 
     def _around(

@@ -27,7 +27,7 @@ _BATCH = 64
 _LANES = 8
 
 
-class Lattice(NamedTuple):
+class Tiling(NamedTuple):
     tile_size: float  # in the units of the points
     tiles_per_unit: float
     cells: int
@@ -59,7 +59,7 @@ def _fetch(
 
 @helper
 def _locate(
-    lattice: Lattice,
+    tiling: Tiling,
     order: tuple[int, ...],
     values: np.ndarray,
     cells: np.ndarray,
@@ -68,30 +68,30 @@ def _locate(
 ) -> None:
     """For each coordinate i, its cell in its tile, and its p weights from `i · (p + 8) + 8` on."""
     p = len(order)
-    cells_per_unit = lattice.cells / lattice.tile_size
+    cells_per_unit = tiling.cells / tiling.tile_size
     for i in range(len(values)):
-        tile = np.floor(values[i] * lattice.tiles_per_unit)
+        tile = np.floor(values[i] * tiling.tiles_per_unit)
         # Fused, the product is not rounded, so tiles far from 0 lose no digits.
-        position = exact_fma(-tile, lattice.tile_size, values[i]) * cells_per_unit
+        position = exact_fma(-tile, tiling.tile_size, values[i]) * cells_per_unit
         cell = np.floor(position) if position > 0 else 0.0
-        cell = cell if cell < lattice.cells else lattice.cells - 1.0
+        cell = cell if cell < tiling.cells else tiling.cells - 1.0
         cells[i], offsets[i] = np.int32(cell), position - cell - 0.5
     for first in range(0, p, _LANES):
         for i in range(len(values)):
-            pieces = load(lattice.spline, first, _LANES)
+            pieces = load(tiling.spline, first, _LANES)
             for power in range(1, p):
-                pieces = fma(pieces, offsets[i], load(lattice.spline, power * p + first, _LANES))
+                pieces = fma(pieces, offsets[i], load(tiling.spline, power * p + first, _LANES))
             store(weights, i * (p + _LANES) + _LANES + first, pieces)
 
 
 @parallel
-def spread(
+def spread_onto_tile(
     task: int,
-    lattice: Lattice,
+    tiling: Tiling,
     width: tuple[int, ...],
     order: tuple[int, ...],
     points: np.ndarray,
-    masses: np.ndarray,
+    strengths: np.ndarray,
     rows: np.ndarray,
     spans: np.ndarray,
     blocks: np.ndarray,
@@ -99,7 +99,7 @@ def spread(
     """Set `blocks[task]` from the range `spans[task]` of `rows`, which share a tile."""
     d = len(width)
     p = len(order)
-    side, size = lattice.side, blocks.shape[1]
+    side, size = tiling.side, blocks.shape[1]
     start, stop = spans[task, 0], spans[task, 1]
     stride = p + _LANES
     values, offsets = np.empty(_BATCH * d), np.empty(_BATCH * d)
@@ -115,9 +115,9 @@ def spread(
         for begin in range(run, min(run + _RUN, stop), _BATCH):
             batch = rows[begin : min(begin + _BATCH, stop)]
             _fetch(points, batch, width, values)
-            _locate(lattice, order, values[: len(batch) * d], cells, offsets, weights)
-            if len(masses):
-                _fetch(masses, batch, (0,), values)
+            _locate(tiling, order, values[: len(batch) * d], cells, offsets, weights)
+            if len(strengths):
+                _fetch(strengths, batch, (0,), values)
             for i in range(len(batch)):
                 # On the last axis, write whole cache lines, since stores across two are far slower.
                 # The zeros between the weights pad them to that width.
@@ -128,7 +128,7 @@ def spread(
                     corner += cells[i * d + axis] * (side if axis == d - 2 else side * side)
                 for first in range(0, stride, _LANES):
                     last = load(weights, shifted + first, _LANES)
-                    if len(masses):
+                    if len(strengths):
                         last *= values[i]
                     for a in range(p if d > 2 else 1):
                         plane = last * weights[i * d * stride + _LANES + a] if d > 2 else last
@@ -143,12 +143,12 @@ def spread(
 
 
 @parallel
-def spread_line(
+def spread_onto_line(
     task: int,
-    lattice: Lattice,
+    tiling: Tiling,
     order: tuple[int, ...],
     points: np.ndarray,
-    masses: np.ndarray,
+    strengths: np.ndarray,
     first_tile: float,
     lines: np.ndarray,
 ) -> None:
@@ -163,12 +163,12 @@ def spread_line(
     stop = len(points) * (task + 1) // len(lines)
     for begin in range(len(points) * task // len(lines), stop, _BATCH):
         values = points[begin : min(begin + _BATCH, stop)]
-        _locate(lattice, order, values, cells, offsets, weights)
+        _locate(tiling, order, values, cells, offsets, weights)
         for i in range(len(values)):
-            tile = np.floor(values[i] * lattice.tiles_per_unit) - first_tile
-            cells[i] += np.int32(tile * lattice.cells)
+            tile = np.floor(values[i] * tiling.tiles_per_unit) - first_tile
+            cells[i] += np.int32(tile * tiling.cells)
         for i in range(len(values)):
-            mass = masses[np.uint64(begin + i)] if len(masses) else 1.0
+            mass = strengths[np.uint64(begin + i)] if len(strengths) else 1.0
             shares = load(weights, i * stride + _LANES, p)
             store(line, cells[i] * p, fma(shares, mass, load(line, cells[i] * p, p)))
 
@@ -191,13 +191,13 @@ def rows_on_line(
 @parallel
 def filter_axis(
     task: int,
-    lattice: Lattice,
+    tiling: Tiling,
     taps: np.ndarray,
     blocks: np.ndarray,
     neighbours: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    side, cells = lattice.side, lattice.cells
+    side, cells = tiling.side, tiling.cells
     rests = blocks.shape[1] // side
     step = min(rests - 1, 1)  # in one dimension the eight rows below are all the same row
     target = out[task]
@@ -237,7 +237,7 @@ def filter_axis(
 @parallel
 def gather(
     task: int,
-    lattice: Lattice,
+    tiling: Tiling,
     width: tuple[int, ...],
     order: tuple[int, ...],
     field: Field,
@@ -253,7 +253,7 @@ def gather(
     """
     d = len(width)
     p = len(order)
-    side, nodes = lattice.side, field.nodes
+    side, nodes = tiling.side, field.nodes
     stride = p + _LANES
     weights, scratch = np.empty((_BATCH * d + 1) * stride), np.empty((3, _BATCH * d))
     weights = weights[to_cache_line(weights) :]
@@ -265,8 +265,8 @@ def gather(
         count = min(_BATCH, stop - begin)
         values = scratch[2, : count * d] if len(rows) else queries[begin * d : (begin + count) * d]
         _fetch(queries, rows[begin : begin + count], width, values)
-        hash_batch(values, lattice.tiles_per_unit, keys, hashes)
-        _locate(lattice, order, values, cells, offsets, weights)
+        hash_batch(values, tiling.tiles_per_unit, keys, hashes)
+        _locate(tiling, order, values, cells, offsets, weights)
         for i in range(count):
             tiles[i] = field.table[probe(field.table, field.tiles, keys, hashes, i, width)] - 1
         for i in range(count):
@@ -277,7 +277,7 @@ def gather(
             corner, zone = np.int64(tiles[i]), np.int64(tiles[i])
             for axis in range(d):
                 corner = corner * side + cells[i * d + axis]
-                zone = zone * lattice.zones + (cells[i * d + axis] >> lattice.zone_bits)
+                zone = zone * tiling.zones + (cells[i * d + axis] >> tiling.zone_bits)
             products = splat(0.0, _LANES)
             for first in range(0, p, _LANES):
                 total = splat(0.0, _LANES)

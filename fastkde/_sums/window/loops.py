@@ -49,7 +49,7 @@ def add_up_nodes(node_totals: np.ndarray) -> None:
 
 
 @inline
-def _meet_box(
+def _compare_with_box(
     index: WindowIndex, node: int, block: np.ndarray, active: int, cut_axes: np.ndarray
 ) -> tuple[int, int, int]:
     """Which `active` windows hold the node and which cut it; how many `cut_axes` were listed."""
@@ -73,7 +73,7 @@ def _add_to_lanes(sums: np.ndarray, lanes: int, amount: float) -> None:
 
 
 @inline
-def _settle(sums: np.ndarray) -> None:
+def _carry_recent(sums: np.ndarray) -> None:
     """Move the recent sums into the totals by Kahan's rule."""
     addend = load(sums, _RECENT * BLOCK, BLOCK) + load(sums, _LOST * BLOCK, BLOCK)
     before = load(sums, _TOTAL * BLOCK, BLOCK)
@@ -84,7 +84,7 @@ def _settle(sums: np.ndarray) -> None:
 
 
 @inline
-def _weigh(weights: np.ndarray | None, leaf: int, points: int) -> float:
+def _total_in_leaf(weights: np.ndarray | None, leaf: int, points: int) -> float:
     """The total of a set of points in a leaf."""
     if weights is None:
         return bit_count(points)
@@ -113,7 +113,7 @@ def _scan_leaf(
             lane = lowest_bit(cutting)
             cutting &= cutting - 1
             inside = bits(abs(block[first_axis, lane] - first) < first_half)
-            sums[_RECENT, lane] += _weigh(weights, leaf, inside)
+            sums[_RECENT, lane] += _total_in_leaf(weights, leaf, inside)
         return
     while cutting:
         lane = lowest_bit(cutting)
@@ -128,7 +128,7 @@ def _scan_leaf(
         inside = bits(within)
         if 0 <= own_offset + lane < LEAF:
             inside &= ~(1 << (own_offset + lane))
-        sums[_RECENT, lane] += _weigh(weights, leaf, inside)
+        sums[_RECENT, lane] += _total_in_leaf(weights, leaf, inside)
 
 
 @helper
@@ -151,7 +151,7 @@ def _sum_block(
         following = 0
         for entry in range(length):
             node, active = frontiers[side, entry, 0], frontiers[side, entry, 1]
-            holding, cutting, n_cut = _meet_box(index, node, block, active, cut_axes)
+            holding, cutting, n_cut = _compare_with_box(index, node, block, active, cut_axes)
             if node == own_node >> height:  # its total includes the weights to be left out
                 holding, cutting = 0, holding | cutting
             _add_to_lanes(sums, holding, index.node_totals[node])
@@ -164,8 +164,8 @@ def _sum_block(
                 leaf = node - first_leaf
                 _scan_leaf(index, weights, leaf, block, cutting, cut_axes, n_cut, first_own, sums)
             if weights is not None and entry % _NODES_PER_ROUND == _NODES_PER_ROUND - 1:
-                _settle(sums)
-        _settle(sums)
+                _carry_recent(sums)
+        _carry_recent(sums)
         side, length = 1 - side, following
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._sums.transform.loops import Lattice
+from fastkde._sums.transform.loops import Tiling
 
 _NODES = np.arange(-10, 10.25, 0.5)  # the trapezoid rule for E is exact to rounding at this step
 _NODE_WEIGHTS = np.exp(-0.5 * _NODES**2) * 0.5 / math.sqrt(2 * math.pi)
@@ -28,10 +28,10 @@ _UNDERFLOW = 1e-280
 _WIDEST_AT_ORDER_8 = {1: 320, 2: 64, 3: 48}
 
 
-class Plan(NamedTuple):
+class TransformDesign(NamedTuple):
     """A sample of weight w errs by at most w · (`relative` · g(r) + an absolute part)."""
 
-    lattice: Lattice
+    tiling: Tiling
     order: int
     taps: np.ndarray  # F at whole numbers of cells, centred
     relative: float
@@ -45,8 +45,8 @@ def tile_offsets(d: int, rings: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def make_plan(d: int, relative: float, reach: float) -> Plan:
-    """A plan in which pairs closer than `reach` have a relative error of at most `relative`."""
+def design_transform(d: int, relative: float, reach: float) -> TransformDesign:
+    """A design in which pairs closer than `reach` have a relative error of at most `relative`."""
     # Pairs in tiles that are not adjacent are dropped. Make them as small as the others' errors.
     tile_size = math.sqrt(reach**2 - 2 * math.log(relative))
     for order in (8, 16):
@@ -68,34 +68,32 @@ def make_plan(d: int, relative: float, reach: float) -> Plan:
 
     zone_bits = (cells // _FEWEST_ZONES).bit_length() - 1
     zones = -(-cells >> zone_bits)
-    lattice = Lattice(
-        tile_size, 1 / tile_size, cells, side, zones, zone_bits, _spline_pieces(order)
-    )
+    tiling = Tiling(tile_size, 1 / tile_size, cells, side, zones, zone_bits, _spline_pieces(order))
 
     # Between two of these distances, ρ is at most its value at the farther and g at the nearer.
     # Past the last, g is so much smaller that the excess only falls.
     r = np.arange(0, tile_size + 3, _DISTANCE_STEP)
     excess = (_pair_error(d, order, spacing, r)[1:] - relative) * np.exp(-0.5 * r[:-1] ** 2)
     from_here_on = np.maximum.accumulate(excess[::-1])[::-1]
-    offsets, gaps = tile_offsets(d, 2), _gaps(d, lattice)
+    offsets, gaps = tile_offsets(d, 2), _gaps(d, tiling)
     filtered = from_here_on[np.minimum(gaps / _DISTANCE_STEP, len(excess) - 1).astype(int)]
     with np.errstate(under="ignore"):
         dropped = np.exp(-0.5 * gaps**2)
     absolute = np.where((np.abs(offsets) <= 1).all(axis=1, keepdims=True), filtered, dropped)
     beyond = max(math.exp(-0.5 * (2 * tile_size) ** 2), _UNDERFLOW)
-    return Plan(lattice, order, taps, relative, np.maximum(absolute, _UNDERFLOW), beyond)
+    return TransformDesign(tiling, order, taps, relative, np.maximum(absolute, _UNDERFLOW), beyond)
 
 
-def _gaps(d: int, lattice: Lattice) -> np.ndarray:
+def _gaps(d: int, tiling: Tiling) -> np.ndarray:
     """[offset, zone]: the distance from each zone of a tile to each tile within two rings of it."""
-    edges = np.minimum((np.arange(lattice.zones + 1) << lattice.zone_bits) / lattice.cells, 1)
+    edges = np.minimum((np.arange(tiling.zones + 1) << tiling.zone_bits) / tiling.cells, 1)
     offsets = np.arange(-2, 3)[:, None]
     on_one_axis = np.maximum(np.maximum(offsets - edges[1:], edges[:-1] - offsets - 1), 0) ** 2
     squares = on_one_axis
     for _ in range(d - 1):
         squares = squares[:, None, :, None] + on_one_axis[None, :, None, :]
         squares = squares.reshape(5 * len(squares), -1)
-    return np.sqrt(squares) * lattice.tile_size
+    return np.sqrt(squares) * tiling.tile_size
 
 
 def _pair_error(d: int, order: int, spacing: float, r: np.ndarray) -> np.ndarray:
