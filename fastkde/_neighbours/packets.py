@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._runtime.jit import compiled, inline
-from fastkde._runtime.simd import Vector, bits, load, maximum, minimum, splat, sqrt, where
+from fastkde._runtime.simd import Vector, bits, load, splat, sqrt, where
+from fastkde._tree.boxes import gap_to_box, gap_to_far_side
 from fastkde._tree.tree import EUCLIDEAN, LEAF, Tree, extend_distance
 
 PACKET = 64
@@ -120,11 +121,9 @@ def measure_box(
     """From so many queries, starting at lane `first`, to the nearest point of a node's box."""
     zero = splat(0.0, lanes)
     sums = zero, zero, zero
-    row = np.uint64(node)
     for axis in range(len(packet)):
         query = load(packet, axis * PACKET + first, lanes)
-        nearest = maximum(minimum(query, tree.high[row, axis]), tree.low[row, axis])
-        sums = extend(metric, sums, nearest - query)
+        sums = extend(metric, sums, gap_to_box(tree, node, axis, query))
     return finish(metric, sums)
 
 
@@ -135,11 +134,9 @@ def measure_far_corner(
     """Like `measure_box`, to the box's farthest point."""
     zero = splat(0.0, GROUP)
     sums = zero, zero, zero
-    row = np.uint64(node)
     for axis in range(len(packet)):
         query = load(packet, axis * PACKET + first, GROUP)
-        gap = maximum(query - tree.low[row, axis], tree.high[row, axis] - query)
-        sums = extend(metric, sums, gap)
+        sums = extend(metric, sums, gap_to_far_side(tree, node, axis, query))
     return finish(metric, sums)
 
 

@@ -34,8 +34,12 @@ class Cost(NamedTuple):
     setup: float  # paid once by a fitted model
     call: float
 
+    def per_call(self, calls: int) -> float:
+        """The cost of one of so many calls that share the set-up."""
+        return self.setup / calls + self.call
 
-class Job(NamedTuple):
+
+class SumSize(NamedTuple):
     """A sum of n samples at m queries in d dimensions."""
 
     profile: Profile
@@ -92,16 +96,25 @@ def kd_build(n: int, d: int) -> float:
     return 1e4 + n * (5 + 3 * d) * (1 + 2.5 * n / (n + 5e5))  # slower once out of cache
 
 
-def least_setup(job: Job) -> float:
-    """No tree or transform is worth a thought for less work than this."""
-    return 1.5e5 + 1.5 * job.n * (3 + job.d) + 3 * job.m * job.d
+def windows(n: int, d: int, m: int) -> Cost:
+    """Counting in m windows, each of which cuts as many leaves as a wide one would."""
+    return Cost(kd_build(n, d), kd_build(m, d) + m * 0.05 * d * LEAF * (n / LEAF) ** (1 - 1 / d))
 
 
-def longer_transform(job: Job, order: int, side: int) -> float:
+def user_kernel(n: int, d: int, m: int) -> Cost:
+    return Cost(0.0, n * m * (3 + d))
+
+
+def least_setup(n: int, d: int, m: int) -> float:
+    """The least that building a tree or transform costs. A shorter sum is done directly."""
+    return 1.5e5 + 1.5 * n * (3 + d) + 3 * m * d
+
+
+def longer_transform(size: SumSize, order: int, side: int) -> float:
     """The least that another transform would cost; infinite if its tiles do not fit in memory."""
-    if tile_budget(job.n * job.d, side**job.d) < 3**job.d:
+    if tile_budget(size.n * size.d, side**size.d) < 3**size.d:
         return math.inf
-    return sum(job.transform(order, side, 3**job.d))
+    return sum(size.transform(order, side, 3**size.d))
 
 
 def nearby_tiles_pay(missed: int, m: int, tiles: int, n: int) -> bool:
@@ -164,11 +177,13 @@ def sorting_pays(m: int, d: int) -> bool:
 
 def leaves_per_run(d: int) -> tuple[int, int]:
     """The most and the fewest leaves that a query meets in one go."""
-    most = max(1, 136 // (d + 2))  # about 32 KB, with two queries' distances
+    most = 1 << max(
+        0, (136 // (d + 2)).bit_length() - 1
+    )  # under 32 KB, with two queries' distances
     return most, min(most, 1 if d < 4 else 2 if d < 8 else 4)  # boxes prune less as d grows
 
 
-def compact_node_size(profile: Profile, d: int) -> float:
+def smallest_box(profile: Profile, d: int) -> float:
     """The squared diagonal below which splitting a node prunes too little to pay."""
     if d == 1 and adds_whole_nodes(profile, d):
         return 0.0
@@ -177,21 +192,21 @@ def compact_node_size(profile: Profile, d: int) -> float:
 
 
 def split_pairs(m: int, values: int, prune: bool) -> tuple[int, int]:
-    """Into how many roots to split the samples, and how many blocks of queries make a task."""
+    """Into how many parts to split the samples, and how many blocks of queries make a task."""
     least, most = _PRODUCTS_PER_TASK
     n_blocks = -(-m // LEAF)
     per_block = values * min(m, LEAF)
     if per_block * n_blocks < 2 * least and m < 2048:
         return 1, n_blocks
-    n_roots = 1
+    n_parts = 1
     if not prune:  # a pruned sum needs all its samples in one task, to know what it may drop
         wanted = max(min(_TASKS_FOR_BALANCE // n_blocks, per_block // least), per_block // most, 1)
-        n_roots = 1 << (wanted.bit_length() - 1)
+        n_parts = 1 << (wanted.bit_length() - 1)
     blocks = max(n_blocks // (8 * _TASKS_FOR_BALANCE), min(least // per_block, 32))
-    return n_roots, max(1, min(blocks, most // per_block))
+    return n_parts, max(1, min(blocks, most // per_block))
 
 
-def leaves_per_root(shape: tuple[int, ...], prune: bool) -> int:
+def leaves_per_part(shape: tuple[int, ...], prune: bool) -> int:
     """The size of the parts that meet in pairs in a symmetric sum."""
     n_leaves, d, _ = shape
     most = max(1, int((1024 if prune else 256) / math.sqrt(d + 8)))
@@ -199,9 +214,9 @@ def leaves_per_root(shape: tuple[int, ...], prune: bool) -> int:
     return 1 << (wanted.bit_length() - 1)
 
 
-def symmetry_pays(job: Job, share: float) -> bool:
+def symmetry_pays(size: SumSize, share: float) -> bool:
     """Whether halving the pairs beats adding whole nodes, which a symmetric sum cannot do."""
-    return job.n * share < 100 * 4 ** min(job.d, 16)
+    return size.n * share < 100 * 4 ** min(size.d, 16)
 
 
 def is_small(n: int, m: int, d: int) -> bool:
@@ -219,6 +234,6 @@ def merging_pays(rows: int, others: int) -> bool:
     return others >= 400 and rows * others > 1e6
 
 
-def probe_size(job: Job) -> int:
+def probe_size(n: int, m: int) -> int:
     """How many samples to look at, for a few percent of the direct sum's time."""
-    return min(max(job.n * job.m >> 16, 128), 1024)
+    return min(max(n * m >> 16, 128), 1024)

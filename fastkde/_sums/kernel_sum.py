@@ -13,14 +13,15 @@ from fastkde._inputs.weights import Weights, weight_of_others
 from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.catalogue import Hypercube
 from fastkde._kernels.user import UserKernel
-from fastkde._kernels.user_values import kernel_values
 from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs
-from fastkde._sums.merged import MergedSum, Summer, WindowSum
-from fastkde._sums.pairs.pair_sum import make_profile
+from fastkde._sums.merged import MergedRows
 from fastkde._sums.pairs.small_sum import sum_small
-from fastkde._sums.radial_sum import EarlyCalls, RadialSum, can_transform
-from fastkde._sums.user import UserSum
+from fastkde._sums.planner import EarlyCalls, Planner
+from fastkde._sums.problem import Problem, Request
+from fastkde._sums.profile import make_profile
+from fastkde._sums.transform.method import TransformMethod
+from fastkde._sums.user import peak_of
 from fastkde._tree.build import METRICS
 from fastkde._tree.tree import EUCLIDEAN
 
@@ -71,9 +72,7 @@ class KernelSum:
             code = EUCLIDEAN if on_sphere else METRICS[metric]  # chords between unit vectors
             self._profile = make_profile(kernel.shape, code, on_sphere, radius, rtol)
         self._refuse_unfit_algorithm()
-        self._peak = 1.0
-        if isinstance(kernel, UserKernel):  # this compiles it, so a faulty one fails in `fit`
-            self._peak = float(kernel_values(kernel.function, np.zeros((1, d)))[0])
+        self._peak = peak_of(kernel, d)  # this compiles a user's kernel, so faults show in `fit`
 
     def like(self, points: np.ndarray, weights: np.ndarray | None, rtol: float) -> "KernelSum":
         """The same Euclidean sum over other samples."""
@@ -96,26 +95,30 @@ class KernelSum:
             return np.empty(0)
         if (logs := self._in_one_call(queries)) is not None:
             return logs
-        summer = self._summer_for(len(queries))
+        merged = self._merged_for(len(queries))
+        planner = self._planner if merged is None else merged.planner
+
+        def log_sums(rows: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:
+            return planner.evaluate(Request(self._place(rows), extra))
+
         may_merge = self._merges(len(queries), len(self.points))
         if may_merge and has_many_copies(queries, **costs.TIES_WORTH_MERGING):
-            logs = on_distinct_rows(lambda once: summer.log_sums(self._place(once), None), queries)
+            logs = on_distinct_rows(log_sums, queries)
         elif log_floors is None or self._profile is None or self._profile.shape.compact:
-            logs = summer.log_sums(self._place(queries), None)
+            logs = log_sums(queries)
         else:
             with np.errstate(under="ignore", divide="ignore"):
                 extra = np.exp(
                     np.minimum(log_floors + self.log_volume, 0) + self.weights.log_centred_total
                 )
-                logs = summer.log_sums(self._place(queries), extra)
+                logs = log_sums(queries, extra)
                 logs += np.log(-np.expm1(np.minimum(np.log(extra) - logs, 0)))
         return self._normalised(logs)
 
     def log_density_at_samples(self) -> np.ndarray:
         if (logs := self._in_one_call(self.points)) is not None:
             return logs
-        logs = self._summer_for(len(self.points)).log_sums_at_samples(None)
-        return self._normalised(logs)
+        return self._normalised(self._log_sums_at_samples(None))
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """At each sample, the density without it, or without one copy if `frequencies`."""
@@ -127,7 +130,7 @@ class KernelSum:
         if n == 1 and not remaining.all():
             raise ValueError("Leaving one sample out needs at least two samples with weight.")
         if (logs := self._in_one_call(self.points, kept)) is None:
-            logs = self._normalised(self._summer_for(n).log_sums_at_samples(kept))
+            logs = self._normalised(self._log_sums_at_samples(kept))
         logs -= np.log(remaining, out=remaining)
         logs += self.weights.log_centred_total
         return logs
@@ -146,35 +149,31 @@ class KernelSum:
     def _merges(self, rows: int, others: int) -> bool:
         return self.algorithm != "direct" and costs.merging_pays(rows, others)
 
-    def _summer_for(self, n_queries: int) -> Summer:
-        return self._merged if self._merges(len(self.points), n_queries) else self._plain
+    def _log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
+        """(n,) logs of the sums at the samples, whose own weights count as `kept` if given."""
+        if merged := self._merged_for(len(self.points)):
+            return merged.log_sums_at_samples(kept)
+        return self._planner.evaluate(Request(self._planner.problem.points, kept, at_samples=True))
+
+    def _merged_for(self, n_queries: int) -> MergedRows | None:
+        return self._merged if self._merges(len(self.points), n_queries) else None
 
     @cached_property
-    def _plain(self) -> Summer:
-        return self._make_summer(self.points, self.weights.centred)
+    def _planner(self) -> Planner:
+        return self._make_planner(self.points, self.weights.centred)
 
     @cached_property
-    def _merged(self) -> Summer:
+    def _merged(self) -> MergedRows | None:
         if not has_many_copies(self.points, **costs.TIES_WORTH_MERGING):
-            return self._plain
-        return MergedSum(self.points, self.weights.centred, self._peak, self._make_summer)
+            return None
+        return MergedRows(self.points, self.weights.centred, self._peak, self._make_planner)
 
-    def _make_summer(self, points: np.ndarray, weights: np.ndarray | None) -> Summer:
+    def _make_planner(self, points: np.ndarray, weights: np.ndarray | None) -> Planner:
+        upright, scales = self.bandwidth.factor is None, self.bandwidth.scales
+        sides = scales if upright else np.ones(len(scales))
         points = self._place(points)
-        if isinstance(self.kernel, UserKernel):
-            return UserSum(points, weights, self.kernel.function, self._peak)
-        if self._profile is None or not isinstance(self.kernel, RadialKernel):
-            upright, scales = self.bandwidth.factor is None, self.bandwidth.scales
-            return WindowSum(points, weights, scales if upright else np.ones(len(scales)))
-        return RadialSum(
-            points,
-            weights,
-            self.kernel,
-            self._profile,
-            self.rtol,
-            self.algorithm,
-            self._early_calls,
-        )
+        problem = Problem(points, weights, self.kernel, self._profile, sides, self.rtol)
+        return Planner(problem, self.algorithm, self._early_calls)
 
     def _normalised(self, logs: np.ndarray) -> np.ndarray:
         logs -= self.weights.log_centred_total + self.log_volume
@@ -182,8 +181,8 @@ class KernelSum:
 
     def _refuse_unfit_algorithm(self) -> None:
         d = self.points.shape[1]
-        if self.algorithm == "transform" and not (
-            self._profile and can_transform(self._profile, d)
+        if self.algorithm == "transform" and not TransformMethod.supports(
+            self.kernel, self._profile, d
         ):
             raise ValueError(
                 "algorithm='transform' needs the Gaussian kernel and at most "

@@ -1,30 +1,45 @@
 """Sums of a user's own kernel. Nothing is known of its shape, so every pair is computed."""
 
-from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
-from fastkde._kernels.user_values import user_sums
+from fastkde._kernels.base import Kernel
+from fastkde._kernels.user import UserKernel
+from fastkde._kernels.user_values import kernel_values, user_sums
+from fastkde._sums import costs
+from fastkde._sums.method import SumMethod
+from fastkde._sums.problem import Problem, Request
+from fastkde._sums.profile import Profile
 
 
-class UserSum:
-    """log Σ w K(q − x) for points in the coordinates where the bandwidth is 1."""
+def peak_of(kernel: Kernel, d: int) -> float:
+    """The value that the sums add for a sample of weight 1 that lies on the query."""
+    if isinstance(kernel, UserKernel):
+        return float(kernel_values(kernel.function, np.zeros((1, d)))[0])
+    return 1.0
 
-    def __init__(
-        self,
-        points: np.ndarray,
-        weights: np.ndarray | None,
-        function: Callable[..., float],
-        peak: float,
-    ) -> None:
-        self._points, self._function, self._peak = points, function, peak
-        self._weights = np.ones(len(points)) if weights is None else weights
 
-    def log_sums(self, queries: np.ndarray, extra: np.ndarray | None) -> np.ndarray:
+class UserKernelMethod(SumMethod):
+    algorithms = ("direct",)
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._function = cast(UserKernel, problem.kernel).function
+
+    @staticmethod
+    def supports(kernel: Kernel, profile: Profile | None, d: int) -> bool:
+        return isinstance(kernel, UserKernel)
+
+    def cost(self, request: Request) -> costs.Cost:
+        return costs.user_kernel(*self.problem.points.shape, len(request.queries))
+
+    def evaluate(self, request: Request) -> np.ndarray:
+        points, weights = self.problem.points, self.problem.weights
+        weights = np.ones(len(points)) if weights is None else weights
+        sums = user_sums(self._function, points, weights, request.queries, request.at_samples)
+        own = weights if request.at_samples and request.extra is None else request.extra
+        if own is not None:
+            sums += peak_of(self.problem.kernel, points.shape[1]) * own
         with np.errstate(divide="ignore"):
-            return np.log(user_sums(self._function, self._points, self._weights, queries, False))
-
-    def log_sums_at_samples(self, kept: np.ndarray | None) -> np.ndarray:
-        others = user_sums(self._function, self._points, self._weights, self._points, True)
-        with np.errstate(divide="ignore"):
-            return np.log(others + self._peak * (self._weights if kept is None else kept))
+            return np.log(sums)

@@ -8,9 +8,9 @@ import pytest
 from fastkde import KDE
 from fastkde._sums import costs
 from fastkde._sums.pairs.pair_sum import PairSum
-from fastkde._sums.radial_sum import RadialSum
 from fastkde._sums.transform.design import design_transform
 from fastkde._sums.transform.gauss_transform import GaussTransform
+from fastkde._sums.transform.method import TransformMethod
 from tests.oracles import kernel_sum as oracle
 from tests.routes import eager_tiles, reaches, summed_by
 
@@ -99,7 +99,7 @@ def test_missed_queries_are_summed_over_nearby_tiles(shape, d, monkeypatch):
     monkeypatch.setattr(costs, "nearby_tiles_pay", lambda *_: True)
     monkeypatch.setattr(costs, "most_nearby_samples", lambda n: n)
     for rtol in (1e-6, 0):
-        with reaches(RadialSum, "_by_nearby_tiles"):
+        with reaches(TransformMethod, "_by_nearby_tiles"):
             check(shape, d, "gaussian", "transform", rtol)
 
 
@@ -108,7 +108,7 @@ def test_a_crowded_tile_is_spread_once_for_every_field():
     X, Q = random.normal(0, 0.2, (40_000, 2)), random.uniform(-4, 4, (3000, 2))
     model = KDE(H, algorithm="transform").fit(X)
     first = model.score_samples(Q)
-    assert model._engine.sums._merged._transform._full_tiles
+    assert model._engine.sums._planner.methods[0].transform._full_tiles
     oracle.assert_within_contract(first[:60], oracle.log_density(X, Q[:60], H), 1e-6)
     np.testing.assert_array_equal(model.score_samples(Q), first)
 

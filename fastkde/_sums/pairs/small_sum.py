@@ -65,7 +65,7 @@ def sum_small(
         strengths[own] = _strength(kept[own], compact) if len(kept) else whole
         for _ in range(2):
             row = distances[turn * size : (turn + 1) * size]
-            total, peak = sum_terms(profile, row, strengths, shift, spare[:0])
+            total, peak = sum_terms(profile, row, strengths, shift, None)
             if compact or (total > SMALLEST_SUM and max_lanes(peak) + shift < SHIFT_SLACK):
                 break
             shift = -max_lanes(peak)

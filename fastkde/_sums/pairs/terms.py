@@ -23,7 +23,10 @@ def leaf_distances(
     lanes: tuple[int, int],
     distances: np.ndarray,
 ) -> None:
-    """Fill the two halves of `distances` for two queries, which share each load of a leaf."""
+    """From two `lanes` of `block`, flattened (d, LEAF), to the leaves from `first` to `stop`.
+
+    Each query fills one half of `distances`. They share each load of a leaf.
+    """
     d = len(block) // LEAF
     for leaf in range(first, stop):
         a = b = splat(0.0, LEAF)
@@ -41,11 +44,12 @@ def sum_terms(
     distances: np.ndarray,
     strengths: np.ndarray,
     shift: float,
-    received: np.ndarray,
+    received: np.ndarray | None,
 ) -> tuple[float, Vector]:
     """One query's shifted sum, and the largest unshifted log₂ term in each lane.
 
-    Each term is added to its sample's sum too, if there is a `received`.
+    `distances` is a half of what `leaf_distances` filled, and `strengths` is as in `Sources`. Each
+    term is also added to its sample's place in `received`, if that is given.
     """
     stride = len(strengths) >= len(distances)
     total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
@@ -61,6 +65,6 @@ def sum_terms(
             peak = maximum(peak, power)
             terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
         total += terms
-        if len(received):
+        if received is not None:
             store(received, i, load(received, i, LEAF) + terms)
     return sum_lanes(total), peak

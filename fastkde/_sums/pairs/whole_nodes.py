@@ -37,7 +37,8 @@ from fastkde._runtime.simd import (
 )
 from fastkde._sums.pairs.terms import SHIFT_SLACK
 from fastkde._sums.profile import Profile, squared_distance
-from fastkde._tree.tree import LEAF, Tree, extend_distance
+from fastkde._tree.boxes import distance_to_far_corner
+from fastkde._tree.tree import LEAF, Tree
 
 
 @helper
@@ -67,14 +68,10 @@ def add_whole_node(
         return lanes & ~bits(taken)
 
     if profile.shape.quadratic:
-        farthest, to_centre = splat(0.0, LEAF), splat(0.0, LEAF)
+        farthest = distance_to_far_corner(profile.metric, tree, node, block)
+        to_centre = splat(0.0, LEAF)
         for axis in range(len(block) // LEAF):
-            q = load(block, axis * LEAF, LEAF)
-            offset = q - tree.low[node, axis]
-            farthest = extend_distance(
-                profile.metric, farthest, maximum(offset, tree.high[node, axis] - q)
-            )
-            gap = offset - moments[node, 2 + axis]
+            gap = load(block, axis * LEAF, LEAF) - tree.low[node, axis] - moments[node, 2 + axis]
             to_centre = fma(gap, gap, to_centre)
         taken = wanted & (squared_distance(profile, farthest) < profile.edge)
         total = splat(moments[node, 0], LEAF)

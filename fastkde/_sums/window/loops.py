@@ -20,13 +20,13 @@ from fastkde._runtime.simd import (
     lanes_of,
     load,
     lowest_bit,
-    maximum,
     minimum,
     splat,
     store,
     sum_lanes,
     where,
 )
+from fastkde._tree.boxes import gap_to_far_side
 from fastkde._tree.tree import LEAF, Tree
 
 BLOCK = 32
@@ -56,9 +56,9 @@ def _compare_with_box(
     holding, touching, n_cut = active, active, 0
     for axis in range(len(block)):
         centres, half = load(block, axis * BLOCK, BLOCK), index.halves[axis]
-        above_low = centres - index.tree.low[node, axis]
-        below_high = index.tree.high[node, axis] - centres
-        spanning = bits(maximum(above_low, below_high) < half)
+        above_low = centres - index.tree.low[np.uint64(node), axis]
+        below_high = index.tree.high[np.uint64(node), axis] - centres
+        spanning = bits(gap_to_far_side(index.tree, node, axis, centres) < half)
         touching &= bits(minimum(above_low, below_high) > -half)
         holding &= spanning
         cut_axes[n_cut] = axis

@@ -1,0 +1,71 @@
+"""What a sum method is given: a `Problem` once, and a `Request` for each call."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._kernels.base import Kernel, RadialKernel
+from fastkde._runtime.lazy import cached_property
+from fastkde._sums import costs, probes
+from fastkde._sums.profile import Profile
+from fastkde._tree.build import kd_tree
+from fastkde._tree.tree import LEAF, Tree
+
+
+class Request(NamedTuple):
+    """Where the sums are wanted.
+
+    `extra` is the weight of one more sample that lies on each query and counts for it alone. With
+    `at_samples` it takes the place of the sample's own weight, so zeros leave each sample out.
+    """
+
+    queries: np.ndarray  # (m, d) with m ≥ 1, in the coordinates of `Problem.points`
+    extra: np.ndarray | None = None  # (m,), not negative
+    at_samples: bool = False  # whether the queries are `Problem.points`
+
+    @property
+    def skips_own(self) -> bool:
+        """Whether query i leaves sample i out."""
+        return self.at_samples and self.extra is not None
+
+
+@dataclass(eq=False)
+class Problem:
+    """The sum Σ wᵢ k(q − xᵢ) as a function of q, and what several methods may share to find it.
+
+    Nothing is normalised. A built-in kernel has k(0) = 1.
+    """
+
+    points: np.ndarray  # (n, d), finite, already whitened or put on the unit sphere
+    weights: np.ndarray | None  # (n,), positive, with a range centred on 1; None if all are 1
+    kernel: Kernel
+    profile: Profile | None  # of a radial kernel, with its radius and metric
+    sides: np.ndarray  # (d,): of the hypercube kernel's window
+    rtol: float
+
+    @property
+    def radial(self) -> tuple[RadialKernel, Profile]:
+        """The kernel and its profile, for a method that supports only radial kernels."""
+        assert isinstance(self.kernel, RadialKernel) and self.profile is not None
+        return self.kernel, self.profile
+
+    @cached_property
+    def kd_tree(self) -> Tree:
+        return kd_tree(self.points)
+
+    def size(self, request: Request) -> costs.SumSize:
+        n, d = self.points.shape
+        return costs.SumSize(self.radial[1], n, len(request.queries), d, request.at_samples)
+
+    def share_visited(self, request: Request) -> float:
+        """About what share of the samples a pruned sum visits for one of the queries."""
+        if request.at_samples or len(request.queries) <= LEAF:
+            return self._share_at_samples
+        size = costs.probe_size(len(self.points), len(request.queries))
+        return probes.share_visited(*self.radial, self.points, request.queries, size)
+
+    @cached_property
+    def _share_at_samples(self) -> float:
+        size = costs.probe_size(len(self.points), len(self.points))
+        return probes.share_visited(*self.radial, self.points, self.points, size)
