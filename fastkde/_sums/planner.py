@@ -47,7 +47,8 @@ class Planner:
         if not others or (plain := simplest.cost(request)).call < costs.TRIVIAL:
             return simplest
         calls = self._calls_to_come(request, plain.call)
-        if plain.call * calls < costs.least_setup(*self.problem.points.shape, len(request.queries)):
+        n, d = self.problem.points.shape
+        if plain.call * calls < costs.least_setup(n, d, len(request.queries)):
             return simplest
         best, lowest = simplest, plain.per_call(calls)
         bounds = {method: method.least_cost(request).per_call(calls) for method in others}

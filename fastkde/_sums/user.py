@@ -32,7 +32,8 @@ class UserKernelMethod(SumMethod):
         return isinstance(kernel, UserKernel)
 
     def cost(self, request: Request) -> costs.Cost:
-        return costs.user_kernel(*self.problem.points.shape, len(request.queries))
+        n, d = self.problem.points.shape
+        return costs.user_kernel(n, d, len(request.queries))
 
     def evaluate(self, request: Request) -> np.ndarray:
         points, weights = self.problem.points, self.problem.weights

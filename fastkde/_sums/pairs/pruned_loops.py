@@ -5,7 +5,7 @@ bounds the kernel in the node's box. Shares of disjoint nodes add up to 1 at mos
 dropped is within the tolerance of the sum. W_node / share(node) is called the node's load.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,8 @@ def sum_pruned(
     block, scratch = aligned_scratch(d * LEAF), aligned_scratch(2 * sources.most_leaves * LEAF)
     stack = np.empty((_STACK, 3), np.int64)  # node, its width in leaves, the lanes that want it
     bounds = aligned_scratch(_STACK * LEAF)  # each pending node's `_log2_bound`
-    size, part = blocks_per_task * LEAF, np.int64(0)  # a literal would compile `add_leaves` again
+    size = blocks_per_task * LEAF
+    part: Any = np.int64(0)  # a literal would compile `add_leaves` again
     for start in range(task * size, min((task + 1) * size, len(targets.order)), LEAF):
         sums, shifts = targets.sums[0, start:], targets.shifts[0, start:]
         stack[0, 0], stack[0, 1] = 1, len(tree.low) // 2

@@ -20,7 +20,8 @@ class WindowMethod(SumMethod):
         return isinstance(kernel, Hypercube)
 
     def cost(self, request: Request) -> costs.Cost:
-        return costs.windows(*self.problem.points.shape, len(request.queries))
+        n, d = self.problem.points.shape
+        return costs.windows(n, d, len(request.queries))
 
     def evaluate(self, request: Request) -> np.ndarray:
         windows = self._windows
