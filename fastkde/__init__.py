@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from fastkde._grids.grid import Grid as Grid
+    from fastkde._grids.polygons import MultiPolygon as MultiPolygon
     from fastkde._neighbours.kdtree import KDTree as KDTree
     from fastkde._neighbours.knn import knn_density as knn_density
     from fastkde._sums.window.windows import window_count as window_count
@@ -30,6 +31,7 @@ _HOMES: dict[str, str] = {
     "gaussian_kde": "compat.scipy_kde",
     "KernelDensity": "compat.sklearn_kde",
     "Grid": "_grids.grid",
+    "MultiPolygon": "_grids.polygons",
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",
     "kde": "one_call",

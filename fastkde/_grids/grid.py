@@ -1,8 +1,8 @@
 """Densities on a grid, with an error of at most `tol` times the grid's peak."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,13 @@ _PLAIN = 1e50  # the fast routes take lengths up to this, and bandwidths down to
 _NO_PLACES = np.empty(0, np.intp)
 
 
-class Grid(NamedTuple):
-    """A density on a regular grid.
+class _GridFields(NamedTuple):
+    axes: tuple[np.ndarray, ...]
+    density: np.ndarray
+
+
+class Grid(_GridFields):
+    """A density on a regular grid. It unpacks as ``(axes, density)``.
 
     Attributes
     ----------
@@ -36,13 +41,36 @@ class Grid(NamedTuple):
     density : ndarray of shape (len(axes[0]), ..., len(axes[d - 1]))
         ``density[i, j]`` is at ``(axes[0][i], axes[1][j])``, as ``np.meshgrid(*axes,
         indexing="ij")`` lays them out. Matplotlib wants its transpose.
+    names : tuple of d labels, or None
+        The columns' names, if they have any.
     """
 
-    axes: tuple[np.ndarray, ...]
-    density: np.ndarray
+    __module__ = "fastkde"  # the name in pickles
 
+    names: tuple[Any, ...] | None = None
 
-Grid.__module__ = "fastkde"  # the name in pickles
+    def named(self, names: Sequence[Any] | None) -> "Grid":
+        """The same grid with these names for its axes."""
+        grid = Grid(*self)
+        grid.names = None if names is None else tuple(names)
+        return grid
+
+    def to_xarray(self) -> Any:
+        """Return the grid as an `xarray.DataArray`, with a dimension named after each column.
+
+        Columns that have no names, or share one, are called x0, x1 and so on.
+        """
+        try:
+            import xarray
+        except ImportError as error:
+            raise ImportError("Grid.to_xarray needs xarray: pip install xarray") from error
+        names = [str(name) for name in self.names or ()]
+        if len(set(names)) != len(self.axes):
+            names = [f"x{axis}" for axis in range(len(self.axes))]
+        label = "density_" if "density" in names else "density"  # a file needs distinct names
+        return xarray.DataArray(
+            self.density, dict(zip(names, self.axes, strict=True)), names, label
+        )
 
 
 def grid_density(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:

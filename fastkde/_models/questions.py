@@ -1,5 +1,7 @@
 """A user's questions about any model: reading the arguments, and shaping the answers."""
 
+import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,13 @@ from fastkde._distribution.arguments import read_boxes, read_masses, read_positi
 from fastkde._distribution.quantiles import quantiles
 from fastkde._grids.default_axes import choose_axes
 from fastkde._grids.grid import Grid
+from fastkde._grids.polygons import MultiPolygon
 from fastkde._inputs.by_label import by_column
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.limits import check_size
 from fastkde._inputs.parameters import read_count, read_fraction, read_generator
-from fastkde._models.model import Model
+from fastkde._models.model import RANDOM_DRAWS, Model
+from fastkde._models.regions import region_above
 from fastkde._runtime.lazy import cached_property
 
 
@@ -27,7 +31,8 @@ class Questions:
         limits = by_column(limits, self._columns, "limits", default=None)
         tol = read_fraction(tol, "tol")
         axes = choose_axes(*self.model.outline(), self.model.domain, size, limits)
-        return Grid(axes, self.model.on_grid(axes, tol))
+        names, series = self._columns.names, self._columns.series_name
+        return Grid(axes, self.model.on_grid(axes, tol)).named([series] if series else names)
 
     def sample(self, n_samples: Any, random_state: Any) -> np.ndarray:
         n = read_count(n_samples, "n_samples", minimum=0)
@@ -67,6 +72,22 @@ class Questions:
             levels = np.where(masses == 1, 0.0, np.exp(logs[ranks]))
         return levels if masses.ndim else float(levels)
 
+    def contours(self, mass: Any) -> MultiPolygon:
+        share = _read_share(mass)
+        if (d := self.model.width) != 2:
+            raise ValueError(f"contours needs 2 columns, and X has {d}. Use hdi or marginal.")
+        if not sys.float_info.min < (level := self.levels(share)) < math.inf:
+            raise ValueError(
+                "In these units the density is beyond the range of float64. Rescale X."
+            )
+        return region_above(self.model, level, *self._typical)
+
+    @cached_property
+    def _typical(self) -> tuple[np.ndarray, np.ndarray]:
+        """(n, d) points that are spread like the density, and its logarithm there."""
+        points = np.nan_to_num(np.concatenate(list(self.model.typical_points(RANDOM_DRAWS // 2))))
+        return points, self.model.log_density(points)
+
     @cached_property
     def _descending_logs(self) -> np.ndarray:
         return np.sort(self.model.typical_log_densities())[::-1]
@@ -74,3 +95,10 @@ class Questions:
     def _require_one_column(self) -> None:
         if (d := self.model.width) > 1:
             raise ValueError(f"cdf and ppf need one column, and X has {d}. Use probability.")
+
+
+def _read_share(mass: Any) -> float:
+    share = read_masses(mass, "mass")
+    if share.ndim or not 0 < share < 1:
+        raise ValueError(f"mass must be one number strictly between 0 and 1, not {mass!r}.")
+    return float(share)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._grids.grid import Grid
+from fastkde._grids.polygons import MultiPolygon
 from fastkde._models.model import Model
 from fastkde._models.questions import Questions
 from fastkde.estimators.base import Density, also_named_q
@@ -149,6 +150,29 @@ class ModelDensity(Density):
         array([0.058, 0.243])
         """
         return self._questions.levels(mass)
+
+    def contours(self, mass: float) -> MultiPolygon:
+        """Outline the smallest region that holds a mass, for two variables.
+
+        It is where ``pdf >= levels(mass)``. It is closed along bounds, and cut at a cycle's ends.
+
+        Parameters
+        ----------
+        mass : float
+            Strictly between 0 and 1.
+
+        Returns
+        -------
+        MultiPolygon
+            It has `polygons`, `area`, and the `__geo_interface__` that Shapely and GeoPandas read.
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> round(KDE(bandwidth=1).fit([[0, 0]]).contours(0.95).area, 1)
+        18.8
+        """
+        return self._questions.contours(mass)
 
     @property
     def _questions(self) -> Questions:

@@ -1,0 +1,99 @@
+"""The region in which a density of two variables reaches a level.
+
+An even grid cannot show both the core and the tails of a skewed density. So the axes here are
+uneven, and are refined until the grid puts the typical points on their true side of the level.
+"""
+
+import numpy as np
+
+from fastkde._grids.polygons import MultiPolygon, polygons_above
+from fastkde._grids.task import Axes
+from fastkde._models.model import Model
+
+_FIRST_SIZE = 192  # points on an axis across the region; as many again follow its mass
+_MARGIN = 4.0  # lengths of the region, on each side
+_GROWTH = 1.5  # from a cell to the next, into a gap or a margin
+_MOST_POINTS = 1 << 24
+_MOST_ROUNDS = 12
+_MISPLACED_AIM, _MISPLACED_LIMIT = 5e-4, 0.02  # shares of the mass, or of the rest if that is less
+_LEVEL_ERROR = 1e-3  # what the grid's values may be off by, as a share of the level
+_PLATEAU = 1e-9  # a density this near to the level is at it
+
+
+def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarray) -> MultiPolygon:
+    """`logs` is the log-density at (n, 2) typical `points`, of which some reach the `level`."""
+    with np.errstate(over="ignore", under="ignore"):
+        heights = np.exp(logs - np.log(level))
+    inside, clear = heights >= 1 - _PLATEAU, np.abs(heights - 1) > 2 * _LEVEL_ERROR
+    walls = zip(points[inside].T, *model.domain[:2], strict=True)
+    axes = tuple(_first_axis(values, low, high) for values, low, high in walls)
+    mass, peak = float(inside.mean()), float(heights.max())
+    aim = _MISPLACED_AIM * min(1.0, 10 * mass, 10 * (1 - mass)) + 2 / len(points)
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        grid, peak = _heights_on(model, axes, level, peak)
+        cells, guesses = _interpolated(axes, grid, points)
+        misplaced = ((guesses >= 1 - _PLATEAU) != inside) & (clear | (np.abs(guesses - 1) > 0.1))
+        finer = tuple(_halved(axis, own[misplaced]) for axis, own in zip(axes, cells, strict=True))
+        if (
+            misplaced.mean() <= aim
+            or not rounds_left
+            or len(finer[0]) * len(finer[1]) > _MOST_POINTS
+        ):
+            break
+        axes = finer
+    if misplaced.mean() > _MISPLACED_LIMIT:
+        raise ValueError(
+            f"This region has more detail than a grid of {_MOST_POINTS:,} points can show. "
+            "Use a wider bandwidth, or fit a part of the data at a time."
+        )
+    return MultiPolygon(polygons_above(axes, grid, 1.0))
+
+
+def _first_axis(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Points across some values and beyond them, closer where they crowd, within the bounds."""
+    values = np.sort(values)
+    shares = np.linspace(0, 1, 4 * _FIRST_SIZE)
+    knots = np.append(np.quantile(values, shares), np.linspace(values[0], values[-1], len(shares)))
+    core = np.sort(knots)[np.linspace(0, len(knots) - 1, 2 * _FIRST_SIZE).astype(np.intp)]
+    ends = values[[0, -1]] + np.array([-_MARGIN, _MARGIN]) * (values[-1] - values[0])
+    return np.unique(_graded(np.union1d(core, ends)).clip(low, high))
+
+
+def _graded(axis: np.ndarray) -> np.ndarray:
+    """The axis with more points, so that no cell is many times longer than its neighbour."""
+    while True:
+        cells = np.diff(axis)
+        steps = _GROWTH * cells
+        after = (axis[1:-1] + steps[:-1])[cells[1:] > 3 * steps[:-1]]
+        before = (axis[1:-1] - steps[1:])[cells[:-1] > 3 * steps[1:]]
+        size, axis = len(axis), np.union1d(axis, np.append(after, before))
+        if len(axis) == size:
+            return axis
+
+
+def _heights_on(model: Model, axes: Axes, level: float, peak: float) -> tuple[np.ndarray, float]:
+    """The density over the level on a grid, and its greatest value, for which `peak` is a guess."""
+    while True:
+        with np.errstate(over="ignore", under="ignore"):
+            heights = model.on_grid(axes, _LEVEL_ERROR / (2 * peak)) / level
+        if (found := float(heights.max())) <= 2 * peak:
+            return np.nan_to_num(heights), peak
+        peak = found
+
+
+def _interpolated(
+    axes: Axes, grid: np.ndarray, points: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each point's cell on each axis, and the grid's bilinear value there, which is 0 outside."""
+    cells, shares = [], []
+    for axis, values in zip(axes, points.T, strict=True):
+        cells.append(cell := (axis.searchsorted(values) - 1).clip(0, len(axis) - 2))
+        shares.append((values - axis[cell]) / (axis[cell + 1] - axis[cell]))
+    (i, j), (s, t) = cells, np.clip(shares, 0, 1)
+    near, far = ((1 - t) * grid[row, j] + t * grid[row, j + 1] for row in (i, i + 1))
+    within = (s == shares[0]) & (t == shares[1])
+    return cells, np.where(within, (1 - s) * near + s * far, 0.0)
+
+
+def _halved(axis: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    return np.union1d(axis, axis[cells] / 2 + axis[cells + 1] / 2)
