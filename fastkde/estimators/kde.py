@@ -27,10 +27,11 @@ from fastkde._selection.request import Request, read_request
 from fastkde._selection.samples import Samples, read_weighted
 from fastkde._sums.kernel_sum import ALGORITHMS
 from fastkde.estimators.fitted_warp import FittedWarp
+from fastkde.estimators.kernel_estimator import KernelEstimator
 from fastkde.estimators.questions import ModelDensity
 
 
-class KDE(ModelDensity):
+class KDE(ModelDensity, KernelEstimator):
     """Kernel density estimation, with an error bound at every query.
 
     The plain estimate is ``p(q) = Σ wᵢ K(H^(-1/2) (q - xᵢ)) / (|H|^½ Σ wᵢ)``. For skewed data, the
@@ -203,12 +204,7 @@ class KDE(ModelDensity):
         array([  -2.11,   -2.11, -201.61])
         """
         self._require_fitted()
-        logs = self._log_density_left_out()
-        if (present := self._fitted["present"]) is None:
-            return logs
-        every = np.empty(len(present))
-        every[present], every[~present] = logs, self._log_density(self._fitted["absent_points"])
-        return every
+        return self._with_absent_rows(self._log_density_left_out())
 
     def _read_settings(self) -> tuple[Kernel, float, str, bool]:
         """The kernel, the tolerance, the algorithm, and whether weights are frequencies."""
@@ -246,20 +242,8 @@ class KDE(ModelDensity):
         logs = held_out_log_density(points, weights, frequencies, bandwidth, n_folds, choose, build)
         return logs if warp is None else logs + warp.log_slope(samples.points)
 
-    def _use_call_history(self, early_calls: dict[int, float]) -> None:
-        """Replace the record of earlier calls, by which a fitted model chooses its sum method."""
-        if self.__sklearn_is_fitted__():
-            self._fitted: dict[str, Any] = {**self._fitted, "early_calls": early_calls}
-            self._engine = self._build_engine()
-
     def _build_engine(self) -> Model:
         return _model_of(self._fitted)
-
-    def _adopt(self, model: Model, fitted: dict[str, Any], columns: Columns) -> Self:
-        """Become fitted. A model that holds no samples needs only its estimate in `fitted`."""
-        self._engine, self._fitted = model, fitted
-        self._remember_columns(columns)
-        return self
 
     @property
     def _estimate(self) -> Estimate:

@@ -12,8 +12,8 @@ from fastkde._models.questions import Questions
 from fastkde.estimators.base import Density, also_named_q
 
 
-class ModelDensity(Density):
-    """A density estimator whose `_engine` is a `Model`, and which so answers every question."""
+class SampledDensity(Density):
+    """A density estimator whose `_engine` is a `Model`, with the questions that suit any space."""
 
     _engine: Model
 
@@ -23,6 +23,62 @@ class ModelDensity(Density):
         return self._engine.score(queries)
 
     score_samples.__doc__ = Density.score_samples.__doc__
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw independent points from the density, for any built-in kernel.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+        random_state : int, Generator or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_samples, d)
+        """
+        return self._questions.sample(n_samples, random_state)
+
+    def levels(self, mass: ArrayLike) -> Any:
+        """Find the densities whose regions, where ``pdf >= level``, hold these masses.
+
+        They come from a fixed set of draws, so a region's mass is off by about 0.001.
+
+        Parameters
+        ----------
+        mass : float or array-like
+            From 0 to 1, such as ``[0.95, 0.68]``. A larger mass has a lower level.
+
+        Returns
+        -------
+        float, or ndarray of the shape of mass
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> KDE(bandwidth=1).fit([0]).levels([0.95, 0.68]).round(3)
+        array([0.058, 0.243])
+        """
+        return self._questions.levels(mass)
+
+    @property
+    def _questions(self) -> Questions:
+        """It keeps tables between calls, for as long as the model stays the same."""
+        columns, kept = self._columns, vars(self).get("_kept_questions")
+        if kept is None or kept.model is not self._engine:
+            kept = self._kept_questions = Questions(self._engine, columns, type(self).__name__)
+        return kept
+
+    def _log_density(self, points: np.ndarray) -> np.ndarray:
+        return self._engine.log_density(points)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_kept_questions", None)
+        return state
+
+
+class ModelDensity(SampledDensity):
+    """A density estimator in flat space, which answers every question."""
 
     def grid(self, size: Any = None, *, limits: Any = None, tol: float = 1e-4) -> Grid:
         """The density on a regular grid, within `tol` times the grid's peak and never negative.
@@ -53,20 +109,6 @@ class ModelDensity(Density):
         (array([0. , 0.5, 1. ]), array([0.294, 0.278, 0.232]))
         """
         return self._questions.grid(size, limits, tol)
-
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
-        """Draw independent points from the density, for any built-in kernel.
-
-        Parameters
-        ----------
-        n_samples : int, default 1
-        random_state : int, Generator or RandomState, optional
-
-        Returns
-        -------
-        ndarray of shape (n_samples, d)
-        """
-        return self._questions.sample(n_samples, random_state)
 
     def probability(self, low: Any, high: Any) -> Any:
         """Compute the mass of a box, within `rtol` of itself however small it is.
@@ -129,28 +171,6 @@ class ModelDensity(Density):
         """
         return self._questions.ppf(q)
 
-    def levels(self, mass: ArrayLike) -> Any:
-        """Find the densities whose regions, where ``pdf >= level``, hold these masses.
-
-        They come from a fixed set of draws, so a region's mass is off by about 0.001.
-
-        Parameters
-        ----------
-        mass : float or array-like
-            From 0 to 1, such as ``[0.95, 0.68]``. A larger mass has a lower level.
-
-        Returns
-        -------
-        float, or ndarray of the shape of mass
-
-        Examples
-        --------
-        >>> from fastkde import KDE
-        >>> KDE(bandwidth=1).fit([0]).levels([0.95, 0.68]).round(3)
-        array([0.058, 0.243])
-        """
-        return self._questions.levels(mass)
-
     def contours(self, mass: float) -> MultiPolygon:
         """Outline the smallest region that holds a mass, for two variables.
 
@@ -173,19 +193,3 @@ class ModelDensity(Density):
         18.8
         """
         return self._questions.contours(mass)
-
-    @property
-    def _questions(self) -> Questions:
-        """It keeps tables between calls, for as long as the model stays the same."""
-        columns, kept = self._columns, vars(self).get("_kept_questions")
-        if kept is None or kept.model is not self._engine:
-            kept = self._kept_questions = Questions(self._engine, columns, type(self).__name__)
-        return kept
-
-    def _log_density(self, points: np.ndarray) -> np.ndarray:
-        return self._engine.log_density(points)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_kept_questions", None)
-        return state
