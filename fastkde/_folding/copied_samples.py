@@ -25,8 +25,9 @@ class CopiedSamples(NamedTuple):
     log_growth: float  # of the total weight
     log_floor: float  # a lower density may owe too much to images that were not copied
 
-    def log_density(self, queries: np.ndarray) -> np.ndarray:
-        logs = self.free.log_density(queries)
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None) -> np.ndarray:
+        floors = None if log_floors is None else log_floors - self.log_growth
+        logs = self.free.log_density(queries, floors)
         logs += self.log_growth
         return logs
 

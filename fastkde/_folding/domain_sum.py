@@ -89,9 +89,9 @@ class DomainSum:
 
     def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
         if (outside := self.domain.outside(queries)) is None:
-            return self._at_placed(self.place(queries))
-        logs = np.full(len(queries), -np.inf)
-        logs[~outside] = self._at_placed(self.place(queries[~outside]))
+            return self._at_placed(self.place(queries), log_floors)
+        logs, rows = np.full(len(queries), -np.inf), np.flatnonzero(~outside)
+        logs[rows] = self._at_placed(self.place(queries[rows]), _of_rows(log_floors, rows))
         return logs
 
     def log_density_at_samples(self) -> np.ndarray:
@@ -115,17 +115,18 @@ class DomainSum:
         points = self.folding.wrap(points)
         return np.where(self.flat, 0.0, points) if self._any_flat else points
 
-    def _at_placed(self, queries: np.ndarray) -> np.ndarray:
+    def _at_placed(self, queries: np.ndarray, floors: np.ndarray | None = None) -> np.ndarray:
         if self._is_small(queries) and (logs := self._products.log_density(queries)) is not None:
             return logs
         gains = costs.copying_samples_pays(len(self.points), *queries.shape)
         if not (gains and self.kernel is GAUSSIAN and (copied := self._copied)):
-            return self._by_images(queries)
-        logs = copied.log_density(queries)
-        if len(rows := np.flatnonzero(logs < copied.log_floor)):
-            rows = rows[self._images.counts(queries[rows], logs[rows]) > 0]
+            return self._by_images(queries, floors)
+        logs = copied.log_density(queries, floors)
+        levels = _at_least(logs, floors)
+        if len(rows := np.flatnonzero(levels < copied.log_floor)):
+            rows = rows[self._images.counts(queries[rows], levels[rows]) > 0]
         if len(rows):
-            logs[rows] = self._by_images(queries[rows])
+            logs[rows] = self._by_images(queries[rows], _of_rows(floors, rows))
         return logs
 
     def _is_small(self, queries: np.ndarray) -> bool:
@@ -142,13 +143,14 @@ class DomainSum:
             return None
         return self._products.log_density(queries, self._reach(floors), log_kept)
 
-    def _by_images(self, queries: np.ndarray) -> np.ndarray:
-        free, own = self.free, queries is self.free.points
-        logs = free.log_density_at_samples() if own else free.log_density(queries)
-        if (folded := self._by_products(queries, logs)) is not None:
+    def _by_images(self, queries: np.ndarray, floors: np.ndarray | None) -> np.ndarray:
+        free, own = self.free, queries is self.free.points and floors is None
+        logs = free.log_density_at_samples() if own else free.log_density(queries, floors)
+        levels = _at_least(logs, floors)
+        if (folded := self._by_products(queries, levels)) is not None:
             return folded
-        for batch in self._images.batches(queries, logs):
-            batch.add(batch.log_density(free, logs), logs[batch.rows])
+        for batch in self._images.batches(queries, levels):
+            batch.add(batch.log_density(free, levels), logs[batch.rows])
         return logs
 
     @cached_property
@@ -166,6 +168,15 @@ class DomainSum:
     @cached_property
     def _products(self) -> FoldedProducts:
         return FoldedProducts(self.free, self.folding)
+
+
+def _of_rows(floors: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if floors is None else floors[rows]
+
+
+def _at_least(logs: np.ndarray, floors: np.ndarray | None) -> np.ndarray:
+    """The levels against which what is left out of these sums is measured."""
+    return logs if floors is None else np.maximum(logs, floors)
 
 
 def _refuse_huge(length: float) -> None:
