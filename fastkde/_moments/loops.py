@@ -25,11 +25,11 @@ from fastkde._runtime.simd import (
 
 # Each tile keeps eight accumulators, which fit in registers only at the hardware's own width.
 _LANES = REGISTER_LANES
-_WIDE = 2 * _LANES
+WIDE = 2 * _LANES
 TILE = 4  # axes are padded with zeros to a multiple of this
 BLOCK = 256  # rows
 _CACHED_AXES = 128  # a block of this many stays in the cache, so independent axes go in such strips
-_PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
+PITCH = BLOCK + 8  # not a power of two, which would map every axis to the same cache sets
 SUM, SQUARES, LARGEST, PRODUCTS = range(4)  # the rows of a task's `sums`
 _CENTRE_SAMPLE = 15  # rows
 DONE, OFF_CENTRE, OUT_OF_RANGE = range(3)
@@ -41,7 +41,7 @@ Matrix = tuple[np.ndarray, int, int, int, int]
 
 
 @helper
-def _lay_out(
+def lay_out(
     matrix: Matrix,
     rows: tuple[int, int],
     axes: tuple[int, int],
@@ -52,34 +52,34 @@ def _lay_out(
     """Put x·unit − shift for two ranges in `block`, with rows of zeros up to a whole vector."""
     values, _, _, row_step, column_step = matrix
     step, count = uint64(row_step), rows[1] - rows[0]
-    padded = (count + _WIDE - 1) // _WIDE * _WIDE
+    padded = (count + WIDE - 1) // WIDE * WIDE
     for axis in range(axes[0], axes[1]):
         source = uint64(rows[0] * row_step + axis * column_step)
-        target, factor, offset = uint64((axis - axes[0]) * _PITCH), unit[axis], shift[axis]
+        target, factor, offset = uint64((axis - axes[0]) * PITCH), unit[axis], shift[axis]
         if padded > count:
-            store(block, np.int64(target) + padded - _WIDE, splat(0.0, _WIDE))
+            store(block, np.int64(target) + padded - WIDE, splat(0.0, WIDE))
         for i in range(uint64(count)):
             block[target + i] = values[source + i * step] * factor - offset
 
 
 @helper
-def _add_products(block: np.ndarray, count: int, sums: np.ndarray) -> None:
+def add_products(block: np.ndarray, count: int, sums: np.ndarray) -> None:
     """Add the lower triangle of block·blockᵀ, in tiles of 4 × 2 axes."""
     for j in range(0, len(sums) - PRODUCTS, TILE):
         for k in range(0, j + TILE, 2):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0, _LANES)
             for i in range(0, count, _LANES):
                 a, b = (
-                    load(block, k * _PITCH + i, _LANES),
-                    load(block, (k + 1) * _PITCH + i, _LANES),
+                    load(block, k * PITCH + i, _LANES),
+                    load(block, (k + 1) * PITCH + i, _LANES),
                 )
-                x = load(block, j * _PITCH + i, _LANES)
+                x = load(block, j * PITCH + i, _LANES)
                 a0, b0 = fma(x, a, a0), fma(x, b, b0)
-                x = load(block, (j + 1) * _PITCH + i, _LANES)
+                x = load(block, (j + 1) * PITCH + i, _LANES)
                 a1, b1 = fma(x, a, a1), fma(x, b, b1)
-                x = load(block, (j + 2) * _PITCH + i, _LANES)
+                x = load(block, (j + 2) * PITCH + i, _LANES)
                 a2, b2 = fma(x, a, a2), fma(x, b, b2)
-                x = load(block, (j + 3) * _PITCH + i, _LANES)
+                x = load(block, (j + 3) * PITCH + i, _LANES)
                 a3, b3 = fma(x, a, a3), fma(x, b, b3)
             row = PRODUCTS + j
             for a, b in ((a0, b0), (a1, b1), (a2, b2), (a3, b3)):
@@ -103,26 +103,26 @@ def _sum_rows(
     """
     d = len(shift)
     width = sums.shape[1] if len(sums) > PRODUCTS else min(d, _CACHED_AXES)
-    roots = width * _PITCH  # √w follows the axes in the block
-    memory = np.zeros(roots + _PITCH + 8)
+    roots = width * PITCH  # √w follows the axes in the block
+    memory = np.zeros(roots + PITCH + 8)
     block = memory[to_cache_line(memory) :]
     for start in range(rows[0], rows[1], BLOCK):
         count = min(BLOCK, rows[1] - start)
         if len(weights):
             for row in range(uint64(count)):
                 block[uint64(roots) + row] = weights[uint64(start) + row]
-            for i in range(0, count, _WIDE):
-                store(block, roots + i, sqrt(load(block, roots + i, _WIDE)))
+            for i in range(0, count, WIDE):
+                store(block, roots + i, sqrt(load(block, roots + i, WIDE)))
         for first in range(0, d, width):
             last = min(d, first + width)
-            _lay_out(matrix, (start, start + count), (first, last), unit, shift, block)
+            lay_out(matrix, (start, start + count), (first, last), unit, shift, block)
             for axis in range(first, last):
-                own = (axis - first) * _PITCH
-                total = squares = largest = splat(0.0, _WIDE)
-                for i in range(0, count, _WIDE):
-                    y = load(block, own + i, _WIDE)
+                own = (axis - first) * PITCH
+                total = squares = largest = splat(0.0, WIDE)
+                for i in range(0, count, WIDE):
+                    y = load(block, own + i, WIDE)
                     if len(weights):
-                        root = load(block, roots + i, _WIDE)
+                        root = load(block, roots + i, WIDE)
                         y *= root
                         store(block, own + i, y)
                         total = fma(y, root, total)
@@ -132,7 +132,7 @@ def _sum_rows(
                 sums[SUM, axis] += sum_lanes(total)
                 sums[SQUARES, axis] += sum_lanes(squares)
                 sums[LARGEST, axis] = max(sums[LARGEST, axis], max_lanes(largest))
-        _add_products(block, count, sums)
+        add_products(block, count, sums)
 
 
 @parallel
@@ -197,34 +197,34 @@ QuadraticForm = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @helper
-def _add_diagonal_form(
+def add_diagonal_form(
     form: QuadraticForm, block: np.ndarray, count: int, axes: tuple[int, int], totals: np.ndarray
 ) -> None:
     _, _, A, b = form
-    for i in range(0, count, _WIDE):
-        total = load(totals, i, _WIDE)
+    for i in range(0, count, WIDE):
+        total = load(totals, i, WIDE)
         for axis in range(axes[0], axes[1]):
-            y = load(block, (axis - axes[0]) * _PITCH + i, _WIDE)
+            y = load(block, (axis - axes[0]) * PITCH + i, WIDE)
             z = fma(y, A[0, uint64(axis)], b[uint64(axis)])
             total = fma(z, z, total)
         store(totals, i, total)
 
 
 @helper
-def _add_triangular_form(
+def add_triangular_form(
     form: QuadraticForm, block: np.ndarray, count: int, totals: np.ndarray
 ) -> None:
     _, _, A, b = form
     for j in range(0, len(A), TILE):
-        for i in range(0, count, _WIDE):
-            z0, z1 = splat(b[j], _WIDE), splat(b[j + 1], _WIDE)
-            z2, z3 = splat(b[j + 2], _WIDE), splat(b[j + 3], _WIDE)
+        for i in range(0, count, WIDE):
+            z0, z1 = splat(b[j], WIDE), splat(b[j + 1], WIDE)
+            z2, z3 = splat(b[j + 2], WIDE), splat(b[j + 3], WIDE)
             for k in range(uint64(j + TILE)):
-                y = load(block, np.int64(k) * _PITCH + i, _WIDE)
+                y = load(block, np.int64(k) * PITCH + i, WIDE)
                 z0, z1 = fma(y, A[j, k], z0), fma(y, A[j + 1, k], z1)
                 z2, z3 = fma(y, A[j + 2, k], z2), fma(y, A[j + 3, k], z3)
             total = fma(z0, z0, z1 * z1) + fma(z2, z2, z3 * z3)
-            store(totals, i, load(totals, i, _WIDE) + total)
+            store(totals, i, load(totals, i, WIDE) + total)
 
 
 @parallel
@@ -241,22 +241,22 @@ def quadratic_forms(
     (_, n, d, _, _), (unit, shift, A, _) = matrix, form
     diagonal = len(A) == 1
     width = min(d, _CACHED_AXES) if diagonal else len(A)
-    memory = np.zeros((width + 1) * _PITCH + 8)
+    memory = np.zeros((width + 1) * PITCH + 8)
     block = memory[to_cache_line(memory) :]
-    totals = block[width * _PITCH :]
+    totals = block[width * PITCH :]
     stop = min(n, (task + 1) * rows_per_task)
     # The block is read once for each tile of A, so a wide one is cut short to stay in the cache.
     rows_per_block = BLOCK if width <= _CACHED_AXES else BLOCK // 4
     for start in range(task * rows_per_task, stop, rows_per_block):
         count = min(rows_per_block, stop - start)
-        for i in range(0, count, _WIDE):
-            store(totals, i, splat(0.0, _WIDE))
+        for i in range(0, count, WIDE):
+            store(totals, i, splat(0.0, WIDE))
         for first in range(0, d, width):
             axes = first, min(d, first + width)
-            _lay_out(matrix, (start, start + count), axes, unit, shift, block)
+            lay_out(matrix, (start, start + count), axes, unit, shift, block)
             if diagonal:
-                _add_diagonal_form(form, block, count, axes, totals)
+                add_diagonal_form(form, block, count, axes, totals)
             else:
-                _add_triangular_form(form, block, count, totals)
+                add_triangular_form(form, block, count, totals)
         for row in range(uint64(count)):
             out[uint64(start) + row] = totals[row] * slope + intercept
