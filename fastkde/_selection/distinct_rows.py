@@ -67,7 +67,7 @@ class DistinctRows(NamedTuple):
 
     def without_ties(self) -> "DistinctRows":
         """With the copies of a row as one heavier observation."""
-        weights = _without_majority(self.weights)
+        weights = without_majority(self.weights)
         weights = weights / weights.sum()
         return DistinctRows(self.points, weights, weights)
 
@@ -84,7 +84,7 @@ def with_safe_weights(samples: Samples) -> Samples:
         return samples._replace(weights=np.maximum(weights, _LIGHTEST))
     if weights.min() == heaviest:
         return samples._replace(weights=None)
-    weights = _without_majority(np.maximum(weights / heaviest, _LIGHTEST))
+    weights = without_majority(np.maximum(weights / heaviest, _LIGHTEST))
     return samples._replace(weights=weights, frequencies=False)
 
 
@@ -130,7 +130,7 @@ def subsample(samples: Samples, most: int, slack: float = 1) -> Samples:
     points, weights = samples.points, samples.weights
     total = samples.size() if samples.frequencies else len(points)
     if max(total, len(points)) > most * slack:
-        rows, counts = _draw(samples, most)
+        rows, counts = draw_rows(samples, most)
         kept = points[rows]
         constant = np.flatnonzero(~_differ(kept, kept[0]).any(axis=0))
         if len(constant):  # a column may differ in a few rows only
@@ -170,7 +170,7 @@ def _differ(values: np.ndarray, first: np.ndarray) -> np.ndarray:
         return beyond_rounding(np.abs(values - first), first)
 
 
-def _draw(samples: Samples, size: int) -> tuple[np.ndarray, np.ndarray]:
+def draw_rows(samples: Samples, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of up to `size` rows, drawn by weight, and how often each was drawn."""
     generator = np.random.default_rng(_SEED)
     if samples.weights is None:
@@ -190,7 +190,7 @@ def _weights_of_one(samples: Samples) -> np.ndarray | None:
     return np.minimum(samples.weights, 1.0)
 
 
-def _without_majority(weights: np.ndarray) -> np.ndarray:
+def without_majority(weights: np.ndarray) -> np.ndarray:
     """Cut a weight that outweighs all the others together, since one sample has no spread."""
     top = int(weights.argmax())
     rest = weights[:top].sum() + weights[top + 1 :].sum()
