@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fastkde.estimators.knn_classifier import KNNClassifier as KNNClassifier
     from fastkde.estimators.knn_classifier import bayes_error_bounds as bayes_error_bounds
     from fastkde.estimators.knn_density import KNNDensity as KNNDensity
+    from fastkde.estimators.spherical import SphericalKDE as SphericalKDE
     from fastkde.one_call import kde as kde
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
@@ -35,6 +36,7 @@ _HOMES: dict[str, str] = {
     "GaussianDensity": "estimators.gaussian",
     "KDE": "estimators.kde",
     "kde": "one_call",
+    "SphericalKDE": "estimators.spherical",
     "window_count": "_sums.window.windows",
     "KDTree": "_neighbours.kdtree",
     "knn_density": "_neighbours.knn",
