@@ -107,7 +107,7 @@ class PartitionedNeighbours(Partitioned):
 
 
 class PartitionedMixture(Partitioned, Mixture):
-    """The model of a `KDE`: a mixture whose parts are asked where they lie."""
+    """The model of a kernel estimator: a mixture whose parts are asked where they lie."""
 
     def __init__(
         self, partitions: Blocks, bounds: PartitionTerms, outline_model: Model, *, kept: bool

@@ -33,7 +33,7 @@ def fit(
 
     Parameters
     ----------
-    estimator : KDE, KNNDensity, GaussianDensity or BayesClassifier
+    estimator : KDE, SphericalKDE, KNNDensity, GaussianDensity or BayesClassifier
         It is left as it is.
     X : Dask array, frame or series
         Partitions may be empty, and their sizes unknown.

@@ -10,12 +10,15 @@ from sklearn.base import clone
 from fastkde._geometry.bandwidth import read_bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.domain_arguments import read_domain
+from fastkde._geometry.sphere import unit_vectors
 from fastkde._inputs.by_label import bandwidth_by_column
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import Labels
+from fastkde._inputs.places import check_place_columns, check_places
 from fastkde._inputs.tables import Table, check_total_weight
 from fastkde._models.estimate import Estimate
 from fastkde._partitions.neighbours import PartitionSearch
+from fastkde._partitions.sphere import SphereTerms, sphere_on
 from fastkde._partitions.survey import Extent, Survey, merge_surveys, survey_of
 from fastkde._partitions.terms import ROWS_FOR_FLOORS, KernelSettings, PartitionTerms, outline_model
 from fastkde._selection.samples import Samples, read_weighted
@@ -25,6 +28,7 @@ from fastkde.dask.graphs import Blocks, Graph, naming_partition
 from fastkde.estimators.gaussian import GaussianDensity
 from fastkde.estimators.kde import KDE
 from fastkde.estimators.knn_density import KNNDensity
+from fastkde.estimators.spherical import SphericalKDE
 
 _ROWS_FOR_SELECTORS = 1 << 17
 _MOST_DRAWN_VALUES = 1 << 22
@@ -172,9 +176,39 @@ class KernelPlan(FitPlan):
         return drawn._replace(points=cut.wrap(drawn.points), population=population)
 
 
+class SpherePlan(FitPlan):
+    """As `KernelPlan`, but the survey and the partitions hold the places' unit vectors."""
+
+    def __init__(self, estimator: SphericalKDE, columns: Columns) -> None:
+        super().__init__(estimator, columns)
+        self._rtol, self._frequencies = estimator._read_settings()
+        check_place_columns(columns, "X")
+
+    def summarise(self, rows: PartitionRows) -> Survey | None:
+        samples = _as_vectors(rows).samples()[0]
+        return survey_of(samples, rows.number, _ROWS_FOR_SELECTORS, moments=False)
+
+    def finish(self, summary: Survey, data: LazyPartitions) -> SphericalKDE:
+        model, weights = clone(self.estimator), summary.draw.weights if data.weighted else None
+        drawn = summary.subsample(
+            Samples(summary.draw.points, weights, self._frequencies, self.columns)
+        )
+        kernel = model._choose_kernel(drawn)
+        terms = SphereTerms(kernel, self._rtol, data.kept, summary)
+        build = functools.partial(sphere_on, kernel, terms.settings.rtol, data.kept)
+        graph = Graph(data.blocks)
+        vectors = graph.blocks([graph.call(_as_vectors, rows) for rows in data.blocks.keys])
+        partitions = _partitions(build, summary, data._replace(blocks=vectors))
+        outline = build(drawn.points, drawn.weights)
+        engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
+        fitted = {"frequencies": self._frequencies, **kernel._asdict()}
+        return model._adopt(engine, fitted, self.columns)
+
+
 def plan_for(estimator: Any, columns: Columns) -> FitPlan:
     plans: dict[type, Any] = {
         KDE: KernelPlan,
+        SphericalKDE: SpherePlan,
         KNNDensity: NeighbourPlan,
         GaussianDensity: GaussianPlan,
     }
@@ -182,8 +216,8 @@ def plan_for(estimator: Any, columns: Columns) -> FitPlan:
         if isinstance(estimator, kind):
             return plan(estimator, columns)
     raise TypeError(
-        "fastkde.dask.fit takes a KDE, a KNNDensity, a GaussianDensity, or a BayesClassifier of "
-        f"one of those; got {estimator!r}."
+        "fastkde.dask.fit takes a KDE, a SphericalKDE, a KNNDensity, a GaussianDensity, or a "
+        f"BayesClassifier of one of those; got {estimator!r}."
     )
 
 
@@ -206,6 +240,11 @@ def _partition(rows: PartitionRows, build: Callable[..., Any], extent: Extent) -
                 "its files must not change and its random numbers need a seed."
             )
     return Partition(build, points, weights)
+
+
+def _as_vectors(rows: PartitionRows) -> PartitionRows:
+    vectors = unit_vectors(check_places(rows.table).points())
+    return rows._replace(table=Table(vectors, Columns(3), "X"))
 
 
 def _survey_unrolled(rows: PartitionRows, cut: Domain) -> Survey | None:

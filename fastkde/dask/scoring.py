@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastkde._inputs.columns import Columns, check_columns
+from fastkde._inputs.places import check_place_columns, check_places
 from fastkde._inputs.tables import read_queries
 from fastkde._partitions.terms import NoHistory
 from fastkde._runtime.slices import task_count
@@ -17,6 +18,7 @@ from fastkde.dask.graphs import Graph, Key, naming_partition
 from fastkde.dask.sources import Source, read_source, recut
 from fastkde.estimators.base import Estimator
 from fastkde.estimators.bayes import BayesClassifier
+from fastkde.estimators.spherical import SphericalKDE
 
 
 def score_samples(model: Any, Q: Any) -> Any:
@@ -74,6 +76,8 @@ def _answer(model: Any, method: str, Q: Any) -> Any:
         raise TypeError(f"{type(model).__name__} has no {method}.")
     if isinstance(model, Estimator):  # wrong columns and an unfitted model fail at once
         check_columns(source.columns("Q"), model._columns, type(model).__name__, "Q")
+    if _takes_places(model):
+        check_place_columns(source.columns("Q"), "Q")
     scorer = _scorer(model, method, source)
     dtype = model.classes_.dtype if method == "predict" else np.float64
     classes = model.classes_ if method == "predict_proba" else None
@@ -111,6 +115,7 @@ class _OnPartitions:
     def __init__(self, model: Any, method: str, engines: list[Partitioned], source: Source) -> None:
         self._inner = _Bayes(model, method) if isinstance(model, BayesClassifier) else engines[0]
         self._options = {"columns": model._columns, "owner": type(model).__name__}
+        self._options["places"] = _takes_places(model)
         self._partitions = [engine.partitions for engine in engines]
         self._step = min(engine.rows_per_block for engine in engines)
         counts = any(engine.needs_small_blocks for engine in engines)
@@ -182,6 +187,11 @@ def _snapshot(model: Any, reused: bool) -> Any:
     return twin
 
 
+def _takes_places(model: Any) -> bool:
+    density = model.estimator if isinstance(model, BayesClassifier) else model
+    return isinstance(density, SphericalKDE)
+
+
 def _partitioned(density: Any) -> Partitioned | None:
     engine = getattr(density, "_engine", None)
     return engine if isinstance(engine, Partitioned) else None
@@ -191,9 +201,10 @@ def _piece(block: np.ndarray, i: int, n: int) -> np.ndarray:
     return block[len(block) * i // n : len(block) * (i + 1) // n]
 
 
-def _check(block: Any, columns: Columns, owner: str, number: int) -> np.ndarray:
+def _check(block: Any, columns: Columns, owner: str, places: bool, number: int) -> np.ndarray:
     with naming_partition(number):
-        return read_queries(block, columns, owner).points()
+        table = read_queries(block, columns, owner)
+        return (check_places(table) if places else table).points()
 
 
 def _from_memory(model: Any, block: Any, method: str, number: int) -> np.ndarray:
