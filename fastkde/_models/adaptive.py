@@ -4,16 +4,29 @@ The factors are powers of √2, and a row's rung is that power.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from fastkde._folding.left_out import log_shares
+from fastkde._geometry.copies import has_many_copies, on_distinct_rows
+from fastkde._inputs.tables import Table
 from fastkde._inputs.weights import Weights
+from fastkde._models.kernel import KernelModel
 from fastkde._models.mixture import Mixture
-from fastkde._models.model import Model
+from fastkde._models.query_blocks import PartBounds, QueryBlocks
+from fastkde._runtime.lazy import cached_property
+from fastkde._runtime.log_sums import add_logs
+from fastkde._runtime.slices import Progress
+from fastkde._sums.kernel_sum import same_rows
+from fastkde._sums.profile import tolerance_for
+from fastkde._tree.tree import LEAF
 
-BuildPart = Callable[[np.ndarray, np.ndarray | None, float], Model]  # from points, weights and λ
+BuildPart = Callable[[np.ndarray, np.ndarray | None, float], KernelModel]  # points, weights, λ
+
+_LEAST_QUERIES_IN_BLOCKS = 4096
+_SHARE_NOT_WORTH_PICKING = 0.8  # of the queries
+_GUESS_MARGIN = 4.0  # nats
 
 
 def factors_of(rungs: np.ndarray) -> np.ndarray:
@@ -22,6 +35,8 @@ def factors_of(rungs: np.ndarray) -> np.ndarray:
 
 class Adaptive(Mixture):
     """`points` is (n, d), `weights` None or (n,), and `rungs` (n,) small integers."""
+
+    parts: Sequence[KernelModel]
 
     def __init__(
         self, points: np.ndarray, weights: np.ndarray | None, rungs: np.ndarray, build: BuildPart
@@ -38,21 +53,104 @@ class Adaptive(Mixture):
             log_totals.append(own.log_total)
         super().__init__(parts, np.array(log_totals))
 
+    def score(self, queries: Table) -> np.ndarray:
+        if not same_rows(queries.values, self._points):
+            return queries.map(self.log_density)
+        return self._at_samples(lambda part, rows: part.sums.log_density_at_samples())
+
+    def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
+        if not self._blocks_pay(len(queries)):
+            return super().log_density(queries, log_floors)
+        if log_floors is None and has_many_copies(queries, copies=2):
+            return on_distinct_rows(self._with_guessed_floors, queries)
+        return self._with_guessed_floors(queries, log_floors)
+
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
-        n, weights = len(self._points), self._weights
-        sums = np.full(n, -np.inf)  # of the other rows' shares of the weight, times their kernels
-        parts = list(zip(self.parts, self._members, self.log_shares, strict=True))
-        for part, rows, log_share in parts:
-            given = weights.take(rows).given
-            if len(rows) > 1 or (frequencies and given is not None and given[0] > 1):
-                remaining = log_shares(given, len(rows), frequencies).remaining
-                sums[rows] = (
-                    part.log_density_left_out(frequencies=frequencies) + remaining + log_share
-                )
-        for part, rows, log_share in parts:
-            others = np.delete(np.arange(n), rows)
-            floors = sums[others] - (math.log(len(parts)) + log_share)
-            logs = part.log_density(self._points.take(others, axis=0), floors)
-            with np.errstate(under="ignore"):
-                sums[others] = np.logaddexp(sums[others], logs + log_share)
-        return sums - log_shares(weights.given, n, frequencies).remaining
+        def left_out(part: KernelModel, rows: np.ndarray) -> np.ndarray:
+            given = self._weights.take(rows).given
+            if len(rows) == 1 and not (frequencies and given is not None and given[0] > 1):
+                return np.array([-np.inf])
+            remaining = log_shares(given, len(rows), frequencies).remaining
+            return part.log_density_left_out(frequencies=frequencies) + remaining
+
+        remaining = log_shares(self._weights.given, len(self._points), frequencies).remaining
+        return self._at_samples(left_out) - remaining
+
+    def _blocks_pay(self, m: int) -> bool:
+        return m >= _LEAST_QUERIES_IN_BLOCKS and sum(len(rows) > LEAF for rows in self._members) > 1
+
+    def _at_samples(self, own_logs: Callable[[KernelModel, np.ndarray], np.ndarray]) -> np.ndarray:
+        """(n,): `own_logs(part, rows)` of each row's own part, which is a floor, plus the rest."""
+        n, points = len(self._points), self._points
+        totals, owners = np.empty(n), np.empty(n, np.uint8)
+        for k, (part, rows) in enumerate(zip(self.parts, self._members, strict=True)):
+            totals[rows], owners[rows] = own_logs(part, rows) + self.log_shares[k], k
+        if not self._blocks_pay(n):
+            self._add_parts(points, totals, None, None, owners)
+            return totals
+        blocks = self._bounds.blocks(points)
+        order = blocks.order
+        ordered = totals.take(order)
+        self._add_parts(points.take(order, axis=0), ordered, None, blocks, owners.take(order))
+        totals[order] = ordered
+        return totals
+
+    def _with_guessed_floors(
+        self, queries: np.ndarray, log_floors: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A block's density is guessed from its first query and the next block's.
+
+        The guess is a floor for every part. Queries that turn out to lie below it are done again.
+        """
+        blocks = self._bounds.blocks(queries)
+        queries, totals = queries.take(blocks.order, axis=0), np.full(len(queries), -np.inf)
+        given = np.broadcast_to(-np.inf, len(queries))
+        if log_floors is not None:
+            given = log_floors.take(blocks.order)
+        probes = self.log_density(queries[blocks.starts], given[blocks.starts])
+        guesses = np.minimum(probes, np.append(probes[1:], np.inf)) - _GUESS_MARGIN
+        floors = np.maximum(blocks.each_query(guesses), given)
+        self._add_parts(queries, totals, floors, blocks)
+        wrong = np.flatnonzero((totals - 1 < floors) & (floors > given))
+        # A total that is well above the error that its floor allowed is a true floor, less a nat.
+        error = floors[wrong] + math.log(8 * tolerance_for(self.parts[0].sums.rtol))
+        sure = np.where(totals[wrong] > error, totals[wrong] - 1, -np.inf)
+        totals[wrong] = super().log_density(queries[wrong], np.maximum(sure, given[wrong]))
+        logs = np.empty(len(totals))
+        logs[blocks.order] = totals
+        return logs
+
+    def _add_parts(
+        self,
+        queries: np.ndarray,
+        totals: np.ndarray,
+        log_floors: np.ndarray | None,
+        blocks: QueryBlocks | None,
+        owners: np.ndarray | None = None,
+    ) -> None:
+        """Add each part to the (m,) `totals`, except at the queries that it is the owner of.
+
+        Without `log_floors`, the totals so far are the floors.
+        """
+        floors = totals if log_floors is None else log_floors
+        with Progress(len(self.parts)) as progress:
+            for k, (part, log_share) in enumerate(zip(self.parts, self.log_shares, strict=True)):
+                progress.reach(k)
+                spared = math.log(len(self.parts)) + log_share
+                wanted = floors <= self._bounds.ample_floors(k, blocks) + spared
+                if owners is not None:
+                    wanted &= owners != k
+                if np.count_nonzero(wanted) > _SHARE_NOT_WORTH_PICKING * len(totals):
+                    logs = part.log_density(queries, floors - spared)
+                    np.putmask(logs, ~wanted, -np.inf)
+                    add_logs(totals, logs, log_share)
+                    continue
+                rows = np.flatnonzero(wanted)
+                logs = part.log_density(queries.take(rows, axis=0), floors.take(rows) - spared)
+                sums = totals.take(rows)
+                add_logs(sums, logs, log_share)
+                totals[rows] = sums
+
+    @cached_property
+    def _bounds(self) -> PartBounds:
+        return PartBounds(self.parts)

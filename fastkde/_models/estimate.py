@@ -11,6 +11,7 @@ from fastkde._geometry.warp import Warp
 from fastkde._kernels.base import Kernel
 from fastkde._models.adaptive import Adaptive, factors_of
 from fastkde._models.folded import kernel_model
+from fastkde._models.kernel import KernelModel
 from fastkde._models.model import Model
 from fastkde._models.warped import Warped
 
@@ -55,7 +56,7 @@ def build_model(
     # Every part chooses its methods as if it will be reused, so that it needs no history of calls.
     options = {**options, "early_calls": {-1: math.inf}}
 
-    def part(own: np.ndarray, own_weights: np.ndarray | None, factor: float) -> Model:
+    def part(own: np.ndarray, own_weights: np.ndarray | None, factor: float) -> KernelModel:
         widened = bandwidth.times(factor)
         return kernel_model(domain, own, own_weights, kernel, widened, rtol / 2, **options)
 

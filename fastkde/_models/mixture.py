@@ -14,6 +14,7 @@ from fastkde._grids.task import Axes
 from fastkde._inputs.weights import log_sum
 from fastkde._models.model import Model, Outline, unresolved_share
 from fastkde._runtime.arrays import for_loops
+from fastkde._runtime.log_sums import add_logs
 from fastkde._runtime.slices import Progress
 
 _USUAL_CROWDING = 4.0  # the sum of the parts' peaks over the peak of their sum
@@ -45,8 +46,7 @@ class Mixture(Model):
                 floors = total if log_floors is None else np.maximum(total, log_floors)
                 known = k > 0 or log_floors is not None
                 logs = part.log_density(queries, floors - (spared + log_share) if known else None)
-                with np.errstate(under="ignore"):
-                    np.logaddexp(total, logs + log_share, out=total)
+                add_logs(total, logs, log_share)
         return total
 
     def mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:

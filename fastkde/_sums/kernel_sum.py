@@ -14,6 +14,7 @@ from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.catalogue import Hypercube
 from fastkde._kernels.user import UserKernel
 from fastkde._runtime.lazy import cached_property
+from fastkde._runtime.log_sums import subtract_logs
 from fastkde._sums import costs
 from fastkde._sums.merged import MergedRows
 from fastkde._sums.pairs.small_sum import sum_small
@@ -23,7 +24,7 @@ from fastkde._sums.profile import make_profile
 from fastkde._sums.transform.method import TransformMethod
 from fastkde._sums.user import peak_of
 from fastkde._tree.build import METRICS
-from fastkde._tree.tree import EUCLIDEAN
+from fastkde._tree.tree import EUCLIDEAN, LEAF
 
 ALGORITHMS = ("auto", "direct", "tree", "transform")
 _NOTHING = np.empty(0)
@@ -104,15 +105,16 @@ class KernelSum:
         may_merge = self._merges(len(queries), len(self.points))
         if may_merge and has_many_copies(queries, **costs.TIES_WORTH_MERGING):
             logs = on_distinct_rows(log_sums, queries)
-        elif log_floors is None or self._profile is None or self._profile.shape.compact:
+        elif log_floors is None or not self._has_slow_tails:
             logs = log_sums(queries)
         else:
+            log_extra = np.minimum(log_floors + self.log_volume, 0)
+            log_extra += self.weights.log_centred_total
             with np.errstate(under="ignore", divide="ignore"):
-                extra = np.exp(
-                    np.minimum(log_floors + self.log_volume, 0) + self.weights.log_centred_total
-                )
-                logs = log_sums(queries, extra)
-                logs += np.log(-np.expm1(np.minimum(np.log(extra) - logs, 0)))
+                extra = np.exp(log_extra)
+                np.log(extra, out=log_extra)  # which differs where `extra` has underflowed
+            logs = log_sums(queries, extra)
+            subtract_logs(logs, log_extra)
         return self._normalised(logs)
 
     def log_density_at_samples(self) -> np.ndarray:
@@ -145,6 +147,10 @@ class KernelSum:
         logs, divisor = np.empty(len(queries)), self.weights.log_centred_total + self.log_volume
         done = sum_small(profile, self.points, weights, queries, kept, *place.map, divisor, logs)
         return logs if done else None
+
+    @property
+    def _has_slow_tails(self) -> bool:
+        return bool(self._profile and not self._profile.shape.compact and len(self.points) > LEAF)
 
     def _merges(self, rows: int, others: int) -> bool:
         return self.algorithm != "direct" and costs.merging_pays(rows, others)

@@ -9,6 +9,7 @@ from fastkde._sums.method import SumMethod
 from fastkde._sums.pairs.direct import DirectMethod
 from fastkde._sums.pairs.pruned import TreeMethod
 from fastkde._sums.problem import Problem, Request
+from fastkde._sums.single import SingleSampleMethod
 from fastkde._sums.transform.method import TransformMethod
 from fastkde._sums.user import UserKernelMethod
 from fastkde._sums.window.method import WindowMethod
@@ -19,6 +20,7 @@ METHODS: list[type[SumMethod]] = [
     DirectMethod,
     TreeMethod,
     TransformMethod,
+    SingleSampleMethod,
     WindowMethod,
     UserKernelMethod,
 ]

@@ -11,11 +11,15 @@ from fastkde._geometry.bandwidth import read_bandwidth
 from fastkde._geometry.domain_arguments import read_domain
 from fastkde._geometry.warp import Asinh, Identity, Logit, Warp
 from fastkde._inputs.columns import Columns
+from fastkde._inputs.tables import Table
 from fastkde._kernels.catalogue import KERNELS
 from fastkde._models.estimate import Estimate, build_model
+from fastkde._models.mixture import Mixture
+from fastkde._models.query_blocks import PartBounds
 from fastkde._models.questions import Questions
 from tests.oracles import adaptive as oracle
 from tests.oracles.kernel_sum import assert_within_contract
+from tests.routes import reaches
 
 MAPS = {None: Identity(), "log": Logit(0, np.inf), "logit": Logit(0, 1)}
 SOFT = Asinh((0.05, 0.9), (0.01, 0.2), -1.0, 2.0, 0.3)
@@ -209,3 +213,27 @@ def test_bad_arguments_leave_the_model_as_it_was(options, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(**options).fit([0, 1, 2])
     assert model.score_samples([0.5]) == before
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential", "epanechnikov"])
+@pytest.mark.parametrize("rtol", [0.1, 1e-6])
+@pytest.mark.parametrize("domain", [{}, {"bounds": [(0, None), None]}])
+def test_skipping_far_parts_is_right_at_every_query(kernel, rtol, domain):
+    """Tight clusters among sparse points put many queries far below their block's guess."""
+    random = np.random.default_rng(3)
+    X = np.abs(random.normal(size=(8, 2)) * 5)[random.integers(8, size=4200)]
+    rungs = random.integers(-12, 0, len(X)).astype(np.int8)
+    X = np.abs(X + random.normal(size=X.shape) * 2.0 ** (rungs[:, None] / 2))
+    Q = np.abs(np.vstack([random.normal(size=(2500, 2)) * 9, X[:2000] + 0.01]))
+    H, repeated = np.diag([0.01, 0.04]), np.tile(Q, (3, 1))
+    model = model_of(X, H, rungs, None, None, kernel, rtol, **domain)
+    images = [[lambda v: v, lambda v: -v], [lambda v: v]] if domain else None
+    setting = (H, 2 ** (rungs / 2), *oracle.named([None] * 2), kernel, None, images)
+    exact = model_of(X, H, rungs, None, None, kernel, 1e-12, **domain)
+    expected = Mixture.log_density(exact, Q)
+    assert_within_contract(expected[::150], oracle.log_density(X, Q[::150], *setting), 1e-11)
+    with reaches(PartBounds, "blocks", times=3):
+        assert_within_contract(model.log_density(Q), expected, rtol)
+        assert_within_contract(model.log_density(repeated)[: len(Q)], expected, rtol)
+        at_samples = model.score(Table(X, Columns(2), "Q"))
+    assert_within_contract(at_samples, Mixture.log_density(exact, X), rtol)
