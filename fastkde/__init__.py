@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastkde.compat.sklearn_kde import KernelDensity as KernelDensity
     from fastkde.estimators.bayes import BayesClassifier as BayesClassifier
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
+    from fastkde.estimators.gaussian_mixture import GaussianMixtureDensity as GaussianMixtureDensity
     from fastkde.estimators.kde import KDE as KDE
     from fastkde.estimators.knn_classifier import KNNClassifier as KNNClassifier
     from fastkde.estimators.knn_classifier import bayes_error_bounds as bayes_error_bounds
@@ -34,6 +35,7 @@ _HOMES: dict[str, str] = {
     "Grid": "_grids.grid",
     "MultiPolygon": "_grids.polygons",
     "GaussianDensity": "estimators.gaussian",
+    "GaussianMixtureDensity": "estimators.gaussian_mixture",
     "KDE": "estimators.kde",
     "kde": "one_call",
     "SphericalKDE": "estimators.spherical",

@@ -20,6 +20,7 @@ LAYERS = [
     ({"_kernels"}, set()),
     ({"_tree"}, set()),
     ({"_moments"}, set()),
+    ({"_mixtures"}, set()),
     ({"_neighbours"}, set()),
     ({"_sums"}, set()),
     ({"_folding"}, set()),

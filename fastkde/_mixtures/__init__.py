@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians: their densities, and their fit by expectation-maximisation (EM)."""
