@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fastkde.compat.scipy_kde import gaussian_kde as gaussian_kde
     from fastkde.compat.sklearn_kde import KernelDensity as KernelDensity
     from fastkde.estimators.bayes import BayesClassifier as BayesClassifier
+    from fastkde.estimators.derived import DerivedDensity as DerivedDensity
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
     from fastkde.estimators.gaussian_mixture import GaussianMixtureDensity as GaussianMixtureDensity
     from fastkde.estimators.kde import KDE as KDE
@@ -34,6 +35,7 @@ _HOMES: dict[str, str] = {
     "KernelDensity": "compat.sklearn_kde",
     "Grid": "_grids.grid",
     "MultiPolygon": "_grids.polygons",
+    "DerivedDensity": "estimators.derived",
     "GaussianDensity": "estimators.gaussian",
     "GaussianMixtureDensity": "estimators.gaussian_mixture",
     "KDE": "estimators.kde",

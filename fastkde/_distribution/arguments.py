@@ -1,14 +1,14 @@
 """Reading the boxes, positions and masses that users ask about."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.domain_arguments import read_ends
-from fastkde._inputs.by_label import by_column
+from fastkde._inputs.by_label import by_column, has_labels, label_text, listed
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.conversion import real_array
 from fastkde._inputs.limits import check_size
@@ -84,3 +84,48 @@ def read_masses(masses: Any, argument: str) -> np.ndarray:
     if not valid.all():
         raise ValueError(f"{argument} must be from 0 to 1, not {values[~valid][0]}.")
     return values
+
+
+def read_columns(chosen: Any, columns: Columns, argument: str) -> np.ndarray:
+    """The places of one column or of several. Each is a label, or else a position."""
+    labels = list(columns.names or [columns.series_name] * (columns.series_name is not None))
+    several = np.iterable(chosen) and not isinstance(chosen, str | bytes)
+    if isinstance(chosen, tuple) and chosen in labels:
+        several = False
+    axes = [
+        _read_column(key, labels, columns.width, argument)
+        for key in (chosen if several else [chosen])
+    ]
+    for axis in axes:
+        if axes.count(axis) > 1:
+            raise ValueError(f"{argument} names {columns.label(axis)} more than once.")
+    return np.array(axes, np.intp)
+
+
+def read_given(given: Any, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the columns in a mapping or Series, and their values."""
+    if not has_labels(given):
+        raise TypeError(f"given must map columns to values, as in {{0: 1.5}}, not be {given!r}.")
+    axes, values = read_columns(list(given.keys()), columns, "given"), []
+    for axis, (_, entry) in zip(axes.tolist(), given.items(), strict=True):
+        value = real_array(entry, "given")
+        if value.size != 1 or not math.isfinite(value.item()):
+            raise ValueError(
+                f"given needs one finite number for {columns.label(axis)}, not {entry!r}."
+            )
+        values.append(value.item())
+    return axes, np.array(values, np.float64)
+
+
+def _read_column(key: Any, labels: list[Any], width: int, argument: str) -> int:
+    if not isinstance(key, bool | np.bool_) and isinstance(key, Hashable):
+        if labels.count(key) > 1:
+            raise ValueError(f"{argument} names {label_text(key)}, which labels several columns.")
+        if key in labels:
+            return labels.index(key)
+        if isinstance(key, int | np.integer) and -width <= key < width:
+            return int(key) % width
+    known = f"one of {listed(labels)} nor" if labels else "a name, since X had none, nor"
+    raise ValueError(
+        f"{argument} has {label_text(key)}, which is neither {known} a position below {width}."
+    )

@@ -54,6 +54,10 @@ class Domain(NamedTuple):
         """The domain with the axes of a mask set free."""
         return Domain(*np.where(axes, self.free(len(axes)), self))
 
+    def on_axes(self, axes: np.ndarray) -> "Domain":
+        """The domain of the axes with these numbers."""
+        return Domain(self.low[axes], self.high[axes], self.period[axes])
+
     def outside(self, points: np.ndarray) -> np.ndarray | None:
         """A mask of the rows beyond the bounds, or None if there are none."""
         inside = np.empty(len(points), np.bool_)
@@ -90,6 +94,13 @@ class Domain(NamedTuple):
                     beyond = np.minimum(beyond, lap - beyond)
             values[rows] = np.where(under, low + beyond, high - beyond).clip(low, high)
         return self.wrap(points)
+
+    def mirrors(self, points: np.ndarray) -> np.ndarray:
+        """A mask of the coordinates that `fold` reflects an odd number of times."""
+        low, high = self.walls
+        beyond = np.maximum(low - points, points - high)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (beyond > 0) & (np.fmod(beyond, 2 * (high - low)) <= high - low)
 
     def cells(self, axis: int, distance: float) -> np.ndarray:
         """The copies of the domain within a distance of it, nearest first. It is number 0."""

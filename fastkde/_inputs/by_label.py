@@ -40,12 +40,12 @@ def by_label(
         if default is _REQUIRED:
             raise ValueError(
                 f"{argument} has no entry for {noun} {label_text(lacking[0])}. "
-                f"It goes by label, and has {_listed(keys)}."
+                f"It goes by label, and has {listed(keys)}."
             )
         if unknown := [key for key in keys if key not in labels]:
             raise ValueError(
                 f"{argument} names the {noun} {label_text(unknown[0])}, "
-                f"but there are only {_listed(labels)}."
+                f"but there are only {listed(labels)}."
             )
     return [entries.get(label, default) for label in labels]
 
@@ -101,6 +101,6 @@ def label_text(label: Any) -> str:
     return repr(label.item() if isinstance(label, np.generic) else label)
 
 
-def _listed(labels: Sequence[Any], most: int = 10) -> str:
+def listed(labels: Sequence[Any], most: int = 10) -> str:
     shown = [*map(label_text, labels[:most]), *["..."] * (len(labels) > most)]
     return f"[{', '.join(shown)}]"

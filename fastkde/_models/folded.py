@@ -17,6 +17,7 @@ from fastkde._grids.task import Axes
 from fastkde._inputs.limits import MAX_MAGNITUDE_ON_A_DOMAIN
 from fastkde._kernels.base import Kernel
 from fastkde._models.kernel import KernelModel
+from fastkde._models.model import Section
 from fastkde._sums.kernel_sum import KernelSum
 
 _WIDEST_FOLD = 1e8  # bandwidths per length: past it, folding loses digits and is uniform anyway
@@ -43,6 +44,7 @@ class Folded(KernelModel):
     def __init__(self, sums: DomainSum) -> None:
         self.sums, self._free = sums, sums.free
         self.domain, self._folding = sums.domain, sums.folding
+        self.rtol = sums.rtol
 
     def mass_below(self, x: np.ndarray) -> np.ndarray:
         return self.interval_masses(np.full(len(x), -np.inf), x)
@@ -59,6 +61,18 @@ class Folded(KernelModel):
 
     def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
         return folded_grid(self.sums, axes, tol)
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
+        flat = self.sums.flat[axes]
+        if not flat.any() or self.domain.on_axes(axes).outside(values[None]) is not None:
+            return None if flat.any() else super().section(axes, values)
+        # The density is the same all along a flat axis, whose images would be too many to visit.
+        others = np.delete(np.arange(self.width), axes[flat])
+        model, log_length = self.marginal(others), np.log(self.domain.lengths[axes[flat]]).sum()
+        found: Section | None = Section(model, 0.0)
+        if not flat.all():
+            found = model.section(others.searchsorted(axes[~flat]), values[~flat])
+        return found and Section(found.model, found.log_weight - float(log_length))
 
     def _boxes(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return confine(self.sums, low, high)

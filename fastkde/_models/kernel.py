@@ -1,6 +1,8 @@
 """A weighted sum of one kernel about some samples. A normal density is such a sum of one term."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,9 @@ from fastkde._distribution.boxes import box_masses
 from fastkde._distribution.cumulative import Cumulative
 from fastkde._distribution.intervals import Unfolded, as_boxes, unfold
 from fastkde._distribution.sampling import draw_samples, has_even_offsets, typical_samples
+from fastkde._distribution.sections import Terms, folded_inside, marginal_kernel, section
 from fastkde._folding.domain_sum import DomainSum
+from fastkde._geometry.bandwidth import on_axes
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.ranges import column_ranges
 from fastkde._grids.axes import evenly
@@ -18,7 +22,9 @@ from fastkde._grids.task import Axes
 from fastkde._inputs.tables import Table
 from fastkde._kernels.base import RadialKernel
 from fastkde._kernels.catalogue import GAUSSIAN
-from fastkde._models.model import RANDOM_DRAWS, Model, Outline
+from fastkde._models.mixture import sum_of
+from fastkde._models.model import RANDOM_DRAWS, Model, Outline, Section
+from fastkde._runtime.arrays import for_loops
 from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import map_rows
 from fastkde._sums.kernel_sum import KernelSum
@@ -40,6 +46,7 @@ class KernelModel(Model):
     def __init__(self, sums: KernelSum) -> None:
         self.sums = self._free = sums
         self.domain = self._folding = Domain.free(sums.points.shape[1])
+        self.rtol = sums.rtol
 
     def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
         return self.sums.log_density(queries, log_floors)
@@ -107,6 +114,38 @@ class KernelModel(Model):
         from fastkde._models.folded import Folded  # which is built on this class
 
         return Folded(DomainSum.around(self._free, domain))
+
+    def marginal(self, axes: np.ndarray) -> "KernelModel":
+        if axes.tolist() == list(range(self.width)):
+            return self
+        sums = self.sums
+        kernel = marginal_kernel(sums.kernel, sums.bandwidth, len(axes))
+        points, bandwidth = sums.points.take(axes, axis=1), on_axes(sums.bandwidth, axes)
+        return self._like(self.domain.on_axes(axes), points, sums.weights.given, kernel, bandwidth)
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
+        sums, weights, given = self.sums, self.sums.weights, self.domain.on_axes(axes)
+        logs = np.zeros(weights.n) if weights.given is None else np.log(weights.given)
+        whole = Terms(self.domain.wrap(sums.points), logs - weights.log_total, sums.bandwidth)
+        terms = section(whole, sums.kernel, self.domain, axes, given.wrap(values[None])[0])
+        if given.outside(values[None]) is not None or not len(terms.points):
+            return None
+        domain, sections = self.domain.on_axes(np.delete(np.arange(self.width), axes)), []
+        for points, logs, bandwidth in folded_inside(terms, domain):
+            own = np.exp(logs - (top := logs.max()))
+            model = self._like(domain, for_loops(points), own, sums.kernel, bandwidth)
+            sections.append(Section(model, float(top + np.log(own.sum()))))
+        return sum_of(sections)
+
+    def _like(self, domain: Domain, *terms: Any) -> "KernelModel":
+        """A model as accurate as this, of other points, weights, kernel and bandwidth."""
+        from fastkde._models.folded import kernel_model  # which is built on this class
+
+        points, weights, kernel, bandwidth = terms
+        # It chooses its methods as if it will be reused, so that it needs no history of calls.
+        options: Any = {"algorithm": self._free.algorithm, "early_calls": {-1: math.inf}}
+        confined = domain if domain.confined.any() else None
+        return kernel_model(confined, points, weights, kernel, bandwidth, self.rtol, **options)
 
     def _boxes(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The boxes as `_unfolded` takes them, and a factor for each one's mass."""

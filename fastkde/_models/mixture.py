@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fastkde._distribution.sections import DEPTH
 from fastkde._geometry.domain import Domain
 from fastkde._grids.default_axes import Footprint
 from fastkde._grids.task import Axes
 from fastkde._inputs.weights import log_sum
-from fastkde._models.model import Model, Outline, unresolved_share
+from fastkde._models.model import Model, Outline, Section, unresolved_share
 from fastkde._runtime.arrays import for_loops
 from fastkde._runtime.log_sums import add_logs
 from fastkde._runtime.slices import Progress
@@ -31,6 +32,7 @@ class Mixture(Model):
         self.parts, self.log_shares = parts, log_shares - log_sum(log_shares)
         lows, highs, periods = zip(*(part.domain for part in parts), strict=True)
         self.domain = Domain(np.min(lows, axis=0), np.max(highs, axis=0), periods[0])
+        self.rtol = 2 * max(part.rtol for part in parts)
 
     @property
     def shares(self) -> np.ndarray:
@@ -111,6 +113,17 @@ class Mixture(Model):
     def folded(self, domain: Domain) -> Model:
         return Mixture([part.folded(domain) for part in self.parts], self.log_shares)
 
+    def marginal(self, axes: np.ndarray) -> Model:
+        return Mixture([part.marginal(axes) for part in self.parts], self.log_shares)
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
+        sections = zip(
+            (part.section(axes, values) for part in self.parts), self.log_shares, strict=True
+        )
+        return sum_of(
+            [Section(own.model, own.log_weight + share) for own, share in sections if own]
+        )
+
     def _combine(
         self,
         term: Callable[..., Any],
@@ -135,6 +148,18 @@ class Mixture(Model):
         # The shares add up to 1 only to rounding, and a certain event must have a mass of 1.
         masses, total = self._combine(_weighted, question, calls, _add_fields)
         return masses / total
+
+
+def sum_of(sections: list[Section]) -> Section | None:
+    """Their sum, less those whose weights underflow beside the heaviest. None if there are none."""
+    if not sections:
+        return None
+    top = max(own.log_weight for own in sections)
+    parts, logs = zip(
+        *((model, log - top) for model, log in sections if log >= top - DEPTH), strict=True
+    )
+    model = parts[0] if len(parts) == 1 else Mixture(parts, np.array(logs))
+    return Section(model, top + float(log_sum(np.array(logs))))
 
 
 def _draw(part: Model, shared: None, n: int, seed: int) -> np.ndarray:

@@ -24,10 +24,18 @@ class Outline(NamedTuple):
     footprint: Footprint
 
 
+class Section(NamedTuple):
+    """A model where some of its variables, a, are fixed: p(a, b) = exp(log_weight) model(b)."""
+
+    model: "Model"
+    log_weight: float
+
+
 class Model(ABC):
     """A density of d variables. It takes checked float64 arrays, and never changes them."""
 
     domain: Domain  # `Domain.free` if there are no bounds or periods
+    rtol = 1e-6  # what a log-density may be off by
 
     @property
     def width(self) -> int:
@@ -71,6 +79,17 @@ class Model(ABC):
     def folded(self, domain: Domain) -> "Model":
         """This model, which has no bounds or periods, with its mass reflected and wrapped."""
         raise NotImplementedError(f"A {type(self).__name__} cannot be folded.")
+
+    def marginal(self, axes: np.ndarray) -> "Model":
+        """The density of the variables with these distinct numbers, in this order."""
+        raise NotImplementedError(f"A {type(self).__name__} has no marginals.")
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
+        """The model where some but not all variables have these values; None if it is 0 there.
+
+        It may leave out terms whose weights are negligible. See `Conditional`.
+        """
+        raise NotImplementedError(f"A {type(self).__name__} has no conditionals.")
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """(n,): at each sample, the density without it, or without one copy if `frequencies`."""

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fastkde._distribution.arguments import read_boxes, read_masses, read_positions
+from fastkde._distribution.arguments import read_boxes, read_columns, read_masses, read_positions
 from fastkde._distribution.quantiles import quantiles
 from fastkde._grids.default_axes import choose_axes
 from fastkde._grids.grid import Grid
 from fastkde._grids.polygons import MultiPolygon
 from fastkde._inputs.by_label import by_column
-from fastkde._inputs.columns import Columns
+from fastkde._inputs.columns import Columns, unnamed
 from fastkde._inputs.limits import check_size
 from fastkde._inputs.parameters import read_count, read_fraction, read_generator
+from fastkde._inputs.tables import Table
+from fastkde._models.intervals import highest_intervals
 from fastkde._models.model import RANDOM_DRAWS, Model
+from fastkde._models.modes import find_modes
 from fastkde._models.regions import region_above
 from fastkde._runtime.lazy import cached_property
 
@@ -25,6 +28,7 @@ class Questions:
 
     def __init__(self, model: Model, columns: Columns, owner: str) -> None:
         self.model, self._columns, self._owner = model, columns, owner
+        self._last_marginal: tuple[list[int], Model] | None = None
 
     def grid(self, size: Any, limits: Any, tol: Any) -> Grid:
         size = by_column(size, self._columns, "size")
@@ -72,6 +76,31 @@ class Questions:
             levels = np.where(masses == 1, 0.0, np.exp(logs[ranks]))
         return levels if masses.ndim else float(levels)
 
+    def conditional_scores(self, queries: Table, given: Any) -> np.ndarray:
+        axes = np.sort(read_columns(given, self._columns, "given"))
+        require_others(axes, self._columns)
+        if not len(axes):
+            return self.model.score(queries)
+        kept = self._last_marginal
+        if kept is None or kept[0] != axes.tolist():
+            kept = self._last_marginal = axes.tolist(), self.model.marginal(axes)
+        logs = self.model.score(queries)
+        divisors = kept[1].score(Table(queries.values[:, axes], unnamed(len(axes)), "Q"))
+        return np.subtract(
+            logs, divisors, out=np.full(len(logs), -np.inf), where=divisors > -np.inf
+        )
+
+    def hdi(self, mass: Any) -> np.ndarray:
+        share = _read_share(mass)
+        if (d := self.model.width) > 1:
+            raise ValueError(f"hdi needs one column, and X has {d}. Use marginal or contours.")
+        return highest_intervals(self.model, share, self._typical_points[:, 0])
+
+    def modes(self) -> np.ndarray:
+        if (d := self.model.width) > 3:
+            raise ValueError(f"modes needs at most 3 columns, and X has {d}. Use marginal.")
+        return find_modes(self.model, self._typical_points, self._typical_logs)
+
     def contours(self, mass: Any) -> MultiPolygon:
         share = _read_share(mass)
         if (d := self.model.width) != 2:
@@ -80,13 +109,15 @@ class Questions:
             raise ValueError(
                 "In these units the density is beyond the range of float64. Rescale X."
             )
-        return region_above(self.model, level, *self._typical)
+        return region_above(self.model, level, self._typical_points, self._typical_logs)
 
     @cached_property
-    def _typical(self) -> tuple[np.ndarray, np.ndarray]:
-        """(n, d) points that are spread like the density, and its logarithm there."""
-        points = np.nan_to_num(np.concatenate(list(self.model.typical_points(RANDOM_DRAWS // 2))))
-        return points, self.model.log_density(points)
+    def _typical_points(self) -> np.ndarray:
+        return np.nan_to_num(np.concatenate(list(self.model.typical_points(RANDOM_DRAWS // 2))))
+
+    @cached_property
+    def _typical_logs(self) -> np.ndarray:
+        return self.model.log_density(self._typical_points)
 
     @cached_property
     def _descending_logs(self) -> np.ndarray:
@@ -102,3 +133,8 @@ def _read_share(mass: Any) -> float:
     if share.ndim or not 0 < share < 1:
         raise ValueError(f"mass must be one number strictly between 0 and 1, not {mass!r}.")
     return float(share)
+
+
+def require_others(given: np.ndarray, columns: Columns) -> None:
+    if len(given) == columns.width:
+        raise ValueError("given names every column, and so leaves none to have a density.")

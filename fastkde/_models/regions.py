@@ -8,11 +8,10 @@ import numpy as np
 
 from fastkde._grids.polygons import MultiPolygon, polygons_above
 from fastkde._grids.task import Axes
+from fastkde._grids.uneven import axis_across
 from fastkde._models.model import Model
 
-_FIRST_SIZE = 192  # points on an axis across the region; as many again follow its mass
-_MARGIN = 4.0  # lengths of the region, on each side
-_GROWTH = 1.5  # from a cell to the next, into a gap or a margin
+_FIRST_SIZE = 192
 _MOST_POINTS = 1 << 24
 _MOST_ROUNDS = 12
 _MISPLACED_AIM, _MISPLACED_LIMIT = 5e-4, 0.02  # shares of the mass, or of the rest if that is less
@@ -26,7 +25,7 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
         heights = np.exp(logs - np.log(level))
     inside, clear = heights >= 1 - _PLATEAU, np.abs(heights - 1) > 2 * _LEVEL_ERROR
     walls = zip(points[inside].T, *model.domain[:2], strict=True)
-    axes = tuple(_first_axis(values, low, high) for values, low, high in walls)
+    axes = tuple(axis_across(values, low, high, _FIRST_SIZE) for values, low, high in walls)
     mass, peak = float(inside.mean()), float(heights.max())
     aim = _MISPLACED_AIM * min(1.0, 10 * mass, 10 * (1 - mass)) + 2 / len(points)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
@@ -47,28 +46,6 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
             "Use a wider bandwidth, or fit a part of the data at a time."
         )
     return MultiPolygon(polygons_above(axes, grid, 1.0))
-
-
-def _first_axis(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Points across some values and beyond them, closer where they crowd, within the bounds."""
-    values = np.sort(values)
-    shares = np.linspace(0, 1, 4 * _FIRST_SIZE)
-    knots = np.append(np.quantile(values, shares), np.linspace(values[0], values[-1], len(shares)))
-    core = np.sort(knots)[np.linspace(0, len(knots) - 1, 2 * _FIRST_SIZE).astype(np.intp)]
-    ends = values[[0, -1]] + np.array([-_MARGIN, _MARGIN]) * (values[-1] - values[0])
-    return np.unique(_graded(np.union1d(core, ends)).clip(low, high))
-
-
-def _graded(axis: np.ndarray) -> np.ndarray:
-    """The axis with more points, so that no cell is many times longer than its neighbour."""
-    while True:
-        cells = np.diff(axis)
-        steps = _GROWTH * cells
-        after = (axis[1:-1] + steps[:-1])[cells[1:] > 3 * steps[:-1]]
-        before = (axis[1:-1] - steps[1:])[cells[:-1] > 3 * steps[1:]]
-        size, axis = len(axis), np.union1d(axis, np.append(after, before))
-        if len(axis) == size:
-            return axis
 
 
 def _heights_on(model: Model, axes: Axes, level: float, peak: float) -> tuple[np.ndarray, float]:

@@ -1,6 +1,7 @@
 """Any model f of warped variables, as a density of the original ones: p(x) = |g′(x)| f(g(x))."""
 
 import functools
+import math
 import sys
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ from fastkde._grids.default_axes import Footprint
 from fastkde._grids.task import Axes
 from fastkde._inputs.columns import unnamed
 from fastkde._inputs.tables import Table
-from fastkde._models.model import Model, Outline, unresolved_share
+from fastkde._models.model import Model, Outline, Section, unresolved_share
 
 _USUAL_MAGNIFICATION = 16.0  # of a grid's error by the slopes, beside that of its peak
 _EXACT_ENOUGH = 1e-13  # a grid with this tolerance is summed point by point
@@ -34,6 +35,7 @@ class Warped(Model):
     ) -> None:
         self.inner, self.warp, self.samples = inner, warp, samples
         self.domain = warp.within_support(domain or Domain.free(inner.width))
+        self.rtol = inner.rtol
         self._open_ends = np.array([own.support for own in warp.columns]).T
 
     def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
@@ -123,6 +125,25 @@ class Warped(Model):
         image = self.warp.image(domain)
         inner = self.inner.folded(image) if image.confined.any() else self.inner
         return Warped(inner, self.warp, domain, self.samples)
+
+    def marginal(self, axes: np.ndarray) -> Model:
+        return self._on_axes(self.inner.marginal(axes), axes)
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
+        warp, point = Warp([self.warp.columns[axis] for axis in axes]), values[None]
+        log_slope = warp.log_slope(point).item()
+        if not math.isfinite(log_slope) or self.domain.on_axes(axes).outside(point) is not None:
+            return None
+        images = np.nan_to_num(warp(point)[0]).clip(*self.inner.domain.on_axes(axes).walls)
+        if (found := self.inner.section(axes, images)) is None:
+            return None
+        rest = np.delete(np.arange(self.width), axes)
+        return Section(self._on_axes(found.model, rest), found.log_weight + log_slope)
+
+    def _on_axes(self, inner: Model, axes: np.ndarray) -> Model:
+        """A model of some of the warped variables, as one of the original variables."""
+        warp = Warp([self.warp.columns[axis] for axis in axes])
+        return Warped(inner, warp, self.domain.on_axes(axes)) if warp.axes else inner
 
     @property
     def _walled(self) -> list[int]:

@@ -114,9 +114,13 @@ class FittedNormal:
         return NO_MATRIX
 
     @cached_property
+    def bandwidth(self) -> Bandwidth:
+        """The covariance, as the H of a Gaussian kernel."""
+        return Bandwidth(self._shaped.std, self._factor if len(self._factor) else None)
+
+    @cached_property
     def _distances(self) -> Mahalanobis:
-        factor, (_, mean, remainder, std, _) = self._factor, self._shaped
-        return Mahalanobis(mean, remainder, Bandwidth(std, factor if len(factor) else None))
+        return Mahalanobis(self.moments.mean, self.moments.remainder, self.bandwidth)
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -115,6 +115,7 @@ class PartitionedMixture(Partitioned, Mixture):
         super().__init__(partitions, kept=kept)
         self._bounds, self._outline_model = bounds, outline_model
         self.log_shares, self.domain = bounds.log_shares, outline_model.domain
+        self.rtol = outline_model.rtol
         self.rows_per_block = max(1, _VALUES_PER_BLOCK // self.width)
 
     def schedule(self, graph: Graph, blocks: list[Key]) -> list[Key]:
@@ -145,6 +146,12 @@ class PartitionedMixture(Partitioned, Mixture):
 
     def knots(self, count: int) -> NoReturn:
         _refuse("ppf", "Interpolate cdf at the points of a grid.")
+
+    def marginal(self, axes: np.ndarray) -> NoReturn:
+        _refuse("A marginal density", "Fit a model to those columns alone.")
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> NoReturn:
+        _refuse("A conditional density", "Fit a model in memory to the rows near the values.")
 
     def _combine(
         self,

@@ -9,12 +9,18 @@ from fastkde._inputs.columns import Columns, check_columns
 from fastkde._inputs.limits import check_matrix_width
 from fastkde._inputs.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde._inputs.tables import check_total_weight, read_samples, read_weights
+from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._models.folded import kernel_model
+from fastkde._models.model import Model
 from fastkde._moments.moments import Moments, merge_moments, moments_of
 from fastkde._moments.normal import CovarianceSettings, FittedNormal
 from fastkde.estimators.base import Density, also_named_q, fitted_columns
+from fastkde.estimators.questions import ModelDensity
+
+_RTOL = 1e-10  # of masses, and of derived densities
 
 
-class GaussianDensity(Density):
+class GaussianDensity(ModelDensity):
     """A normal density, fitted by maximum likelihood in one pass over the samples.
 
     Fitting never fails for a singular covariance, since more rows may mend it. Asking for a
@@ -49,7 +55,7 @@ class GaussianDensity(Density):
 
     __module__ = "fastkde"  # the name in pickles
 
-    _engine: FittedNormal
+    _engine: FittedNormal  # type: ignore[assignment]
 
     def __init__(
         self, *, covariance_type: str = "full", ddof: int = 0, shrinkage: float = 0.0
@@ -172,6 +178,18 @@ class GaussianDensity(Density):
         self._require_fitted()
         return self._engine.columns
 
+    @property
+    def _model(self) -> Model:
+        """A kernel sum of one term. It is built when asked for, since it may be singular."""
+        engine, kept = self._engine, vars(self).get("_kept_model")
+        if kept is None or kept[0] is not engine:
+            mean = engine.moments.mean[None].copy()
+            model = kernel_model(
+                None, mean, None, GAUSSIAN, engine.bandwidth, _RTOL, algorithm="direct"
+            )
+            kept = self._kept_model = engine, model
+        return kept[1]
+
     def _read_settings(self, columns: Columns) -> CovarianceSettings:
         kind = read_choice(self.covariance_type, ("full", "diag", "spherical"), "covariance_type")
         if kind == "full":
@@ -204,6 +222,7 @@ class GaussianDensity(Density):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
+        state.pop("_kept_model", None)
         if self.__sklearn_is_fitted__():
             engine = self._engine
             state.update(_moments=engine.moments._asdict(), _settings=engine.settings._asdict())

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkde._distribution.arguments import read_columns, read_given
 from fastkde._grids.grid import Grid
 from fastkde._grids.polygons import MultiPolygon
 from fastkde._models.model import Model
-from fastkde._models.questions import Questions
+from fastkde._models.questions import Questions, require_others
 from fastkde.estimators.base import Density, also_named_q
 
 
@@ -64,12 +65,21 @@ class SampledDensity(Density):
     def _questions(self) -> Questions:
         """It keeps tables between calls, for as long as the model stays the same."""
         columns, kept = self._columns, vars(self).get("_kept_questions")
-        if kept is None or kept.model is not self._engine:
-            kept = self._kept_questions = Questions(self._engine, columns, type(self).__name__)
+        if kept is None or kept.model is not self._model:
+            kept = self._kept_questions = Questions(self._model, columns, type(self).__name__)
         return kept
 
+    @property
+    def _model(self) -> Model:
+        return self._engine
+
+    def _derived(self, axes: np.ndarray, values: np.ndarray | None) -> "ModelDensity":
+        from fastkde.estimators.derived import DerivedDensity  # which is built on this class
+
+        return DerivedDensity._of(self, axes, values)
+
     def _log_density(self, points: np.ndarray) -> np.ndarray:
-        return self._engine.log_density(points)
+        return self._model.log_density(points)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -170,6 +180,128 @@ class ModelDensity(SampledDensity):
         array([-21.2735,   1.96  ])
         """
         return self._questions.ppf(q)
+
+    def marginal(self, columns: Any) -> "ModelDensity":
+        """Integrate out the other columns.
+
+        The result is exact for the fitted model. It keeps that model's bandwidth, so a new fit to
+        these columns alone may show more detail. The kernel must be the Gaussian, or the hypercube
+        with one side for each column.
+
+        Parameters
+        ----------
+        columns : label or int, or a sequence of them
+            Names or positions, in the order that the result is to have.
+
+        Returns
+        -------
+        DerivedDensity
+            A fitted density that answers all the same questions.
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> KDE(bandwidth=1).fit([[0, 5], [2, 5]]).marginal(1).cdf(5)
+        0.5
+        """
+        axes = read_columns(columns, self._columns, "columns")
+        if not len(axes):
+            raise ValueError("columns is empty, and a marginal needs at least one.")
+        return self._derived(axes, None)
+
+    def conditional(self, given: Any) -> "ModelDensity":
+        """Find the density of the other columns, where some columns have given values.
+
+        The result is exact for the fitted model, and has mass 1 however far in a tail the values
+        lie. The kernel must be the Gaussian, or the hypercube with one side for each column.
+
+        Parameters
+        ----------
+        given : mapping or Series
+            A number for each of some columns, which go by name or position.
+
+        Returns
+        -------
+        DerivedDensity
+            A fitted density that answers all the same questions.
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> model = KDE(bandwidth=[[1, 0.5], [0.5, 1]]).fit([[0, 0]])
+        >>> round(model.conditional({0: 3}).ppf(0.5), 6)
+        1.5
+        """
+        axes, values = read_given(given, self._columns)
+        require_others(axes, self._columns)
+        if not len(axes):
+            return self._derived(np.arange(self._columns.width), None)
+        return self._derived(axes, values)
+
+    def conditional_score_samples(self, Q: ArrayLike, given: Any) -> np.ndarray:
+        """Compute the log-density of each row's other columns, given its values in some columns.
+
+        It is the difference of two sums, and so is within twice their tolerance.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d)
+            The queries, with all the columns.
+        given : label or int, or a sequence of them
+            The names or positions of the columns to condition on.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            It is −inf for a row at which the density is 0.
+        """
+        queries = self._read_queries(Q)
+        return self._questions.conditional_scores(queries, given)
+
+    def hdi(self, mass: float) -> np.ndarray:
+        """Find the highest-density intervals, the shortest that hold a mass, for one variable.
+
+        Together they hold the mass to within 1e-4, and usually far closer.
+
+        Parameters
+        ----------
+        mass : float
+            Strictly between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (k, 2)
+            Each interval's ends, in ascending order. One that runs round the end of a cycle comes
+            last and has low > high, as `probability` takes it.
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> KDE(bandwidth=1).fit([0, 20]).hdi(0.95).round(2)
+        array([[-1.96,  1.96],
+               [18.04, 21.96]])
+        """
+        return self._questions.hdi(mass)
+
+    def modes(self) -> np.ndarray:
+        """Find the local maxima of the density, for up to three variables.
+
+        A peak may lie on a bound, and a flat top counts once. A peak that holds under about 1e-4
+        of the mass may be missed.
+
+        Returns
+        -------
+        ndarray of shape (k, d)
+            The highest comes first.
+
+        Examples
+        --------
+        >>> from fastkde import KDE
+        >>> KDE(bandwidth=1).fit([1, 20, 20]).modes().round(3)
+        array([[20.],
+               [ 1.]])
+        """
+        return self._questions.modes()
 
     def contours(self, mass: float) -> MultiPolygon:
         """Outline the smallest region that holds a mass, for two variables.
