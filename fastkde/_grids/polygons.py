@@ -54,7 +54,7 @@ def polygons_above(axes: Axes, values: np.ndarray, level: float) -> list[Polygon
     least = 1e-6 * (abs(level) or np.abs(heights).max() or 1.0)
     close = np.abs(heights) < least
     heights[close] = np.where(heights[close] < -1e-3 * least, -least, least)
-    tracer = contourpy.contour_generator(*axes, heights, name="serial", fill_type="OuterOffset")
+    tracer = contourpy.contour_generator(axes[0], axes[1], heights, fill_type="OuterOffset")
     traced: Any = tracer.filled(0.0, np.inf)
     polygons = []
     for points, offsets in zip(*traced, strict=True):

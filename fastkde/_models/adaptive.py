@@ -41,7 +41,7 @@ class Adaptive(Mixture):
     def __init__(
         self, points: np.ndarray, weights: np.ndarray | None, rungs: np.ndarray, build: BuildPart
     ) -> None:
-        self._points, self._weights = points, Weights(weights, len(points))
+        self._points, self._weights, self._rungs = points, Weights(weights, len(points)), rungs
         order, counts = np.argsort(rungs, kind="stable"), np.bincount(rungs - np.int64(rungs.min()))
         self._members = np.split(order, counts[counts > 0].cumsum()[:-1])[::-1]  # widest first
         parts, log_totals = [], []
@@ -75,6 +75,11 @@ class Adaptive(Mixture):
 
         remaining = log_shares(self._weights.given, len(self._points), frequencies).remaining
         return self._at_samples(left_out) - remaining
+
+    def marginal(self, axes: np.ndarray) -> "Adaptive":
+        parts = (part.marginal(axes) for part in self.parts)  # in the order that they are built
+        points = self._points.take(axes, axis=1)
+        return Adaptive(points, self._weights.given, self._rungs, lambda *_: next(parts))
 
     def _blocks_pay(self, m: int) -> bool:
         return m >= _LEAST_QUERIES_IN_BLOCKS and sum(len(rows) > LEAF for rows in self._members) > 1

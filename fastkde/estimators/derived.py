@@ -25,12 +25,14 @@ class DerivedDensity(ModelDensity):
 
     __module__ = "fastkde"  # the name in pickles
 
+    _fitted: dict[str, Any]
+
     @classmethod
     def _of(cls, parent: ModelDensity, axes: np.ndarray, values: np.ndarray | None) -> Self:
         """The marginal of `axes`, or with `values` for them the conditional of the other axes."""
         # Fitting replaces attributes and never changes them, so a shallow copy stays as it is.
-        kept = object.__new__(type(parent))
-        vars(kept).update(vars(parent))
+        kept: Any = object.__new__(type(parent))
+        kept.__dict__.update(vars(parent))
         derived = cls()
         derived._fitted = {"parent": kept, "axes": axes, "values": values}
         derived._engine = derived._build_engine()
@@ -38,8 +40,6 @@ class DerivedDensity(ModelDensity):
         left = axes if values is None else np.delete(np.arange(columns.width), axes)
         derived._remember_columns(columns.on_axes(left.tolist()))
         return derived
-
-    _fitted: dict[str, Any]
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> NoReturn:
         """Refuse, since this density has no parameters of its own."""

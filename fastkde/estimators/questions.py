@@ -73,11 +73,6 @@ class SampledDensity(Density):
     def _model(self) -> Model:
         return self._engine
 
-    def _derived(self, axes: np.ndarray, values: np.ndarray | None) -> "ModelDensity":
-        from fastkde.estimators.derived import DerivedDensity  # which is built on this class
-
-        return DerivedDensity._of(self, axes, values)
-
     def _log_density(self, points: np.ndarray) -> np.ndarray:
         return self._model.log_density(points)
 
@@ -325,3 +320,8 @@ class ModelDensity(SampledDensity):
         18.8
         """
         return self._questions.contours(mass)
+
+    def _derived(self, axes: np.ndarray, values: np.ndarray | None) -> "ModelDensity":
+        from fastkde.estimators.derived import DerivedDensity  # which is built on this class
+
+        return DerivedDensity._of(self, axes, values)

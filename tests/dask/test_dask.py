@@ -440,6 +440,8 @@ def test_a_nan_is_named_with_its_partition(scheduler, estimator):
         (lambda: fit(KDE(1), cut(X)).loo_score_samples(), NotImplementedError, "on Dask"),
         (lambda: fit(KNNDensity(), cut(X)).loo_score_samples(), NotImplementedError, "on Dask"),
         (lambda: fit(KDE(1), cut(W)).ppf(0.5), NotImplementedError, "on Dask"),
+        (lambda: fit(KDE(1), cut(X)).marginal(0), NotImplementedError, "on Dask"),
+        (lambda: fit(KDE(1), cut(X)).conditional({0: 1}), NotImplementedError, "on Dask"),
     ],
 )
 def test_what_cannot_be_done_says_so(call, error, message):
@@ -527,3 +529,11 @@ def test_losing_workers_changes_nothing(client, tmp_path):
     client.restart_workers(list(client.nthreads()))  # now no copy of any partition is left
     after = score_samples(model, queries).compute()
     assert np.array_equal(after, before)
+
+
+def test_regions_and_modes_match_those_in_memory():
+    line, plane = KDE(0.3).fit(W), KDE(1).fit(X)
+    spread_line, spread_plane = fit(KDE(0.3), cut(W)), fit(KDE(1), cut(X))
+    np.testing.assert_allclose(spread_line.hdi(0.8), line.hdi(0.8), atol=1e-4)
+    np.testing.assert_allclose(spread_line.modes(), line.modes(), atol=1e-3)
+    assert spread_plane.contours(0.8).area == pytest.approx(plane.contours(0.8).area, rel=0.02)
