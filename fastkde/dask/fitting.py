@@ -1,4 +1,4 @@
-"""Fitting in one pass: each partition is summarised where it lies, and the summaries merge."""
+"""Fitting on Dask: each partition is summarised where it lies, and the summaries merge."""
 
 from typing import Any, NamedTuple
 
@@ -12,11 +12,24 @@ from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labe
 from fastkde._inputs.tables import Table, read_queries, read_weights
 from fastkde.dask.engines import BYTES_PER_VALUE
 from fastkde.dask.graphs import Graph, naming_partition
-from fastkde.dask.plans import FitPlan, KernelPlan, LazyPartitions, PartitionRows, plan_for
+from fastkde.dask.mixture_plans import MixturePlan
+from fastkde.dask.plans import (
+    FitPlan,
+    GaussianPlan,
+    KernelPlan,
+    LazyPartitions,
+    NeighbourPlan,
+    PartitionRows,
+    SpherePlan,
+)
 from fastkde.dask.sources import read_together
 from fastkde.estimators.bayes import BayesClassifier, split_classes
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels, only_columns
+from fastkde.estimators.gaussian import GaussianDensity
+from fastkde.estimators.gaussian_mixture import GaussianMixtureDensity
 from fastkde.estimators.kde import KDE
+from fastkde.estimators.knn_density import KNNDensity
+from fastkde.estimators.spherical import SphericalKDE
 
 _SHARE_OF_MEMORY = 0.4  # Dask starts to spill at 0.6
 
@@ -33,8 +46,8 @@ def fit(
 
     Parameters
     ----------
-    estimator : KDE, SphericalKDE, KNNDensity, GaussianDensity or BayesClassifier
-        It is left as it is.
+    estimator : density estimator or BayesClassifier
+        Any of this library's. It is left as it is.
     X : Dask array, frame or series
         Partitions may be empty, and their sizes unknown.
     y : Dask array or series, or array-like of shape (n,), optional
@@ -62,7 +75,7 @@ def fit(
     classifies = isinstance(estimator, BayesClassifier)
     source, beside = read_together(X, sample_weight=sample_weight, y=y if classifies else None)
     columns = source.columns("X")
-    plan = _BayesPlan(estimator, columns) if classifies else plan_for(estimator, columns)
+    plan = _BayesPlan(estimator, columns) if classifies else _plan_for(estimator, columns)
     if classifies and y is None:
         read_labels(y, None)  # for its error
     given = [source.blocks, *beside]
@@ -72,10 +85,10 @@ def fit(
         graph.call(_read, *block, number=number, columns=columns)
         for number, block in enumerate(blocks)
     ]
-    if persist is None and plan.keeps_samples and source.lengths_are_known:
+    if persist is None and plan.reads_again and source.lengths_are_known:
         persist = _fits_on_workers(sum(source.lengths) * columns.width)
     # Holding the rows from the start spares reading them again for the partitions' models.
-    rows = graph.persist(keys) if persist and plan.keeps_samples else graph.blocks(keys)
+    rows = graph.persist(keys) if persist and plan.reads_again else graph.blocks(keys)
     graph = Graph(rows)
     summaries = [graph.call(_summarise, key, plan=plan) for key in keys]
     (summary,) = graph.compute(graph.reduce(plan.merge, summaries))
@@ -83,7 +96,7 @@ def fit(
         lacking = "no rows" if sample_weight is None else "no rows, or sample_weight is zero in all"
         raise ValueError(f"X is empty: its partitions have {lacking}.")
     if persist is None:
-        persist = plan.keeps_samples and _fits_on_workers(n * columns.width)
+        persist = plan.reads_again and _fits_on_workers(n * columns.width)
     return plan.finish(summary, LazyPartitions(rows, sample_weight is not None, persist))
 
 
@@ -98,10 +111,10 @@ class _BayesPlan(FitPlan):
 
     def __init__(self, estimator: BayesClassifier, columns: Columns) -> None:
         super().__init__(estimator, columns)
-        self._inner = plan_for(
+        self._inner = _plan_for(
             KDE() if estimator.estimator is None else estimator.estimator, columns
         )
-        self.keeps_samples = self._inner.keeps_samples
+        self.reads_again = self._inner.reads_again
 
     def summarise(self, rows: PartitionRows) -> _Classes:
         labels = rows.labels
@@ -161,6 +174,23 @@ class _BayesPlan(FitPlan):
                 bandwidth = bandwidth * drawn[code].thinning() ** (-1 / (len(used) + 4))
             plans[code] = KernelPlan(KDE(bandwidth), trial._columns)
         return plans, used
+
+
+def _plan_for(estimator: Any, columns: Columns) -> FitPlan:
+    plans: dict[type, Any] = {
+        KDE: KernelPlan,
+        SphericalKDE: SpherePlan,
+        KNNDensity: NeighbourPlan,
+        GaussianDensity: GaussianPlan,
+        GaussianMixtureDensity: MixturePlan,
+    }
+    for kind, plan in plans.items():
+        if isinstance(estimator, kind):
+            return plan(estimator, columns)
+    names = ", ".join(kind.__name__ for kind in plans)
+    raise TypeError(
+        f"fastkde.dask.fit takes one of {names}, or a BayesClassifier of one; got {estimator!r}."
+    )
 
 
 def _read(block: Any, weights: Any, y: Any, number: int, columns: Columns) -> PartitionRows:

@@ -63,7 +63,7 @@ class FitPlan:
     Workers run `summarise` and `merge`. The summary of rows that have no weight is None.
     """
 
-    keeps_samples = True
+    reads_again = True  # whether the rows are needed after the first pass
 
     def __init__(self, estimator: Any, columns: Columns) -> None:
         self.estimator, self.columns = clone(estimator), columns
@@ -86,7 +86,7 @@ class FitPlan:
 class GaussianPlan(FitPlan):
     """Each partition is summarised by its own `GaussianDensity`, and those merge."""
 
-    keeps_samples = False
+    reads_again = False
 
     def __init__(self, estimator: GaussianDensity, columns: Columns) -> None:
         super().__init__(estimator, columns)
@@ -119,26 +119,28 @@ class NeighbourPlan(FitPlan):
         check_total_weight(total)
         effective_size = summary.total**2 / summary.squares if data.weighted else None
         formula = model._read_formula(total, self.columns.width, effective_size)
-        partitions = _partitions(functools.partial(PartitionSearch, formula=formula), summary, data)
+        partitions = build_partitions(
+            functools.partial(PartitionSearch, formula=formula), summary, data
+        )
         engine = PartitionedNeighbours(partitions, formula, summary.rows, kept=data.kept)
         return model._adopt(engine, formula, self.columns)
 
 
-class KernelPlan(FitPlan):
-    """Chooses the bandwidth from a survey, and gives each partition its own kernel sum."""
+class SurveyPlan(FitPlan):
+    """A plan that makes its choices from a fair draw of at most so many rows."""
 
-    def __init__(self, estimator: KDE, columns: Columns) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        columns: Columns,
+        frequencies: bool,
+        domain: Domain | None = None,
+        most_drawn: int = _ROWS_FOR_SELECTORS,
+        needs_moments: bool = False,
+    ) -> None:
         super().__init__(estimator, columns)
-        self._frequencies = estimator._read_settings()[-1]
-        self._domain = read_domain(estimator.bounds, estimator.period, columns)
-        self._needs_moments, most = False, ROWS_FOR_FLOORS
-        if not isinstance(estimator.bandwidth, str):
-            read_bandwidth(bandwidth_by_column(estimator.bandwidth, columns), columns.width)
-        elif estimator.bandwidth in _RULES_OF_MOMENTS:
-            self._needs_moments = True
-        else:
-            most = _ROWS_FOR_SELECTORS
-        self._most_drawn = max(min(most, _MOST_DRAWN_VALUES // columns.width), _FEWEST_DRAWN)
+        self._frequencies, self._domain, self._needs_moments = frequencies, domain, needs_moments
+        self._most_drawn = max(min(most_drawn, _MOST_DRAWN_VALUES // columns.width), _FEWEST_DRAWN)
 
     def summarise(self, rows: PartitionRows) -> Survey | None:
         samples, present = rows.samples()
@@ -151,13 +153,28 @@ class KernelPlan(FitPlan):
         like = Samples(survey.draw.points, weights, self._frequencies, self.columns, self._domain)
         return survey.subsample(like)
 
+
+class KernelPlan(SurveyPlan):
+    """Chooses the bandwidth from a survey, and gives each partition its own kernel sum."""
+
+    def __init__(self, estimator: KDE, columns: Columns) -> None:
+        frequencies, selector = estimator._read_settings()[-1], estimator.bandwidth
+        domain = read_domain(estimator.bounds, estimator.period, columns)
+        if not isinstance(selector, str):
+            read_bandwidth(bandwidth_by_column(selector, columns), columns.width)
+        by_moments = isinstance(selector, str) and selector in _RULES_OF_MOMENTS
+        most = (
+            ROWS_FOR_FLOORS if by_moments or not isinstance(selector, str) else _ROWS_FOR_SELECTORS
+        )
+        super().__init__(estimator, columns, frequencies, domain, most, by_moments)
+
     def finish(self, summary: Survey, data: LazyPartitions) -> KDE:
         model, drawn = clone(self.estimator), self.subsample(summary, data.weighted)
         kernel, rtol, algorithm, frequencies = model._read_settings()
         bandwidth = choose(model.bandwidth, self._unrolled(drawn, data), kernel)
         settings = KernelSettings(self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept)
         outline, terms = outline_model(settings, drawn, summary), PartitionTerms(settings, summary)
-        partitions = _partitions(terms.settings.on, summary, data)
+        partitions = build_partitions(terms.settings.on, summary, data)
         engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
         return model._adopt(
             engine, {"frequencies": frequencies, **Estimate(bandwidth).state()}, self.columns
@@ -198,30 +215,14 @@ class SpherePlan(FitPlan):
         build = functools.partial(sphere_on, kernel, terms.settings.rtol, data.kept)
         graph = Graph(data.blocks)
         vectors = graph.blocks([graph.call(_as_vectors, rows) for rows in data.blocks.keys])
-        partitions = _partitions(build, summary, data._replace(blocks=vectors))
+        partitions = build_partitions(build, summary, data._replace(blocks=vectors))
         outline = build(drawn.points, drawn.weights)
         engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
         fitted = {"frequencies": self._frequencies, **kernel._asdict()}
         return model._adopt(engine, fitted, self.columns)
 
 
-def plan_for(estimator: Any, columns: Columns) -> FitPlan:
-    plans: dict[type, Any] = {
-        KDE: KernelPlan,
-        SphericalKDE: SpherePlan,
-        KNNDensity: NeighbourPlan,
-        GaussianDensity: GaussianPlan,
-    }
-    for kind, plan in plans.items():
-        if isinstance(estimator, kind):
-            return plan(estimator, columns)
-    raise TypeError(
-        "fastkde.dask.fit takes a KDE, a SphericalKDE, a KNNDensity, a GaussianDensity, or a "
-        f"BayesClassifier of one of those; got {estimator!r}."
-    )
-
-
-def _partitions(build: Callable[..., Any], survey: Survey, data: LazyPartitions) -> Blocks:
+def build_partitions(build: Callable[..., Any], survey: Survey, data: LazyPartitions) -> Blocks:
     graph = Graph(data.blocks)
     shared = graph.share(build)  # a user's kernel is then compiled once a worker
     keys = [

@@ -14,9 +14,10 @@ from fastkde._inputs.columns import Columns, check_columns
 from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labels, read_priors
 from fastkde._inputs.tables import Table, check_total_weight, read_weights
 from fastkde._runtime.slices import Progress
-from fastkde.estimators.base import Density, fitted_columns
+from fastkde.estimators.base import fitted_columns
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels
 from fastkde.estimators.classifier import Classifier, read_labelled
+from fastkde.estimators.wrapping import check_density, train
 
 _HIGHEST = float(np.finfo(np.float64).max)
 
@@ -169,10 +170,7 @@ class BayesClassifier(Classifier):
         self, method: str, samples: Mapping[int, ClassSamples], before: Mapping[int, Any]
     ) -> dict[int, Any]:
         """Call `method` on a copy of each class's density, so that a failure changes nothing."""
-        if isinstance(self.estimator, type):
-            raise TypeError(f"estimator must be an instance, such as {self.estimator.__name__}().")
-        if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "score_samples")):
-            raise TypeError(f"estimator must have fit and score_samples; got {self.estimator!r}.")
+        check_density(self.estimator)
         densities = {}
         with Progress(len(samples)) as progress:
             for step, (code, (label, table, weights)) in enumerate(samples.items()):
@@ -180,12 +178,8 @@ class BayesClassifier(Classifier):
                 density = copy.deepcopy(before.get(code))
                 if density is None:
                     density = clone(self.estimator, safe=False)
-                # Our own densities take the table, so that their errors name its columns.
-                rows = table if isinstance(density, Density) else table.values
-                options = {} if weights is None else {"sample_weight": weights}
                 with naming_class(label):
-                    getattr(density, method)(rows, **options)
-                densities[code] = density
+                    densities[code] = train(density, table, weights, method)
         return densities
 
     def _awaits_classes(self, classes: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """A mixture of Gaussians, fitted by maximum likelihood."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastkde._inputs.limits import check_matrix_width, check_size
 from fastkde._inputs.parameters import read_choice, read_count, read_fraction, read_generator
 from fastkde._inputs.weights import Weights
 from fastkde._mixtures.components import Components
-from fastkde._mixtures.em import Fit, Rows, improve
+from fastkde._mixtures.em import Fit, Rows, Statistics, improve
 from fastkde._mixtures.search import first_mixture
 from fastkde._models.gaussians import Gaussians
 from fastkde._moments.moments import beyond_rounding, refuse_constant
@@ -103,17 +104,24 @@ class GaussianMixtureDensity(ModelDensity):
         -------
         self
         """
-        K, diagonal, max_iter, tol, frequencies = self._read_settings()
-        generator = read_generator(self.random_state)
+        frequencies = self._read_settings().frequencies
         samples, _ = read_weighted(
             X, sample_weight, "sample_weight", frequencies=frequencies, copy=False
         )
+        return self._fit(samples)
+
+    def _fit(
+        self, samples: Samples, gather: Callable[[Components], Statistics] | None = None
+    ) -> Self:
+        """If the samples are only a draw from the rows, `gather` makes a pass over all of those."""
+        K, diagonal, max_iter, tol, _ = self._read_settings()
+        generator = read_generator(self.random_state)
         _check_samples(samples, K or 1, diagonal)
         points, weights = samples.points, Weights(samples.weights, len(samples.points)).relative
         start, restraint = first_mixture(
             points, weights, samples.size(), K, generator, diagonal=diagonal
         )
-        fit = improve(start, Rows(points, weights).statistics, restraint, max_iter, tol)
+        fit = improve(start, gather or Rows(points, weights).statistics, restraint, max_iter, tol)
         return self._adopt(fit, samples.columns)
 
     @property
