@@ -14,7 +14,7 @@ from fastkde._geometry.domain import Domain
 from fastkde._geometry.domain_loops import append_copies
 from fastkde._sums.kernel_sum import KernelSum
 
-_MOST_GROWTH = 3  # times the samples
+MOST_GROWTH = 3  # times the samples
 _SPARE_DEPTH = 6.0  # nats below the peak of one sample's own term, down to which the copies suffice
 
 
@@ -41,7 +41,7 @@ def copy_samples(
     (n, d), weights = free.points.shape, free.weights.centred
     log_floor = reach.log_peak - math.log(n) - _SPARE_DEPTH
     margins = reach(np.array([log_floor])) * reach.widths
-    points = np.empty((_MOST_GROWTH * n, d))  # memory that is never touched costs nothing
+    points = np.empty((MOST_GROWTH * n, d))  # memory that is never touched costs nothing
     shares = np.empty(0 if weights is None else len(points))
     points[:n] = free.points
     if weights is not None:

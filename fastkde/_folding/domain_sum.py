@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from fastkde._folding import route_costs
 from fastkde._folding.copied_samples import CopiedSamples, copy_samples
 from fastkde._folding.images import Images, Reach
 from fastkde._folding.left_out import ImagesLeftOut, log_shares
 from fastkde._folding.products import FoldedProducts
+from fastkde._folding.series import LEAST_RTOL, FoldedSeries
 from fastkde._geometry.bandwidth import Bandwidth, inverse_factor, on_axes
 from fastkde._geometry.domain import Domain
 from fastkde._inputs.limits import MAX_MAGNITUDE_ON_A_DOMAIN
@@ -27,6 +29,7 @@ from fastkde._sums import costs
 from fastkde._sums.kernel_sum import KernelSum, same_rows
 
 _IMAGES_PER_COLUMN = 2  # about what a direct sum of folded products costs
+_MOST_MISSED = 1 / 16  # of the rows, for which leaving out row by row still beats doing them all
 
 
 def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: float) -> np.ndarray:
@@ -49,7 +52,8 @@ class DomainSum:
     """The methods of `KernelSum`, with the same accuracy, on a domain.
 
     Half of `rtol` goes to the free sums, a tenth to the images left out, a tenth to a floor
-    under the others, and the rest to the subtraction in `log_density_left_out`.
+    under the others, and the rest to the subtraction in `log_density_left_out`. A series
+    has all of it.
     """
 
     def __init__(
@@ -104,6 +108,8 @@ class DomainSum:
             shares = log_shares(self.weights.given, len(points), frequencies)
             if (logs := self._products.log_density(points, None, shares.kept)) is not None:
                 return logs - shares.remaining
+        if (logs := self._left_out_by_series(frequencies)) is not None:
+            return logs
         direct = self.free.log_density_left_out(frequencies=frequencies)
         shares = log_shares(self.weights.given, len(points), frequencies)
         if (logs := self._by_products(points, direct, shares.kept)) is not None:
@@ -118,6 +124,31 @@ class DomainSum:
     def _at_placed(self, queries: np.ndarray, floors: np.ndarray | None = None) -> np.ndarray:
         if self._is_small(queries) and (logs := self._products.log_density(queries)) is not None:
             return logs
+        if (series := self._series_for(len(queries))) is None:
+            return self._by_free_sums(queries, floors)
+        logs = series.log_density(queries, floors)
+        if len(rows := np.flatnonzero(np.isnan(logs))):
+            logs[rows] = self._by_free_sums(queries[rows], _of_rows(floors, rows))
+        return logs
+
+    def _left_out_by_series(self, frequencies: bool) -> np.ndarray | None:
+        n = len(self.points)
+        if n == 1 or (series := self._series_for(n)) is None:
+            return None
+        shares = log_shares(self.weights.given, n, frequencies)
+        logs = series.log_density_left_out(shares)
+        if len(rows := np.flatnonzero(np.isnan(logs))):
+            if len(rows) > _MOST_MISSED * n or self._reach.may_find_too_many:
+                return None
+            logs[rows] = ImagesLeftOut(self.free, self._images, shares).at(rows)
+        return logs
+
+    def _series_for(self, m: int) -> FoldedSeries | None:
+        n, d = self.points.shape
+        series = self._series if route_costs.series_may_pay(n, m, d) else None
+        return series if series is not None and series.serves(m) else None
+
+    def _by_free_sums(self, queries: np.ndarray, floors: np.ndarray | None) -> np.ndarray:
         gains = costs.copying_samples_pays(len(self.points), *queries.shape)
         if not (gains and self.kernel is GAUSSIAN and (copied := self._copied)):
             return self._by_images(queries, floors)
@@ -164,6 +195,12 @@ class DomainSum:
     @cached_property
     def _copied(self) -> CopiedSamples | None:
         return copy_samples(self.free, self.folding, self._reach, 0.8 * self.rtol)
+
+    @cached_property
+    def _series(self) -> FoldedSeries | None:
+        applies = self.kernel is GAUSSIAN and self.free.algorithm == "auto"
+        closed = applies and self.rtol > LEAST_RTOL and np.isfinite(self.folding.lengths).all()
+        return FoldedSeries(self.free, self.folding, self.rtol) if closed else None
 
     @cached_property
     def _products(self) -> FoldedProducts:

@@ -80,6 +80,7 @@ class Reach:
         if not counts.max() < 100 * MOST_IMAGES:
             raise ValueError(TOO_MANY_IMAGES)
         self._growth, self.log_count = float((rates / counts).sum()), float(np.log(counts).sum())
+        self.may_find_too_many = self.log_count > math.log(MOST_IMAGES / 10)
         self._margin = self.log_count - self._growth * typical + math.log(2 / tolerance)
 
         # A Gaussian factorises, and some image is within a cell of each sample on every axis.
@@ -135,7 +136,7 @@ class Images:
 
     def exceed(self, count: float, queries: np.ndarray, logs: np.ndarray) -> bool:
         """Whether a typical query has more than so many images, or any might have too many."""
-        if self.reach.log_count > math.log(MOST_IMAGES / 10):
+        if self.reach.may_find_too_many:
             return True
         probes = np.ascontiguousarray(scattered(queries, _PROBES))
         return bool(self.counts(probes, scattered(logs, _PROBES)).sum() > count * len(probes))

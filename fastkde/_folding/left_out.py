@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._folding.images import Images
+from fastkde._folding.images import Batch, Images
 from fastkde._inputs.weights import Weights, log_sum
 from fastkde._sums.kernel_sum import KernelSum
 
@@ -54,8 +54,7 @@ class ImagesLeftOut:
         everyone, own = np.full((2, len(points)), -np.inf)
         for batch in self._images.batches(points, direct):
             batch.add(batch.log_density(self._free, direct), everyone[batch.rows])
-            gaps = batch.points - points[batch.owners]
-            batch.add(self._one_kernel.log_density(gaps), own[batch.rows])
+            batch.add(self._own_terms(batch, points), own[batch.rows])
 
         logs = direct.copy()
         rows = np.flatnonzero(everyone > -np.inf)
@@ -70,17 +69,36 @@ class ImagesLeftOut:
             logs[hard] = np.logaddexp(direct[hard], images - shares.remaining[hard])
         return logs
 
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """The leave-one-out log-densities on the domain at a few of the samples."""
+        points, kept = self._free.points[rows], self._shares.kept[rows]
+        own = self._one_kernel.log_density(np.zeros_like(points))
+        others = self._sum_of_others(rows, points, np.arange(len(rows)))
+        floors = np.logaddexp(others, own + kept)
+        for batch in self._images.batches(points, floors):
+            batch.add(self._own_terms(batch, points), own[batch.rows])
+        others = np.logaddexp(others, self._images_of_others(rows, floors))
+        return np.logaddexp(others, own + kept) - self._shares.remaining[rows]
+
+    def _own_terms(self, batch: Batch, points: np.ndarray) -> np.ndarray:
+        """At each image of one of the `points`, the log of that point's kernel."""
+        return self._one_kernel.log_density(batch.points - points[batch.owners])
+
     def _images_of_others(self, rows: np.ndarray, floors: np.ndarray) -> np.ndarray:
         """For these samples, log Σ share · K over their images and all the other samples."""
         logs = np.full(len(rows), -np.inf)
         for batch in self._images.batches(self._free.points[rows], floors):
-            members, owners = rows[batch.rows], batch.owners - batch.rows.start
-            rest = np.delete(np.arange(len(self._shares.whole)), members)
-            values = self._sum_among(members, batch.points, owners)
-            if len(rest):
-                values = np.logaddexp(values, self._sum_over(rest, batch.points))
-            batch.add(values, logs[batch.rows])
+            owners = batch.owners - batch.rows.start
+            batch.add(self._sum_of_others(rows[batch.rows], batch.points, owners), logs[batch.rows])
         return logs
+
+    def _sum_of_others(
+        self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray
+    ) -> np.ndarray:
+        """log Σ share · K at each query, over all the samples but `rows[owner]`."""
+        logs = self._sum_among(rows, queries, owners)
+        rest = np.delete(np.arange(len(self._shares.whole)), rows)
+        return np.logaddexp(logs, self._sum_over(rest, queries)) if len(rest) else logs
 
     def _sum_among(self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """The sum over `rows` at each query, without `rows[owner]`: each half serves the other."""
