@@ -79,7 +79,7 @@ def series_case(case, d, random):
         X, weights = X.round(1), random.integers(1, 4, len(X)).astype(float)
     elif case == "outliers":
         X = X * 0.03
-        X[:3], weights[:3] = 0.5 + 0.5 * np.eye(3, d, -1) * 0.98, [1, 1e-12, 1 + 1e-4]
+        X[:3], weights[:3] = [[0.5], [0.99], [0.75]], [1, 1e-12, 1 + 1e-4]
     offset = 1e9 * (case == "offset")
     return X + offset - offset, weights, offset
 
