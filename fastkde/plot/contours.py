@@ -23,9 +23,18 @@ _MOST_SPOTS = 400  # that are tried on each contour
 
 
 def draw_contours(
-    ax: Any, grid: Grid, levels: np.ndarray, masses: np.ndarray, style: dict[str, Any]
+    ax: Any,
+    grid: Grid,
+    levels: np.ndarray,
+    masses: np.ndarray,
+    style: dict[str, Any],
+    *,
+    key: bool = False,
 ) -> Any:
-    """Draw the ascending `levels`, which enclose `masses`. Returns the colour of their lines."""
+    """Draw the ascending `levels`, which enclose `masses`. Returns the colour of their lines.
+
+    The masses are listed in a `key` if that is asked for, or if labels would have no room.
+    """
     style = normalize_kwargs(style, Line2D)
     colour, label = style.pop("color", None), style.pop("label", None)
     line_style = {
@@ -50,7 +59,7 @@ def draw_contours(
         ax.fill([], [], color=bands.get_facecolor()[-1], label=label)
 
     names = [f"{100 * share:.3g}%" for share in masses]
-    spots = _label_spots(ax, lines)
+    spots = None if key else _label_spots(ax, lines)
     if spots is None:
         _add_key(ax, bands.get_facecolor(), names, _emptiest_corner(grid.density >= levels[0]))
     elif spots:
@@ -123,4 +132,7 @@ def _add_key(ax: Any, colours: np.ndarray, names: list[str], corner: Any) -> Non
     """List the masses by colour, apart from any legend of the user's."""
     patches = [Patch(facecolor=colour, edgecolor="0.25", linewidth=0.4) for colour in colours]
     layout: dict[str, Any] = {"handlelength": 1, "labelspacing": 0.2, "fontsize": _FONT_SIZE}
-    ax.add_artist(Legend(ax, patches[::-1], names[::-1], loc=corner, **layout))
+    if ax.name != "rectilinear":  # round axes have their tick labels in the corners
+        corner, layout["bbox_to_anchor"] = "lower left", (0.97, 0)
+    key = ax.add_artist(Legend(ax, patches[::-1], names[::-1], loc=corner, **layout))
+    key.set_clip_on(False)

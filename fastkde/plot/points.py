@@ -10,10 +10,11 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from fastkde._grids.axes import read_axes_within
-from fastkde._inputs.columns import Columns
+from fastkde._inputs.columns import Columns, check_columns
 from fastkde._inputs.labels import read_labels
 from fastkde._inputs.parameters import read_count
 from fastkde._inputs.tables import read_samples
+from fastkde.estimators.base import Estimator
 from fastkde.one_call import kde
 from fastkde.plot.view import (
     PLAIN_TEXT,
@@ -107,10 +108,7 @@ def decision_regions(
     labels = read_labels(y, len(points))
     limits = around(points)
     axes = read_axes_within(limits, read_count(size, "size", minimum=2), None)
-    mesh: Any = mesh_points(axes)
-    if columns.feature_names and getattr(classifier, "feature_names_in_", None) is not None:
-        frame: Any = type(X)  # pipelines may pick their columns by name
-        mesh = frame(dict(zip(columns.feature_names, mesh.T, strict=True)))
+    mesh = _as_fitted(classifier, mesh_points(axes), type(X), columns)
     predicted = read_labels(classifier.predict(mesh), size * size, "The prediction")
     classes = list(dict.fromkeys([*labels.classes, *predicted.classes]))
     regions = np.array([classes.index(label) for label in predicted.classes])[predicted.codes]
@@ -130,6 +128,18 @@ def decision_regions(
         for text, label in zip(legend.get_texts(), classes, strict=True):
             text.set(text=str(label), **PLAIN_TEXT)
     return ax
+
+
+def _as_fitted(classifier: Any, mesh: np.ndarray, frame: Any, columns: Columns) -> Any:
+    """The mesh with the samples' labels, which pipelines pick columns by and estimators check."""
+    if isinstance(classifier, Estimator):
+        check_columns(columns, classifier._columns, type(classifier).__name__, "X")
+        return mesh
+    # Text labels would draw a warning from a classifier that was fitted without them.
+    unwanted = columns.feature_names and not hasattr(classifier, "feature_names_in_")
+    if columns.names is None or unwanted or len(set(columns.names)) < 2:
+        return mesh
+    return frame(dict(zip(columns.names, mesh.T, strict=True)))
 
 
 def _frame(ax: Any, points: np.ndarray, limits: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from matplotlib.ticker import AutoLocator
 from matplotlib.transforms import IdentityTransform, offset_copy
 
 from fastkde._grids.bulk import bulk_range
-from fastkde._inputs.columns import Columns
+from fastkde._inputs.columns import Columns, are_positions
 
 _MARGIN = 0.05  # of the data's range, on each side
 _PRICE_OF_POINTS = 50.0  # see `bulk_range`
@@ -90,9 +90,8 @@ def mesh_points(axes: Sequence[np.ndarray]) -> np.ndarray:
 
 def labelled(ax: Any, columns: Columns) -> Any:
     ax = plt.gca() if ax is None else ax
-    for set_label, name in zip(
-        (ax.set_xlabel, ax.set_ylabel), columns.feature_names or [columns.series_name], strict=False
-    ):
-        if name:
-            set_label(name, **PLAIN_TEXT)
+    names = [columns.series_name] if are_positions(columns.names or ()) else columns.names or ()
+    for set_label, name in zip((ax.set_xlabel, ax.set_ylabel), names, strict=False):
+        if name is not None:
+            set_label(str(name), **PLAIN_TEXT)
     return ax

@@ -83,6 +83,21 @@ def test_regions_show_the_predicted_class(frame, ax):
     ax.figure.canvas.draw()
 
 
+@pytest.mark.parametrize("labels", [(2019, 2020), ("a", "b"), (("a", 1), ("a", 2))])
+@pytest.mark.parametrize("wrap", [lambda classifier: classifier, make_pipeline])
+def test_regions_check_labels_of_any_type(labels, wrap, ax):
+    frame, y = pd.DataFrame(dict(zip(labels, X.T, strict=True))), X[:, 0] > 0
+    classifier = wrap(KNNClassifier(1)).fit(frame, y)
+    with pytest.raises(ValueError, match="same order"):
+        plot.decision_regions(classifier, frame.iloc[:, ::-1], y, ax, size=10)
+    assert plot.decision_regions(classifier, frame, y, ax, size=10).get_ylabel() == str(labels[1])
+
+
+def test_the_view_closes_in_on_the_contours(ax):
+    plot.density(KDE(0.3).fit(np.vstack([X[:, :1] * [1, 0] + X[::-1] * [0, 1 / 3], [9, 0]])), ax)
+    assert 3 < ax.get_xlim()[1] < 5
+
+
 def test_what_cannot_be_drawn_says_why():
     with pytest.raises(ValueError, match="1 or 2 columns"):
         plot.density(KDE(1).fit(np.eye(3)))
@@ -90,8 +105,8 @@ def test_what_cannot_be_drawn_says_why():
         plot.density(KDE())
     with pytest.raises(ValueError, match="mass"):
         plot.density(KDE(1).fit(X), mass=[95])
-    with pytest.raises(TypeError, match="not a ndarray"):
-        plot.density(X)
+    with pytest.raises(TypeError, match="not a KNNClassifier"):
+        plot.density(KNNClassifier())
     with pytest.raises(ValueError, match="2 columns, not 1"):
         plot.scatter(X[:, 0])
 

@@ -1,0 +1,126 @@
+"""Plots of raw data, and on logarithmic axes."""
+
+import itertools
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from fastkde import KDE, GaussianDensity, KNNDensity, plot
+from tests.plot.test_plot import NAMES, ax, notes  # noqa: F401
+
+# ruff: noqa: F811
+
+NORMAL = np.random.default_rng(0).normal(size=(3000, 2))
+SKEWED = np.exp(1.5 * NORMAL)
+
+
+def test_data_are_fitted_by_the_default_estimator_and_name_the_axes(ax):
+    series = pd.Series(NORMAL[:, 0], name=NAMES[0])
+    plot.density(series, ax)
+    plot.density(KDE().fit(series), ax)
+    plot.density(series.tolist(), ax)
+    for line in ax.lines[1:]:
+        assert_array_equal(line.get_xydata(), ax.lines[0].get_xydata())
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_xscale()) == (NAMES[0], "density", "linear")
+    other = plot.density(pd.DataFrame(NORMAL, columns=NAMES), plt.subplots()[1])
+    assert [other.get_xlabel(), other.get_ylabel()] == NAMES
+
+
+@pytest.mark.parametrize(
+    ("log_scale", "base"), [(None, 10), (True, 10), (2, 2), ((True, False), 10)]
+)
+def test_a_curve_on_a_log_axis_is_the_density_of_the_logarithm(log_scale, base, ax):
+    model = KDE(0.3, warp="log").fit(pd.Series(SKEWED[:, 0], name=NAMES[0]))
+    x, drawn = plot.density(model, ax, log_scale=log_scale).lines[0].get_data()
+    logs = np.log(x)[::20, None]
+    expected = stats.norm.pdf(logs, np.log(SKEWED[:, 0]), 0.3).mean(axis=1) * np.log(base)
+    assert_allclose(drawn[::20], expected, rtol=1e-5)
+    assert (ax.get_xscale(), ax.get_ylabel()) == ("log", f"density of log{base}({NAMES[0]})")
+    assert not notes(ax)
+
+
+def test_data_on_a_log_axis_are_smoothed_on_it(ax):
+    x, drawn = plot.density(SKEWED[:, 0], ax, log_scale=True).lines[0].get_data()
+    assert_allclose(drawn, stats.norm.pdf(np.log10(x), 0, 1.5 / np.log(10)), atol=0.05)
+
+
+@pytest.mark.parametrize("model", [KDE(0.3), GaussianDensity()], ids=repr)
+def test_mass_that_a_log_axis_cannot_reach_is_noted(model, ax):
+    model.fit(np.append(NORMAL[:, 0], -NORMAL[:, 0]))
+    x, drawn = plot.density(model, ax, log_scale=True).lines[0].get_data()
+    assert np.trapezoid(drawn, np.log10(x)) == pytest.approx(0.5, abs=0.005)
+    assert notes(ax) == ["50% of the mass is out of view"]
+
+
+def test_heavy_tails_on_both_sides_get_an_axis_that_shows_them(ax):
+    model = KDE(adaptive=True).fit(np.sinh(3 * NORMAL[:, 0]))
+    x, drawn = plot.density(model, ax).lines[0].get_data()
+    assert (ax.get_xscale(), ax.get_ylabel()) == ("asinh", "density of asinh(x / 1)")
+    assert np.trapezoid(drawn, np.arcsinh(x)) == pytest.approx(1, abs=0.02)
+
+
+def test_axes_in_use_keep_their_scale(ax):
+    model = KDE(warp="log").fit(SKEWED[:, 0])
+    ax.hist(SKEWED[:, 0], density=True)
+    x, drawn = plot.density(model, ax).lines[0].get_data()
+    assert ax.get_xscale() == "linear"
+    assert_allclose(drawn, model.pdf(x), atol=1e-4)
+    other = plt.subplots()[1]
+    other.set_xscale("log")
+    assert plot.density(KDE(0.2).fit(SKEWED[:, 0])).get_ylabel() == "density of log10(x)"
+
+
+@pytest.mark.parametrize("log_scale", [None, (True, False)])
+def test_contours_on_log_axes_enclose_their_mass(log_scale, ax):
+    model = KDE(warp="log").fit(SKEWED)
+    plot.density(model, ax, mass=[0.5, 0.9], log_scale=log_scale)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear" if log_scale else "log")
+    draws = model.sample(10_000, random_state=0)
+    heights = model.pdf(draws) * (draws * np.log(10))[:, : 1 if log_scale else 2].prod(axis=1)
+    inside = [np.mean(heights >= level) for level in ax.collections[1].levels]
+    assert_allclose(inside, [0.9, 0.5], atol=0.015)
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.3, 1, 4, 60])
+def test_ticks_on_a_log_axis_do_not_collide(spread):
+    _, small = plt.subplots(figsize=(3, 3))
+    plot.density(np.exp(spread * NORMAL[:500, 0]), small, log_scale=True).figure.canvas.draw()
+    low, high = small.get_xlim()
+    labels = [own for own in small.get_xticklabels() if low <= own.get_position()[0] <= high]
+    assert len(labels) >= 2
+    for a, b in itertools.pairwise(labels):
+        assert not a.get_window_extent().overlaps(b.get_window_extent())
+    plt.close("all")
+
+
+def test_a_log_axis_of_the_density_shows_true_tails(ax):
+    model = KDE(0.1).fit(NORMAL[:, 0])
+    x, drawn = plot.density(model, ax, log_scale=(False, True)).lines[0].get_data()
+    assert ax.get_yscale() == "log"
+    assert_allclose(drawn[drawn > 0], model.pdf(x[drawn > 0]), rtol=1e-5)
+
+
+def test_a_neighbour_density_on_log_axes(ax):
+    model = KNNDensity(50).fit(SKEWED[:, 0])
+    x, drawn = plot.density(model, ax, log_scale=True, limits=(0.1, 10)).lines[0].get_data()
+    assert_allclose(drawn, model.pdf(x) * x * np.log(10))
+    assert_allclose(x[[0, -1]], [0.1, 10])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (SKEWED, {"log_scale": "yes"}, "log_scale takes"),
+        (SKEWED, {"log_scale": (True,) * 3}, "a pair"),
+        (SKEWED[:, 0], {"log_scale": True, "limits": (0, 5)}, "must be positive"),
+        (NORMAL[:, 0] - 50, {"log_scale": True}, "needs positive values"),
+        ([1, np.nan], {}, "NaN at row 1"),
+    ],
+)
+def test_what_cannot_be_drawn_says_why(data, options, message, ax):
+    with pytest.raises(ValueError, match=message):
+        plot.density(data, ax, **options)
