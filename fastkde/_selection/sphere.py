@@ -8,11 +8,11 @@ import numpy as np
 from fastkde._inputs.columns import unnamed
 from fastkde._inputs.weights import Weights
 from fastkde._models.sphere import NARROWEST, Sphere, SphereKernel
+from fastkde._selection.cleaning import clean
 from fastkde._selection.distinct_rows import (
     DistinctRows,
     distinct_rows,
     narrowing,
-    with_safe_weights,
 )
 from fastkde._selection.rules import WAY_OUT
 from fastkde._selection.samples import Samples
@@ -30,28 +30,18 @@ def choose_angle(samples: Samples) -> float:
 
     Rows at one place are left out together, since likelihood would reward copies with spikes.
     """
-    samples = with_safe_weights(samples)
-    drawn = distinct_rows(_subsample(samples))
-    if len(drawn.points) < 2:
+    vectors = samples.points
+    if (vectors == vectors[0]).all():
         raise ValueError(f"bandwidth='auto' cannot be chosen from 1 sample or 1 place. {WAY_OUT}")
-    angle = _likeliest(drawn.without_heaps().without_ties())
-    if len(samples.points) > _MOST_ROWS or samples.population is not None:
-        angle *= narrowing(samples._replace(columns=unnamed(2)), drawn, rounded=False)
-    return max(angle, NARROWEST)
-
-
-def _subsample(samples: Samples) -> Samples:
-    """At most `_MOST_ROWS` rows, drawn by weight with a fixed seed, and not all at one place."""
-    points, n, generator = samples.points, len(samples.points), np.random.default_rng(0)
-    if n <= _MOST_ROWS:
-        return samples
-    if samples.weights is None:
-        rows = generator.choice(n, _MOST_ROWS, replace=False, shuffle=False)
-    else:
-        rows = Weights(samples.weights, n).draw_rows(_MOST_ROWS, generator)
-    if (points[rows] == points[rows[0]]).all():
-        rows[0] = (points != points[rows[0]]).any(axis=1).argmax()
-    return samples._replace(points=points[rows], weights=None)
+    cleaned = clean(samples, _MOST_ROWS)
+    drawn = vectors[cleaned.rows]
+    if (drawn == drawn[0]).all():  # the others are too few or too light to have been drawn
+        other = vectors[(vectors != drawn[0]).any(axis=1).argmax()]
+        return max(math.dist(drawn[0], other) / math.sqrt(len(vectors)), NARROWEST)
+    observations = cleaned.as_samples(samples._replace(columns=unnamed(2)), drawn)
+    rows = distinct_rows(observations)
+    angle = _likeliest(rows.without_heaps().without_ties())
+    return max(angle * narrowing(observations, rows, rounded=False), NARROWEST)
 
 
 def _likeliest(rows: DistinctRows) -> float:

@@ -154,10 +154,12 @@ class SphericalKDE(SampledDensity, KernelEstimator):
         Grid
             A named tuple ``(axes, density)``, with a row of the density for each latitude.
         """
-        latitudes = read_limits(by_column(limits, self._columns, "limits", default=None), 2)[0]
+        latitudes, longitudes = read_limits(by_column(limits, self._columns, "limits", None), 2)
         if any(abs(end or 0) > 90 for end in latitudes):
             raise ValueError(f"limits has the latitudes {latitudes}, outside -90 to 90.")
         grid = self._questions.grid(size, limits, tol)
+        if longitudes == (None, None) and grid.axes[1].mean() < -180:
+            grid.axes[1][:] += 360  # so that most of the places keep their usual longitudes
         return grid.named(grid.names or ("latitude", "longitude"))
 
     def contours(self, mass: float) -> MultiPolygon:

@@ -88,6 +88,20 @@ def test_copies_do_not_shrink_the_bandwidth():
     assert repeated == pytest.approx(SphericalKDE().fit(X).bandwidth_, rel=0.3)
 
 
+def test_second_readings_do_not_shrink_the_bandwidth():
+    X = cluster((40, 180), 50, 500)
+    twice = np.vstack([X, X + np.random.default_rng(0).normal(0, 1e-5, X.shape)])
+    assert SphericalKDE().fit(twice).bandwidth_ == pytest.approx(
+        SphericalKDE().fit(X).bandwidth_, rel=0.2
+    )
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_places_along_the_equator_or_a_meridian_get_a_bandwidth(axis):
+    X = np.random.default_rng(0).normal(0, 5, (300, 2)) * np.eye(2)[axis]
+    assert 5 < SphericalKDE().fit(X).bandwidth_ < 500
+
+
 @pytest.mark.parametrize("bandwidth", [0.002, 3000, 1e6])
 @pytest.mark.parametrize("centre", CENTRES[:4])
 def test_draws_levels_and_regions_of_one_kernel(centre, bandwidth):
