@@ -178,8 +178,8 @@ def _linear(model: Any, masses: np.ndarray, size: Any, limits: Any) -> tuple[Gri
     refuse_undrawable(grid.density.max(), [float(axis[-1]) - float(axis[0]) for axis in grid.axes])
     levels = _levels(model, grid, masses) if len(grid.axes) > 1 else None
     if levels is not None and limits is None and isinstance(model, ModelDensity):
-        if closer := _around_contours(grid, min(levels[0], _levels_on_grid(grid, _SHOWN)[0][0])):
-            grid = _grid(model, size, closer)
+        closer = _around_contours(grid, min(levels[0], _levels_on_grid(grid, _SHOWN)[0][0]))
+        grid = grid if closer is None else model.grid(size, limits=closer)
     return grid, levels, _share_out_of_view(model, grid)
 
 

@@ -60,7 +60,7 @@ def draw_map(
 def _distinct_levels(
     levels: np.ndarray, masses: np.ndarray, least: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ascending levels and their masses, unless bands would show a nearly even density as hills.
+    """The ascending levels and their masses, unless they would draw an even density as hills.
 
     Then all of the map is filled, and only levels that clearly rise are kept.
     """

@@ -151,9 +151,10 @@ class _RoundTicks(Locator):
     def __call__(self) -> Any:
         axis: Any = self.axis
         view, scale = np.sort(axis.get_view_interval()), self._scale
-        room = min(max(axis.get_tick_space(), 3), 9)
         least = view[0] if scale.name == "log" else scale.parameter
         first, last = np.floor(np.log10([least, max(np.abs(view).max(), least)])).astype(int)
+        crowding = 1 if max(-first, last) < 10 else 1.5  # long exponents
+        room = min(max(axis.get_tick_space() / crowding, 3), 9)
         choices = [((1, 2, 5), 1), ((1, 3), 1), *(((1,), step) for step in range(1, 700))]
         for digits, step in choices:
             powers = range(first + (scale.name == "asinh") * (step - 1), last + 1, step)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from fastkde import KDE, GaussianDensity, KNNDensity, plot
+from fastkde import KDE, GaussianDensity, GaussianMixtureDensity, KNNDensity, plot
 from tests.plot.test_plot import NAMES, ax, notes  # noqa: F401
 
 # ruff: noqa: F811
@@ -57,7 +57,7 @@ def test_mass_that_a_log_axis_cannot_reach_is_noted(model, ax):
 
 
 def test_heavy_tails_on_both_sides_get_an_axis_that_shows_them(ax):
-    model = KDE(adaptive=True).fit(np.sinh(3 * NORMAL[:, 0]))
+    model = GaussianMixtureDensity(8).fit(np.sinh(3 * NORMAL[:, 0]))
     x, drawn = plot.density(model, ax).lines[0].get_data()
     assert (ax.get_xscale(), ax.get_ylabel()) == ("asinh", "density of asinh(x / 1)")
     assert np.trapezoid(drawn, np.arcsinh(x)) == pytest.approx(1, abs=0.02)
