@@ -157,19 +157,31 @@ class NeighbourDensity:
         if self._search is not None:
             k = int(formula.k + left_out[0])
             return formula.from_radii(*self._search.kth_positive_distance(queries, k), left_out)
-        search, weights = self._weighted
+        search = self._weighted[0]
+        k = neighbours_likely_needed(formula.k, formula.total, search.n)
+        radii = search.radii_holding(queries, (formula.k + left_out) * (1 - ROUNDING), k)
+        if radii is None:
+            return self._by_lists(queries, k, left_out)
+        logs = formula.from_radii(radii, np.zeros(len(queries)), left_out)
+        if len(rows := np.flatnonzero(np.isnan(logs))):
+            own = left_out[rows] if len(left_out) > 1 else left_out
+            logs[rows] = self._by_lists(queries[rows], k, own)
+        return logs
+
+    def _by_lists(self, queries: np.ndarray, k: int, left_out: np.ndarray) -> np.ndarray:
+        """From the weights of the k nearest distinct samples, or more where those fall short."""
+        formula, (search, weights) = self._formula, self._weighted
 
         def densities(batch: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
             own = left_out[batch] if len(left_out) > 1 else left_out
             return formula.from_neighbours(distances, weights[rows], rows.shape[1] == search.n, own)
 
-        k = neighbours_likely_needed(formula.k, formula.total, search.n)
         return search.map_nearest(queries, k, densities, np.empty(len(queries)))
 
     @cached_property
     def _weighted(self) -> tuple[NeighbourSearch, np.ndarray]:
         if self._weights is not None and len(self._points) <= _FEW_ROWS:
-            return NeighbourSearch(self._points, self._formula.metric), self._weights
+            return NeighbourSearch(self._points, self._formula.metric, self._weights), self._weights
         return distinct_search(self._points, self._weights, self._formula.metric)
 
 
@@ -181,4 +193,4 @@ def distinct_search(
     totals = np.bincount(groups, weights).astype(np.float64, copy=False)
     if not totals.all():
         points, totals = points[totals > 0], totals[totals > 0]
-    return NeighbourSearch(points, metric), totals
+    return NeighbourSearch(points, metric, totals), totals

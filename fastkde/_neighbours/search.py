@@ -7,6 +7,7 @@ import numpy as np
 from fastkde._inputs.limits import check_size
 from fastkde._neighbours import line
 from fastkde._neighbours.balls import Balls, find_within
+from fastkde._neighbours.bracketing import SKETCHED_DIMENSION, Bracketing, bracketing_pays
 from fastkde._neighbours.nearest import NeighbourOutput, NodeSplits, find_nearest, find_node_splits
 from fastkde._neighbours.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
 from fastkde._neighbours.sketch import Sketch, sketch_leaves
@@ -24,6 +25,7 @@ _VALUES_PER_BATCH = 1 << 19
 _PROBE_DIMENSION, _PROBE_QUERIES, _PROBE_SAMPLES = 8, 48, 512
 _PROBES = 8
 _SHARE_WORTH_SKETCH, _SHARE_NOT_WORTH_PRUNING = 0.15, 0.4  # of the leaves, met by one query
+_SHARE_WORTH_BRACKETS = 0.2  # at most
 # From this width up, sorting the samples costs as much as scanning them all for so many queries.
 _WIDE, _QUERIES_WORTH_SORTING = 16, 512
 _QUERIES_WORTH_SKETCH, _SAMPLES_WORTH_SKETCH = 16, 512
@@ -60,11 +62,12 @@ class _Index:
 class NeighbourSearch:
     """Searches among `points`, finite float64 of shape (n, d), which must not change afterwards.
 
-    Neighbours are ranked by (distance, row), with the same bits whichever route finds them.
+    Neighbours are ranked by (distance, row), with the same bits whichever route finds them. Only
+    `radii_holding` reads the `weights`.
     """
 
-    def __init__(self, points: np.ndarray, metric: str) -> None:
-        self.points, self.metric = points, metric
+    def __init__(self, points: np.ndarray, metric: str, weights: np.ndarray | None = None) -> None:
+        self.points, self.metric, self.weights = points, metric, weights
         self.n, self.d = points.shape
         self._metric = _METRIC_TYPES[metric if self.d > 1 else "manhattan"]  # which needs no root
         self._queries_before_sorting = _QUERIES_WORTH_SORTING * (
@@ -92,6 +95,22 @@ class NeighbourSearch:
         """
         coincident = np.zeros(len(queries))
         return self._kth_distance(queries, k, coincident), coincident
+
+    def radii_holding(self, queries: np.ndarray, goals: np.ndarray, k: int) -> np.ndarray | None:
+        """The (m,) least radii that hold the weights `goals`, (m,) or (1,), in about k samples.
+
+        A radius of 0, and a few others, are NaN. It gives None if listing neighbours is quicker.
+        """
+        may_pay = self.d < _WIDE and bracketing_pays(len(queries), k) and self._is_ordinary(queries)
+        if not may_pay or self._share_met(queries, k) > _SHARE_WORTH_BRACKETS:
+            return None
+
+        def estimate(few: np.ndarray) -> np.ndarray:
+            return self._listed_kth(few, k, np.zeros(len(few)))
+
+        sketch = self._sorted.sketch if self.d >= SKETCHED_DIMENSION else None
+        order = self._order(queries)
+        return self._bracketing.distances(self._metric, sketch, queries, order, goals, k, estimate)
 
     def map_nearest(
         self,
@@ -141,6 +160,17 @@ class NeighbourSearch:
         return np.fromiter(parts, object, len(parts))
 
     def _kth_distance(self, queries: np.ndarray, k: int, coincident: np.ndarray) -> np.ndarray:
+        by_count = self.d > 1 and self.weights is None
+        distances = self.radii_holding(queries, np.array([float(k)]), k) if by_count else None
+        if distances is None:
+            return self._listed_kth(queries, k, coincident)
+        if len(rows := np.flatnonzero(np.isnan(distances))):
+            counts = np.zeros(len(rows) if len(coincident) else 0)
+            distances[rows] = self._listed_kth(queries[rows], k, counts)
+            coincident[rows[: len(counts)]] = counts
+        return distances
+
+    def _listed_kth(self, queries: np.ndarray, k: int, coincident: np.ndarray) -> np.ndarray:
         if self.d == 1:
             distances = np.empty(len(queries))
             arguments = self._sorted_values, queries[:, 0], k, distances, coincident
@@ -238,6 +268,10 @@ class NeighbourSearch:
         self._queries_before_sorting = 0
         vars(self).pop("_unsorted", None)
         return _Index(self.points, kd_tree(self.points))
+
+    @cached_property
+    def _bracketing(self) -> Bracketing:
+        return Bracketing(self._sorted.tree, self.weights)
 
     @cached_property
     def _unsorted(self) -> _Index:
