@@ -8,7 +8,7 @@ import numpy as np
 
 from fastkde._grids.polygons import MultiPolygon, polygons_above
 from fastkde._grids.task import Axes
-from fastkde._grids.uneven import axis_across
+from fastkde._grids.uneven import axis_across, interpolate, places_on
 from fastkde._models.model import Model
 
 _FIRST_SIZE = 192
@@ -30,9 +30,12 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
     aim = _MISPLACED_AIM * min(1.0, 10 * mass, 10 * (1 - mass)) + 2 / len(points)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         grid, peak = _heights_on(model, axes, level, peak)
-        cells, guesses = _interpolated(axes, grid, points)
+        places = list(map(places_on, axes, points.T))
+        guesses = interpolate(grid, *places)
         misplaced = ((guesses >= 1 - _PLATEAU) != inside) & (clear | (np.abs(guesses - 1) > 0.1))
-        finer = tuple(_halved(axis, own[misplaced]) for axis, own in zip(axes, cells, strict=True))
+        finer = tuple(
+            _halved(axis, own.cells[misplaced]) for axis, own in zip(axes, places, strict=True)
+        )
         if (
             misplaced.mean() <= aim
             or not rounds_left
@@ -56,20 +59,6 @@ def _heights_on(model: Model, axes: Axes, level: float, peak: float) -> tuple[np
         if (found := float(heights.max())) <= 2 * peak:
             return np.nan_to_num(heights), peak
         peak = found
-
-
-def _interpolated(
-    axes: Axes, grid: np.ndarray, points: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each point's cell on each axis, and the grid's bilinear value there, which is 0 outside."""
-    cells, shares = [], []
-    for axis, values in zip(axes, points.T, strict=True):
-        cells.append(cell := (axis.searchsorted(values) - 1).clip(0, len(axis) - 2))
-        shares.append((values - axis[cell]) / (axis[cell + 1] - axis[cell]))
-    (i, j), (s, t) = cells, np.clip(shares, 0, 1)
-    near, far = ((1 - t) * grid[row, j] + t * grid[row, j + 1] for row in (i, i + 1))
-    within = (s == shares[0]) & (t == shares[1])
-    return cells, np.where(within, (1 - s) * near + s * far, 0.0)
 
 
 def _halved(axis: np.ndarray, cells: np.ndarray) -> np.ndarray:

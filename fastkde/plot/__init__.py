@@ -5,7 +5,8 @@ try:
 except ImportError as error:
     raise ImportError("fastkde.plot needs Matplotlib: pip install matplotlib") from error
 
+from fastkde.plot.corner import corner
 from fastkde.plot.densities import density
 from fastkde.plot.points import decision_regions, scatter
 
-__all__ = ["decision_regions", "density", "scatter"]
+__all__ = ["corner", "decision_regions", "density", "scatter"]

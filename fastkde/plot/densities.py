@@ -14,7 +14,6 @@ from fastkde._grids.axes import read_axes_within, read_limits
 from fastkde._grids.bulk import bulk_range
 from fastkde._grids.grid import Grid
 from fastkde._inputs.by_label import by_column
-from fastkde._inputs.parameters import read_fraction
 from fastkde._inputs.tables import Table, read_samples
 from fastkde._models.mixture import Mixture
 from fastkde._models.warped import Warped
@@ -34,6 +33,7 @@ from fastkde.plot.view import (
     labelled,
     mesh_points,
     note_out_of_view,
+    read_contour_masses,
     refuse_undrawable,
     share_outside,
     space_ticks,
@@ -89,9 +89,7 @@ def density(
     -------
     matplotlib.axes.Axes
     """
-    masses = np.unique([read_fraction(share, "mass") for share in np.ravel(mass).tolist()])[::-1]
-    if not (len(masses) and masses[0] < 1 and masses[-1] > 0):
-        raise ValueError(f"mass must hold numbers strictly between 0 and 1, not {mass!r}.")
+    masses = read_contour_masses(mass)
     source: Any = _read_source(model)
     columns = source.columns if isinstance(source, Table) else source._columns
     if (d := columns.width) > 2:

@@ -14,6 +14,7 @@ from matplotlib.transforms import IdentityTransform, offset_copy
 
 from fastkde._grids.bulk import bulk_range
 from fastkde._inputs.columns import Columns, are_positions
+from fastkde._inputs.parameters import read_fraction
 
 _MARGIN = 0.05  # of the data's range, on each side
 _PRICE_OF_POINTS = 50.0  # see `bulk_range`
@@ -76,6 +77,14 @@ def space_ticks(ax: Any) -> None:
         if longest > _DIGITS_IN_A_TICK:
             room = ax.xaxis.get_tick_space() * _DIGITS_IN_A_TICK // longest
             locator.set_params(nbins=min(max(room, 2), 9))
+
+
+def read_contour_masses(mass: Any) -> np.ndarray:
+    """Distinct masses, largest first."""
+    masses = np.unique([read_fraction(share, "mass") for share in np.ravel(mass).tolist()])[::-1]
+    if not (len(masses) and masses[0] < 1 and masses[-1] > 0):
+        raise ValueError(f"mass must hold numbers strictly between 0 and 1, not {mass!r}.")
+    return masses
 
 
 def refuse_undrawable(peak: float, spans: list[float]) -> None:

@@ -1,0 +1,139 @@
+"""The numbers behind a corner plot: each column's view, and each panel's grid and levels."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde._geometry.domain import Domain
+from fastkde._grids.grid import Grid
+from fastkde._grids.uneven import Places, blended_axis, interpolate, places_on
+from fastkde._inputs.weights import Weights
+from fastkde._models.model import Model
+from fastkde._runtime.slices import Progress
+from fastkde._selection.margins import Margins
+from fastkde._selection.samples import Samples
+from fastkde.plot.view import refuse_undrawable
+
+_POINTS = 1 << 15  # that set the levels, to about 0.003 in mass
+_LINE_SIZE, _SIZES = 512, (96, 192, 384, 768)
+_WIDTHS_IN_A_STEP = 1.5  # of a kernel, across a cell of a grid
+_FINEST_SHARE = 1 / 600  # of the view, which is under a pixel
+_TOLERANCE = 1e-3
+_ROOM, _MARGIN = 0.2, 0.07  # of the view, on each side: for tails that have values, and beyond them
+
+Limits = list[tuple[float | None, float | None]]
+
+
+class Panels(NamedTuple):
+    limits: np.ndarray  # (d, 2)
+    hidden: np.ndarray  # (d,) shares of the mass beyond them
+    lines: list[Grid]
+    pairs: dict[tuple[int, int], tuple[Grid, np.ndarray]]  # with a level for each mass
+
+
+def panels_of_samples(samples: Samples, masses: np.ndarray, limits: Limits) -> Panels:
+    """The region above a level holds that share of the samples' weight."""
+    margins, n = Margins(samples), len(samples.points)
+    domain = samples.domain or Domain.free(samples.columns.width)
+    order = np.random.default_rng(0).permutation(n)  # a stride could follow one walker of several
+    rows = order[Weights(samples.weights, n).take(order).even_rows(_POINTS)]
+    points = domain.wrap(samples.points.take(np.sort(rows), axis=0))
+
+    def margin(axes: list[int], lengths: np.ndarray) -> tuple[Model, Any]:
+        if len(axes) == 1:
+            return margins.lines[axes[0]], None
+        model = margins.pair(axes, _FINEST_SHARE * lengths)
+        # An automatic warp keeps the units, so the kernel's own widths will do.
+        return model, getattr(model, "inner", model).outline().footprint.widths
+
+    return _panels(margin, points, domain, masses, limits)
+
+
+def panels_of_model(model: Model, masses: np.ndarray, limits: Limits) -> Panels:
+    """The region above a level holds that share of the model's mass."""
+
+    def margin(axes: list[int], lengths: np.ndarray) -> tuple[Model, Any]:
+        own = model.marginal(np.array(axes))
+        return own, own.outline().footprint.widths
+
+    points = np.nan_to_num(np.concatenate(list(model.typical_points(2 * _POINTS))))
+    return _panels(margin, points, model.domain, masses, limits)
+
+
+def _panels(
+    margin: Callable[[list[int], np.ndarray], tuple[Model, Any]],
+    points: np.ndarray,
+    domain: Domain,
+    masses: np.ndarray,
+    given: Limits,
+) -> Panels:
+    """`margin(axes, lengths of the view)` gives a model and the widths of its finest detail.
+
+    The (n, d) `points` stand for equal shares of the mass.
+    """
+    columns, d = np.sort(points.T), points.shape[1]
+    views = np.array([_view(values, masses.max()) for values in columns])
+    views = views.clip(domain.low[:, None], domain.high[:, None])
+    limits = np.array(given, np.float64)
+    limits = np.where(np.isnan(limits), views, limits)
+    for low, high in limits[limits[:, 0] >= limits[:, 1]]:
+        raise ValueError(f"limits must have low < high, not ({low}, {high}).")
+    lengths = limits[:, 1] - limits[:, 0]
+
+    @functools.cache
+    def axis_of(column: int, size: int) -> np.ndarray:
+        """Levels need the mass that a user's limits hide, so it covers the default view too."""
+        (low, high), (first, last) = limits[column], views[column]
+        axis = blended_axis(columns[column], low, high, size)
+        if low > first or high < last:
+            whole = blended_axis(columns[column], first, last, size)
+            axis = np.append(axis, whole[(whole < axis[0]) | (whole > axis[-1])])
+        return np.unique(axis.clip(domain.low[column], domain.high[column]))
+
+    @functools.cache
+    def places_of(column: int, size: int) -> Places:
+        return places_on(axis_of(column, size), points[:, column])
+
+    lines, pairs = [], {}
+    with Progress(d * (d + 1) // 2) as progress:
+        for column in range(d):
+            progress.reach(column)
+            axes: Any = (axis_of(column, _LINE_SIZE),)
+            lines.append(Grid(axes, margin([column], lengths)[0].on_grid(axes, _TOLERANCE / 10)))
+        for number, pair in enumerate(itertools.combinations(range(d), 2)):
+            progress.reach(d + number)
+            model, widths = margin(list(pair), lengths[list(pair)])
+            needed = lengths[list(pair)] / widths / _WIDTHS_IN_A_STEP
+            sizes = np.take(_SIZES, np.searchsorted(_SIZES, needed), mode="clip").tolist()
+            axes = tuple(map(axis_of, pair, sizes))
+            density = model.on_grid(axes, _TOLERANCE)
+            refuse_undrawable(density.max(), lengths[list(pair)].tolist())
+            heights = interpolate(density, *map(places_of, pair, sizes))
+            pairs[pair] = Grid(axes, density), np.quantile(heights, 1 - masses)
+    hidden = ((points < limits[:, 0]) | (points > limits[:, 1])).mean(axis=0)
+    return Panels(limits, hidden, lines, pairs)
+
+
+def _view(values: np.ndarray, mass: float) -> tuple[float, float]:
+    """Limits that show a region of this mass with room to spare, from a column's sorted values.
+
+    They take in the densest values, however far apart, and leave out thin tails.
+    """
+    n, rest = len(values), min(1 - mass, 0.05)
+    distinct = 1 + np.count_nonzero(np.diff(values))
+    reach = int(n * np.clip(3 / distinct, rest / 20, rest / 2)) + 1
+    spacings = values[2 * reach :] - values[: -2 * reach]
+    dense = values[reach:-reach][spacings <= np.quantile(spacings, 1 - rest / 2)]
+    inner, outer = (
+        values[[int(n * share), -1 - int(n * share)]] for share in (rest / 2, rest / 50)
+    )
+    first, last = min(dense[0], inner[0]), max(dense[-1], inner[1])
+    if first == last:
+        first, last = outer = values[[0, -1]]
+    room = _ROOM * (last - first)
+    first, last = max(first - room, outer[0]), min(last + room, outer[1])
+    margin = _MARGIN * (last - first or abs(first) or 1.0)
+    return first - margin, last + margin
