@@ -13,7 +13,7 @@ from fastkde import KDE, plot
 faithful = pd.read_csv(Path(__file__).parent / "data" / "faithful.csv")
 model = KDE().fit(faithful)
 forecasts = {"of unknown length": model.marginal("waiting")}
-for minutes in (2, 3, 4.5):
+for minutes in (2, 3.5, 4.5):
     forecasts[f"of {minutes} minutes"] = model.conditional({"eruptions": minutes})
 
 figure, ax = plt.subplots(figsize=(7, 4), layout="constrained")

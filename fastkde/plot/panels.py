@@ -19,6 +19,7 @@ from fastkde.plot.view import refuse_undrawable
 
 _POINTS = 1 << 15  # that set the levels, to about 0.003 in mass
 _LINE_SIZE, _SIZES = 512, (96, 192, 384, 768)
+_BEYOND = np.linspace(0, 1.5, 129) ** 2  # views that a curve runs on, since another may widen it
 _WIDTHS_IN_A_STEP = 1.5  # of a kernel, across a cell of a grid
 _FINEST_SHARE = 1 / 600  # of the view, which is under a pixel
 _TOLERANCE = 1e-3
@@ -101,7 +102,9 @@ def _panels(
     with Progress(d * (d + 1) // 2) as progress:
         for column in range(d):
             progress.reach(column)
-            axes: Any = (axis_of(column, _LINE_SIZE),)
+            axis, beyond = axis_of(column, _LINE_SIZE), lengths[column] * _BEYOND
+            axis = np.concatenate([axis[0] - beyond, axis, axis[-1] + beyond])
+            axes: Any = (np.unique(axis.clip(domain.low[column], domain.high[column])),)
             lines.append(Grid(axes, margin([column], lengths)[0].on_grid(axes, _TOLERANCE / 10)))
         for number, pair in enumerate(itertools.combinations(range(d), 2)):
             progress.reach(d + number)
