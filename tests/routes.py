@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from fastkde._neighbours import search
-from fastkde._sums import costs
+from fastkde._sums import costs, planner
 from fastkde._sums.pairs.pair_sum import PairSum
 from fastkde._sums.transform.gauss_transform import GaussTransform
 
@@ -77,6 +77,17 @@ def summed_by(algorithm, kernel="gaussian", *, may_hand_over=False):
         assert (answers if may_hand_over else sum(answers)) and "direct" not in pair_sums
     elif algorithm != "auto" and kernel != "hypercube":  # which always counts in windows
         assert pair_sums == {algorithm} and not answers
+
+
+@contextlib.contextmanager
+def planned_as(method):
+    """Models made in the block sum by this class, however small the job. It must run."""
+    with (
+        mock.patch.object(planner, "METHODS", [method]),
+        mock.patch.object(costs, "is_small", lambda *_: False),
+        reaches(method, "evaluate"),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -12,13 +12,13 @@ _SMALLEST_VIEWED = 4096  # elements; fewer are copied sooner than a writable vie
 _SMALLEST_ALIGNED = 1024  # below this many elements, aligning costs more than it saves
 
 
-def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
-    """An uninitialised float64 array in which vector loads do not straddle cache lines."""
+def aligned_empty(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """An uninitialised array in which vector loads do not straddle cache lines."""
     size = math.prod(shape)
     if size < _SMALLEST_ALIGNED:
-        return np.empty(shape)
-    memory = np.empty(size + _CACHE_LINE // 8)
-    start = -memory.ctypes.data % _CACHE_LINE // 8
+        return np.empty(shape, dtype)
+    memory: np.ndarray = np.empty(size + _CACHE_LINE, dtype)
+    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
     return memory[start : start + size].reshape(shape)
 
 

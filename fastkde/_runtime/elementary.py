@@ -34,6 +34,10 @@ _EXP2 = (
     1.0,
 )
 ROUGH_EXP2_ERROR = 1.2e-7
+# Minimax fits in float32. The errors of their powers of two include the rounding of every step.
+_EXP2_SINGLE = (0.009570102, 0.055917867, 0.24024744, 0.6931218, 0.9999993)
+_EXP2_COARSE = (0.23842898, 0.7034483, 1.0004432)
+SINGLE_EXP2_ERROR, COARSE_EXP2_ERROR = 3e-6, 1.73e-3
 # cos(π √s / 2) / (1 - s) on [0, 1]:
 COSINE_RATIO = (
     -6.30616956165683e-11,
@@ -51,6 +55,8 @@ SHORT_CHORD = 0.06
 
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOWEST_POWER = -1000.0
+_SINGLE_ROUNDER = 1.5 * 2.0**23 + 127  # in float32, and with the bias of an exponent
+_LOWEST_SINGLE_POWER = -100.0
 
 
 def _horner(builder: Any, coefficients: tuple[float, ...], x: Any) -> Any:
@@ -89,6 +95,30 @@ def _power_of_two(coefficients: tuple[float, ...]) -> Any:
     return evaluate
 
 
+def _single_power_of_two(coefficients: tuple[float, ...]) -> Any:
+    """(x, total) ↦ total + 2^x in float32. Good for x < 127, and adds at least 2^-100."""
+
+    @intrinsic
+    def evaluate(typing: Any, vector: Any, total: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            floats = args[0].type
+            words = context.get_value_type(VectorType(types.int32, vector.width))
+            lowest = constant(floats, _LOWEST_SINGLE_POWER)
+            rounder = constant(floats, _SINGLE_ROUNDER)
+            x = builder.select(builder.fcmp_ordered(">", args[0], lowest), args[0], lowest)
+            rounded = builder.fadd(x, rounder)
+            fraction = builder.fsub(x, builder.fsub(rounded, rounder))
+            whole = builder.shl(builder.bitcast(rounded, words), constant(words, 23))
+            factors = _horner(builder, coefficients, fraction), builder.bitcast(whole, floats)
+            return call_llvm(builder, "fmuladd", floats, *factors, args[1])
+
+        return vector(vector, total), generate
+
+    return evaluate
+
+
+add_single_exp2 = _single_power_of_two(_EXP2_SINGLE)
+add_coarse_exp2 = _single_power_of_two(_EXP2_COARSE)
 exp2 = _power_of_two(_EXP2)
 rough_exp2 = _power_of_two(_EXP2_ROUGH)
 _cosine_ratio = _polynomial(COSINE_RATIO)

@@ -293,13 +293,14 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 @intrinsic
 def to_cache_line(typing: Any, array: Any) -> Any:
-    """How many float64 elements to skip so that vectors do not straddle cache lines."""
+    """How many elements to skip so that vectors do not straddle cache lines."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.ptrtoint(
             context.make_array(array)(context, builder, args[0]).data, _INT64
         )
-        return builder.and_(builder.lshr(builder.neg(address), _INT64(3)), _INT64(7))
+        ahead = builder.and_(builder.neg(address), _INT64(63))
+        return builder.udiv(ahead, _INT64(array.dtype.bitwidth // 8))
 
     return types.int64(array), generate
 
@@ -313,6 +314,17 @@ def widen(typing: Any, vector: Any) -> Any:
         return builder.fpext(args[0], context.get_value_type(wide))
 
     return wide(vector), generate
+
+
+@intrinsic
+def narrow(typing: Any, vector: Any) -> Any:
+    """A vector of float64 rounded to float32."""
+    single = VectorType(types.float32, vector.width)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fptrunc(args[0], context.get_value_type(single))
+
+    return single(vector), generate
 
 
 @intrinsic

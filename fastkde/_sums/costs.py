@@ -17,6 +17,9 @@ HIGHEST_TRANSFORM_DIMENSION = 3
 # The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
 # first serves the bulk. The others are made only for many queries far from many samples.
 TRANSFORM_REACHES = {1: (10.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
+MIXED_TREE_DIMENSIONS = range(4, 33)
+PRODUCT_DIMENSIONS = range(12, 10_001)  # the bound on its rounding needs d · 2^-24 to be small
+PANEL_SPREAD = 2.0  # the usual squared offset from a panel's centre on each axis, in bandwidths
 TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
 # A few missed queries first try the tiles that could matter to a sum of this many mean weights.
 SMALLEST_USUAL_SUM = 1e-11
@@ -56,7 +59,7 @@ class SumSize(NamedTuple):
         kernel += (
             0.1 * (profile.shape.kinked and not profile.shape.compact) + 0.1 * profile.on_sphere
         )
-        return kernel + 0.013 * self.d
+        return kernel + 0.013 * self.d * (1 + self.d / (self.d + 200))
 
     def direct(self) -> Cost:
         pairs = self.n * self.m * (0.6 if self.at_samples else 1.0)
@@ -76,6 +79,23 @@ class SumSize(NamedTuple):
             kd_build(self.n, self.d),
             ordering + walk + (1.3 + min(self.d, 8) / 16) * pairs * self.pair + 5e3,
         )
+
+    def mixed_tree(self, share: float, exact: float, coarse: bool) -> Cost:
+        """`share` is as for `tree`, and about `exact` terms of each sum need float64."""
+        n, m, d = self.n, self.m, self.d
+        visited = min(1.5 * n * share + 500, n)
+        again = min(exact + 16 * d * exact**0.6 + 200, visited)
+        single = (0.03 if coarse else 0.045) + 0.005 * d
+        query = (visited - again**2 / visited) * single + 1.2 * again * self.pair + 30 + 12 * d
+        ordering = 0 if self.at_samples else kd_build(m, d)
+        return Cost(kd_build(n, d) + n * (10 + 2 * d) + 3e5, ordering + m * (query + n * d / 4e4))
+
+    def product(self, itemsize: int, exact: float) -> Cost:
+        """A matrix product of numbers of this size. `exact` terms of each sum are done again."""
+        n, m, d = self.n, self.m, self.d
+        again = min(exact * (50 + 0.1 * d), exact * (2 + 0.07 * d) + 0.5 * n)
+        query = n * itemsize * (0.012 + 0.00135 * d) + again + 200 + 3 * d
+        return Cost(n * (5 + (0.6 + 0.1 * itemsize) * d) + 3e5, (m + 3) * query)
 
     def transform(self, order: int, side: int, tiles: float) -> Cost:
         """`tiles` is how many tiles hold the samples."""
@@ -173,6 +193,23 @@ def line_tasks(n: int, values: int) -> int:
 def sorting_pays(m: int, d: int) -> bool:
     """Whether gathering gains more from cache than it costs to sort the queries by tile."""
     return d == 3 and m > 20_000
+
+
+def group_size(m: int, largest: int) -> int:
+    """How many of m queries make a task of a mixed-precision sum."""
+    return min(LEAF << (m // (_TASKS_FOR_BALANCE * LEAF // 2)).bit_length(), largest)
+
+
+def panel_size(n: int, row_bytes: int) -> int:
+    """How many samples a matrix product takes at once. Two such panels stay in cache."""
+    return 64 * min(max(4096 // row_bytes, 1), 16, -(-n // 64))
+
+
+def split_products(m: int, row_bytes: int, panel: int, together: int) -> tuple[int, int]:
+    """How many of m queries, a multiple of `together`, and how many panels make a task of it."""
+    groups = max(min(m // 48, 8), -(-m // min(max(360_000 // row_bytes, 96), 192)))
+    size = together * -(-m // (together * (groups + groups % 2)))
+    return size, max(64 * _PRODUCTS_PER_TASK[1] // (size * panel * (row_bytes + 64)), 1)
 
 
 def leaves_per_run(d: int) -> tuple[int, int]:

@@ -6,6 +6,8 @@ import numpy as np
 
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod
+from fastkde._sums.mixed.product import MixedProductMethod, ProductMethod
+from fastkde._sums.mixed.tree import MixedTreeMethod
 from fastkde._sums.pairs.direct import DirectMethod
 from fastkde._sums.pairs.pruned import TreeMethod
 from fastkde._sums.problem import Problem, Request
@@ -20,6 +22,9 @@ METHODS: list[type[SumMethod]] = [
     DirectMethod,
     TreeMethod,
     TransformMethod,
+    MixedTreeMethod,
+    ProductMethod,
+    MixedProductMethod,
     SingleSampleMethod,
     WindowMethod,
     UserKernelMethod,

@@ -1,11 +1,12 @@
 """Quick looks at a few rows, from which the cost model learns the shape of the data."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastkde._kernels.base import RadialKernel
-from fastkde._runtime.arrays import scattered
+from fastkde._runtime.arrays import rough_median, scattered
 from fastkde._sums.profile import Profile
 from fastkde._tree.tree import CHEBYSHEV, EUCLIDEAN, LEAF
 
@@ -54,6 +55,44 @@ def share_visited(
         counted = np.count_nonzero(distances <= radius[:, None], axis=1)
         counts = np.where(radius < far, _FAR * (radius / far) ** (1 / growth), counted)
     return float(counts[-_QUERIES:].mean()) / len(samples)
+
+
+def terms_that_matter(
+    points: np.ndarray,
+    weights: np.ndarray | None,
+    queries: np.ndarray,
+    own: float,
+    radius: float,
+    rest: Callable[[float], float],
+    size: int,
+) -> float:
+    """How many of the largest Gaussian terms make up all but a part of a typical query's sum.
+
+    That part is `rest(spread)`, given a large squared distance of a sample from their median, in
+    bandwidths. Each sum also holds `own` times the mean weight. The count among `size` samples is
+    extrapolated to all, by how much it has grown from that among a quarter of them.
+    """
+    samples, n = scattered(points, size), len(points)
+    probes = scattered(queries[1:] if len(queries) > 1 else queries, _QUERIES)
+    with np.errstate(all="ignore"):
+        centre = rough_median(samples, 2 * _FAR)
+        x, t = (samples - centre) / radius, (probes - centre) / radius
+        squares = np.einsum("ij,ij->i", x, x)
+        logs = np.einsum("ij,kj->ik", t, x) - squares / 2 - np.einsum("ij,ij->i", t, t)[:, None] / 2
+        if (part := rest(float(np.sort(squares)[len(x) * 9 // 10]))) >= 1:
+            return 0.0
+        logs[logs > -1e-9 * squares] = -np.inf  # a query that is itself among the samples
+        if weights is not None:
+            some = scattered(weights, size)
+            logs += np.log(some / some.mean())
+        counts = []
+        for kept in (logs[:, ::4], logs):
+            kept = np.sort(kept)
+            rising = np.exp(kept - kept[:, -1:]).cumsum(axis=1)
+            totals = rising[:, -1:] + np.exp(np.log(own * kept.shape[1] / n) - kept[:, -1:])
+            counts.append(max(np.count_nonzero(~(rising < part * totals)) / len(t), 1.0))
+    growth = min(max(math.log(counts[1] / counts[0], 4), 0.0), 1.0)
+    return float(counts[1] * (n / len(x)) ** growth)
 
 
 def _distances(metric: int, samples: np.ndarray, probes: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a sum method is given: a `Problem` once, and a `Request` for each call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +29,14 @@ class Request(NamedTuple):
     def skips_own(self) -> bool:
         """Whether query i leaves sample i out."""
         return self.at_samples and self.extra is not None
+
+    def own_positions(self, rows: np.ndarray, order: np.ndarray) -> np.ndarray | None:
+        """Where the sample that each query of `rows` skips is among the samples `order`, or -1."""
+        if not self.skips_own:
+            return None
+        positions = np.full(len(self.queries), -1)
+        positions[order] = np.arange(len(order))
+        return positions[rows]
 
 
 @dataclass(eq=False)
@@ -64,6 +73,20 @@ class Problem:
             return self._share_at_samples
         size = costs.probe_size(len(self.points), len(request.queries))
         return probes.share_visited(*self.radial, self.points, request.queries, size)
+
+    def terms_that_matter(self, request: Request, error: Callable[[float], float]) -> float:
+        """About how many Gaussian terms of a query are too large to be taken with some error.
+
+        That relative `error` is a function of the samples' squared spread, in bandwidths.
+        """
+        profile, size = self.radial[1], costs.probe_size(len(self.points), len(request.queries))
+        own = float(request.at_samples and not request.skips_own)
+
+        def rest(spread: float) -> float:
+            return 2.0**profile.log2_tolerance / (2 * error(spread))
+
+        arguments = (request.queries, own, profile.radius, rest, size)
+        return probes.terms_that_matter(self.points, self.weights, *arguments)
 
     @cached_property
     def _share_at_samples(self) -> float:

@@ -7,16 +7,19 @@ import pytest
 
 from fastkde import KDE
 from fastkde._sums import costs
+from fastkde._sums.mixed.product import MixedProductMethod, ProductMethod
+from fastkde._sums.mixed.tree import MixedTreeMethod
 from fastkde._sums.pairs.pair_sum import PairSum
 from fastkde._sums.transform.design import design_transform
 from fastkde._sums.transform.gauss_transform import GaussTransform
 from fastkde._sums.transform.method import TransformMethod
 from tests.oracles import kernel_sum as oracle
-from tests.routes import eager_tiles, reaches, summed_by
+from tests.routes import eager_tiles, planned_as, reaches, summed_by, watched
 
 N, H = 2500, 0.3
 RTOLS = [1e-2, 1e-4, 1e-6, 1e-9, 0]
 SHAPES = ["normal", "cauchy", "clustered", "tied", "outlier", "weighted", "sheet"]
+FAR_SHAPES = ["cauchy", "outlier"]
 
 
 @functools.cache
@@ -82,6 +85,25 @@ def test_transform(shape, d):
 def test_gaussian(shape, d, algorithm):
     for rtol in RTOLS:
         check(shape, d, "gaussian", algorithm, rtol)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("method", "d"),
+    [
+        (MixedTreeMethod, 4),
+        (MixedTreeMethod, 7),
+        (MixedTreeMethod, 21),
+        (MixedProductMethod, 21),
+        (ProductMethod, 21),
+    ],
+)
+def test_dot_products(shape, method, d):
+    for rtol in RTOLS:
+        with planned_as(method), watched(PairSum, "log_sums") as handed_over:
+            check(shape, d, "gaussian", "auto", rtol)
+        # Only queries that are thousands of bandwidths from every sample are given up.
+        assert sum(len(call["order"]) for call in handed_over) <= 0.01 * N * (shape in FAR_SHAPES)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

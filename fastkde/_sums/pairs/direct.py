@@ -26,11 +26,11 @@ class DirectMethod(SumMethod):
         queries, extra, at_samples = request
         if at_samples:
             symmetric = len(queries) > costs.TOO_FEW_FOR_SYMMETRY
-            return self._pairs.log_sums_at_samples(queries, extra, symmetric=symmetric)
-        return self._pairs.log_sums(queries, np.arange(len(queries)), extra)
+            return self.pairs.log_sums_at_samples(queries, extra, symmetric=symmetric)
+        return self.pairs.log_sums(queries, np.arange(len(queries)), extra)
 
     @cached_property
-    def _pairs(self) -> PairSum:
+    def pairs(self) -> PairSum:
         points, weights = self.problem.points, self.problem.weights
         tree = tree_in_order(points, np.arange(len(points)))
         return PairSum(tree, weights, *self.problem.radial, prune=False)

@@ -75,11 +75,7 @@ class TransformMethod(SumMethod):
 
     def _by_pairs(self, pairs: PairSum, request: Request, rows: np.ndarray) -> np.ndarray:
         """The log sums over a tree's samples at the queries `rows`, in that order."""
-        own = None
-        if request.skips_own:
-            positions = np.zeros(self._n, np.int64)
-            positions[pairs.tree.order] = np.arange(1, len(pairs.tree.order) + 1)
-            own = positions[rows] - 1
+        own = request.own_positions(rows, pairs.tree.order)
         return pairs.log_sums(request.queries, rows, request.extra, own)
 
     def _by_nearby_tiles(self, request: Request, rows: np.ndarray, logs: np.ndarray) -> np.ndarray:
