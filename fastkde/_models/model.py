@@ -126,4 +126,4 @@ class Model(ABC):
 
 def unresolved_share(d: int) -> float:
     """The share of the mass that may lie where the detail is too fine for a default grid."""
-    return 0.02 if d == 1 else 0.5
+    return {1: 0.02, 2: 0.1}.get(d, 0.5)

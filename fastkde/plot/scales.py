@@ -8,76 +8,53 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.ticker import (
-    FuncFormatter,
-    Locator,
-    LogLocator,
-    MaxNLocator,
-    NullFormatter,
-    NullLocator,
-)
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 _TAIL = 0.005  # the share at each end that a view need not show
-_SQUEEZED = {"log": 0.125, "asinh": 0.08}  # the densest half's share of a linear axis
-_LEAST_GAIN = 1.5
-_MOST_BELOW_ZERO = 0.02  # of the mass, which a log axis cannot show
+_MOST_NEGATIVE, _MOST_ZERO = 0.02, 0.4  # shares of the values, which a log axis cannot show
+_CHARACTERS_IN_A_TICK = 4.5  # of the room that Matplotlib allows for one on the x axis
 
 
 class Scale(NamedTuple):
-    """u = x if "linear", log(x) to the base `parameter` if "log", or asinh(x / `parameter`)."""
+    """u is the logarithm of x to a `base`, or x itself if that is None."""
 
-    name: str = "linear"
-    parameter: float = 10.0
+    base: float | None
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """A logarithm takes all that is not positive to −inf."""
-        with np.errstate(divide="ignore", over="ignore"):
-            if self.name == "log":
-                return np.log(np.maximum(x, 0.0)) / math.log(self.parameter)
-            return np.arcsinh(x / self.parameter) if self.name == "asinh" else x
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(x, 0.0)) / math.log(self.base) if self.base else x
 
     def inverse(self, u: np.ndarray) -> np.ndarray:
-        if self.name == "log":
-            return self.parameter**u
-        return self.parameter * np.sinh(u) if self.name == "asinh" else u
+        return self.base**u if self.base else u
 
     def log_stretch(self, x: np.ndarray) -> np.ndarray:
         """log dx/du, which turns a log-density of x into one of u."""
-        if self.name == "log":
-            return (self.apply(x) * math.log(self.parameter)) + math.log(math.log(self.parameter))
-        return np.log(np.hypot(x, self.parameter)) if self.name == "asinh" else np.zeros(len(x))
+        if not self.base:
+            return np.zeros(len(x))
+        return self.apply(x) * math.log(self.base) + math.log(math.log(self.base))
 
-    def describe(self, variable: str) -> str:
-        if self.name == "asinh":
-            return f"asinh({variable} / {self.parameter:g})"
-        return (
-            f"ln({variable})" if self.parameter == math.e else f"log{self.parameter:g}({variable})"
-        )
+    def density_label(self, variable: str) -> str:
+        if not self.base:
+            return "density"
+        return f"density of {'ln' if self.base == math.e else f'log{self.base:g}'}({variable})"
 
     def put_on(self, ax: Any, which: str) -> None:
         """Give the "x" or the "y" axis this scale, unless it has it already."""
         axis, set_scale = getattr(ax, f"{which}axis"), getattr(ax, f"set_{which}scale")
-        if self == scale_of(axis):
+        if self == _scale_of(axis):
             return
-        options = {"log": {"base": self.parameter}, "asinh": {"linear_width": self.parameter}}
-        set_scale(self.name, **options.get(self.name, {}))
-        if self.name == "asinh" or self == Scale("log"):
-            axis.set_major_locator(_RoundTicks(self))
-            axis.set_major_formatter(FuncFormatter(_short_number))
+        if not self.base:
+            set_scale("linear")
+            return
+        set_scale("log", base=self.base)
+        if self == LOG:
+            axis.set_major_locator(_RoundTicks())
+            axis.set_major_formatter(FuncFormatter(lambda value, _: _short_number(value)))
             axis.set_minor_formatter(NullFormatter())
-        if self.name == "asinh":
-            axis.set_minor_locator(NullLocator())
 
 
-LINEAR = Scale()
-
-
-def scale_of(axis: Any) -> Scale:
-    """That of a Matplotlib axis. Any other than these two counts as linear."""
-    name, transform = axis.get_scale(), axis.get_transform()
-    if name == "log":
-        return Scale(name, float(transform.base))
-    return Scale(name, float(transform.linear_width)) if name == "asinh" else LINEAR
+LINEAR, LOG = Scale(None), Scale(10.0)
 
 
 def read_log_scale(log_scale: Any, d: int, ax: Any) -> list[Scale | None]:
@@ -91,35 +68,20 @@ def read_log_scale(log_scale: Any, d: int, ax: Any) -> list[Scale | None]:
     scales = [_read_scale(value) for value in pair[:2]]
     for number, axis in enumerate(() if ax is None else (ax.xaxis, ax.yaxis)):
         if scales[number] is None and (ax.has_data() or axis.get_scale() != "linear"):
-            scales[number] = scale_of(axis)
+            scales[number] = _scale_of(axis)
     return scales
 
 
-def _read_scale(value: Any) -> Scale | None:
-    if value is None:
-        return None
-    if isinstance(value, bool | np.bool_):
-        return Scale("log") if value else LINEAR
-    if not (isinstance(value, numbers.Real) and 1 < float(value) < math.inf):
-        raise ValueError(f"log_scale takes True, False, None or a base above 1, not {value!r}.")
-    return Scale("log", float(value))
+def log_gain(values: np.ndarray) -> float:
+    """How many times more of a log axis than of a linear one the densest half of (n,) values fills.
 
-
-def best_scale(values: np.ndarray, *, logged: bool) -> Scale:
-    """Linear, unless that squeezes the densest half of (n,) draws and another scale does not.
-
-    For a variable that was `logged` to estimate its density, any gain in room is enough.
+    It is 0 for signed values: an axis that is logarithmic both ways would split one peak into two.
     """
-    values = np.sort(values)
-    if np.mean(values <= 0) <= _MOST_BELOW_ZERO:
-        scale = Scale("log")
-    else:  # like a logarithm in both tails, and straight across the bulk
-        typical = float(np.median(np.abs(values)))
-        scale = Scale("asinh", 10.0 ** math.floor(math.log10(typical or 1.0)))
-    linear, scaled = _room(values), scale.apply(values)
-    room = _room(scaled[np.isfinite(scaled)])
-    squeezed = linear < _SQUEEZED[scale.name] and room > _LEAST_GAIN * linear
-    return scale if squeezed or (logged and room > linear) else LINEAR
+    if np.mean(values < 0) > _MOST_NEGATIVE or np.mean(values == 0) > _MOST_ZERO:
+        return 0.0
+    values = np.sort(values[values > 0])
+    linear = _room(values)
+    return _room(np.log(values)) / linear if linear else 0.0
 
 
 def shortest_half(values: np.ndarray) -> float:
@@ -134,38 +96,43 @@ def _room(values: np.ndarray) -> float:
     return shortest_half(values) / (high - low) if high > low else 1.0
 
 
-def _short_number(value: float, position: Any) -> str:
-    if value and not 1e-3 <= abs(value) < 1e5:
-        text = np.format_float_scientific(value, 6, trim="-", exp_digits=1).replace("+", "")
-    else:
-        text = f"{value:g}"
-    return text.replace("-", "\N{MINUS SIGN}")
+def _scale_of(axis: Any) -> Scale:
+    return Scale(float(axis.get_transform().base)) if axis.get_scale() == "log" else LINEAR
 
 
-class _RoundTicks(Locator):
+def _read_scale(value: Any) -> Scale | None:
+    if value is None:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return LOG if value else LINEAR
+    if not (isinstance(value, numbers.Real) and 1 < float(value) < math.inf):
+        raise ValueError(f"log_scale takes True, False, None or a base above 1, not {value!r}.")
+    return Scale(float(value))
+
+
+def _short_number(value: float) -> str:
+    if 1e-4 <= value < 1e6:
+        return f"{value:,.10g}"
+    text = np.format_float_scientific(value, 6, trim="-", exp_digits=1)
+    return text.replace("+", "").replace("-", "\N{MINUS SIGN}")
+
+
+class _RoundTicks(LogLocator):
     """As many round numbers as have room. Matplotlib's own ticks collide in a narrow range."""
-
-    def __init__(self, scale: Scale) -> None:
-        self._scale = scale
 
     def __call__(self) -> Any:
         axis: Any = self.axis
-        view, scale = np.sort(axis.get_view_interval()), self._scale
-        least = view[0] if scale.name == "log" else scale.parameter
-        first, last = np.floor(np.log10([least, max(np.abs(view).max(), least)])).astype(int)
-        crowding = 1 if max(-first, last) < 10 else 1.5  # long exponents
-        room = min(max(axis.get_tick_space() / crowding, 3), 9)
-        choices = [((1, 2, 5), 1), ((1, 3), 1), *(((1,), step) for step in range(1, 700))]
-        for digits, step in choices:
-            powers = range(first + (scale.name == "asinh") * (step - 1), last + 1, step)
+        low, high = np.sort(axis.get_view_interval())
+        first, last = np.floor(np.log10([low, high])).astype(int)
+        room = max(min(axis.get_tick_space(), 14), 1) / max(math.log(high) - math.log(low), 1e-15)
+        for digits, step in [((1, 2, 5), 1), ((1, 3), 1), *(((1,), k) for k in range(1, 700))]:
+            powers = range(first - first % step, last + 1, step)
             ticks = np.array([float(f"{digit}e{power}") for power in powers for digit in digits])
-            if scale.name == "asinh":
-                ticks = np.concatenate([-ticks[::-1], [0.0], ticks])
-            if len(ticks := ticks[(ticks >= view[0]) & (ticks <= view[1])]) <= room:
+            if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) < 2:
                 break
-        return ticks if len(ticks) > 2 or step > 1 else MaxNLocator(4).tick_values(*view)
-
-    def nonsingular(self, vmin: float, vmax: float) -> tuple[float, float]:
-        usual = LogLocator() if self._scale.name == "log" else Locator()
-        usual.set_axis(self.axis)
-        return usual.nonsingular(vmin, vmax)
+            width = (1 + max(len(_short_number(tick)) for tick in ticks)) / _CHARACTERS_IN_A_TICK
+            if np.diff(np.log(ticks)).min() * room >= (width if axis.axis_name == "x" else 1):
+                break
+        if len(ticks) < 3 and high < 10 * low:
+            return [tick for tick in MaxNLocator(4).tick_values(low, high) if tick > 0]
+        return ticks

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 import shapely
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastkde import BayesClassifier, SphericalKDE
+from fastkde._geometry.sphere import unit_vectors
 from tests.oracles.sphere import EARTH, cluster, haversines, log_density, uniform
 
 CENTRES = [(48.9, 2.4), (90, 0), (-90, 30), (-17, 180), (89.99, -179)]
@@ -51,6 +52,13 @@ def test_every_name_of_a_place_is_the_same_place():
     model = SphericalKDE(1e-3).fit([[10, 180], [90, 17], [10.00001, -540]])
     assert np.ptp(model.score_samples([[10, -180], [10, 180], [10, 180 + 360e9]])) == 0
     assert np.ptp(model.score_samples([[90, -100], [90, 17], [90, 1e300]])) == 0
+
+
+def test_unit_vectors_are_right_to_the_last_digit():
+    places = uniform(5000) * [1, 5]
+    (up, side), (out, ahead) = special.sindg(places.T), special.cosdg(places.T)
+    expected = np.column_stack([out * ahead, out * side, up])
+    assert_allclose(unit_vectors(places), expected, rtol=1e-15, atol=0)
 
 
 def test_the_radius_sets_the_units():

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from fastkde import KDE, GaussianDensity, GaussianMixtureDensity, KNNDensity, plot
+from fastkde import KDE, GaussianDensity, KNNDensity, plot
 from tests.plot.test_plot import NAMES, ax, notes  # noqa: F401
 
 # ruff: noqa: F811
@@ -56,11 +56,25 @@ def test_mass_that_a_log_axis_cannot_reach_is_noted(model, ax):
     assert notes(ax) == ["50% of the mass is out of view"]
 
 
-def test_heavy_tails_on_both_sides_get_an_axis_that_shows_them(ax):
-    model = GaussianMixtureDensity(8).fit(np.sinh(3 * NORMAL[:, 0]))
-    x, drawn = plot.density(model, ax).lines[0].get_data()
-    assert (ax.get_xscale(), ax.get_ylabel()) == ("asinh", "density of asinh(x / 1)")
-    assert np.trapezoid(drawn, np.arcsinh(x)) == pytest.approx(1, abs=0.02)
+@pytest.mark.parametrize("data", [np.sinh(3 * NORMAL[:, 0]), NORMAL[:, 0] + 10, -SKEWED[:, 0]])
+def test_signed_or_even_data_stay_on_a_linear_axis(data, ax):
+    assert plot.density(data, ax).get_xscale() == "linear"
+
+
+def test_zeros_are_out_of_view_and_make_no_mode(ax):
+    counts = np.append(np.round(1000 * SKEWED[:, 0]) + 50, np.zeros(1000))
+    x, drawn = plot.density(KDE(10).fit(counts), ax, log_scale=True).lines[0].get_data()
+    assert x[0] > 50
+    assert np.trapezoid(drawn, np.log10(x)) == pytest.approx(0.75, abs=0.02)
+    assert notes(ax) == ["25% of the mass is out of view"]
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_default_grid_of_a_warped_estimate_resolves_its_core(d):
+    axes, mass = KDE(warp="log").fit(SKEWED[:500, :d]).grid()
+    for axis in axes:
+        mass = np.trapezoid(mass, axis, axis=0)
+    assert mass == pytest.approx(1, abs=0.06)
 
 
 def test_axes_in_use_keep_their_scale(ax):
