@@ -22,6 +22,8 @@ from fastkde._models.modes import find_modes
 from fastkde._models.regions import region_above
 from fastkde._runtime.lazy import cached_property
 
+_FINEST_SHARE = 1e-4  # of the mass, that the typical points can tell
+
 
 class Questions:
     """Each method answers a number with a float, and an array with an array."""
@@ -105,6 +107,8 @@ class Questions:
         share = _read_share(mass)
         if (d := self.model.width) != 2:
             raise ValueError(f"contours needs 2 columns, and X has {d}. Use hdi or marginal.")
+        if not _FINEST_SHARE <= share <= 1 - _FINEST_SHARE:
+            raise ValueError(f"contours needs a mass from 0.0001 to 0.9999, not {mass!r}.")
         if not sys.float_info.min < (level := self.levels(share)) < math.inf:
             raise ValueError(
                 "In these units the density is beyond the range of float64. Rescale X."

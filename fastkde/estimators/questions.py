@@ -306,7 +306,7 @@ class ModelDensity(SampledDensity):
         Parameters
         ----------
         mass : float
-            Strictly between 0 and 1.
+            From 0.0001 to 0.9999.
 
         Returns
         -------

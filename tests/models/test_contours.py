@@ -75,6 +75,8 @@ def test_a_plateau_at_the_level_is_inside():
 def test_contours_refuses_other_widths_and_masses():
     with pytest.raises(ValueError, match="needs 2 columns"):
         KDE(1).fit([0, 1]).contours(0.5)
+    with pytest.raises(ValueError, match=r"from 0\.0001 to 0\.9999"):
+        KDE(1).fit([[0, 0]]).contours(1 - 1e-9)
     for mass in (0, 1, [0.5, 0.9]):
         with pytest.raises(ValueError, match="one number strictly between"):
             KDE(1).fit([[0, 0]]).contours(mass)

@@ -38,6 +38,15 @@ def test_intervals_hold_their_mass_and_the_highest_densities(case):
         assert wrong.sum() <= (2 if case == "steps" else 0)  # a step may be ever so narrow
 
 
+@pytest.mark.parametrize("rtol", [0, 1e-6, 1e-2])
+@pytest.mark.parametrize("algorithm", ["tree", "transform"])
+def test_errors_in_the_sums_do_not_break_an_interval_up(rtol, algorithm):
+    model = KDE(0.3, rtol=rtol, algorithm=algorithm).fit(stats.norm.ppf(np.arange(0.5, 999) / 999))
+    for mass in (1e-12, 0.3, 0.9, 1 - 1e-9):
+        ((low, high),) = model.hdi(mass)
+        assert model.cdf(high) - model.cdf(low) == pytest.approx(mass, abs=1e-6)
+
+
 def test_intervals_have_their_closed_forms():
     z = stats.norm.ppf(0.95)
     assert KDE(2).fit([0, 50]).hdi(0.9).ravel() == pytest.approx(
