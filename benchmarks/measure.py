@@ -1,69 +1,126 @@
-"""Timing one side of a case, with its peak memory and its error."""
+"""Timing one side of a case, with its peak memory and its error. This runs in a worker."""
 
 import contextlib
 import ctypes
+import functools
 import gc
+import math
 import re
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.case import Case, Data, Peer
+from numba.core import event
 
-OURS = "fastkde"
-REPEAT_SECONDS = 0.6  # a side is run again until it has used this much time
-_MOST_ROUNDS = 2000
-_REHEARSAL_ROWS = 2000
+from benchmarks.case import LIBRARY, Case, Data, Peer
+
+# A side is run `Case.rounds` times, and more often if a round is shorter than the first of these.
+# It is not started again once it has used the second.
+ROUND_SECONDS, ENOUGH_SECONDS = 0.13, 1.5
+TINY_ROWS = 1500
+_FIRST_QUERIES = 8
+
+Clock = Callable[[], float]
 
 
-def sides(case: Case) -> list[Peer]:
-    return [Peer(OURS, case.ours), *case.peers]
+class Round(NamedTuple):
+    seconds: float
+    query_seconds: float  # the part that grows with the queries
+    compile_seconds: float  # the part spent compiling loops, or loading compiled ones
+    answer: Any
 
 
-def measure(benchmark: Any, case: Case, side: Peer, data: Data) -> dict[str, Any]:
-    """Run a side under pytest-benchmark's fixture, and return its row of results."""
-    given = data.thinned(queries=round(1 / side.share))
-    share = 1.0 if side.share == 1 else len(given.Q) / len(data.Q)
-    call_seconds = []
-
-    def run(data: Data = given) -> Any:
+def run_once(side: Peer, data: Data, clock: Clock = time.perf_counter) -> Round:
+    compiling: list[float] = []
+    with event.install_timer("numba:compiler_lock", compiling.append):
+        started = clock()
         model = () if side.fit is None else (side.fit(data),)
-        started = time.perf_counter()
+        fitted = clock()
         answer = side.call(*model, data)
-        call_seconds.append(time.perf_counter() - started)
-        return answer
+        ended = clock()
+    return Round(ended - started, ended - fitted, sum(compiling), answer)
 
-    if side.name != OURS and given.X is not None:
+
+def affordable_part(side: Peer, data: Data, clock: Clock = time.perf_counter) -> Data:
+    """The data with as many queries as a slow peer has the patience for."""
+    if side.fit is None:
+        return data
+    model, count = side.fit(data), _FIRST_QUERIES
+    side.call(model, data.with_queries(1))  # what it builds at first use must not be scaled up
+    while count < len(data.Q):
+        started = clock()
+        side.call(model, data.with_queries(count))
+        seconds = clock() - started
+        if seconds > side.patience / 5:
+            if seconds * len(data.Q) / count < 3 * side.patience:
+                return data
+            return data.with_queries(max(count, int(count * side.patience / seconds)))
+        count *= 4
+    return data
+
+
+def measure(
+    case: Case, side: Peer, data: Data, to_beat: float = math.inf, clock: Clock = time.perf_counter
+) -> dict[str, Any]:
+    """A side's figures. One that is slower than `to_beat` is not shown, so it is not checked."""
+    if side.kind == LIBRARY:
         # This only imports and compiles. Any fault but a lack of rows comes back in the timed run.
         with contextlib.suppress(Exception):
-            run(_rehearsal(given))
-    elif side.name == OURS and case.warm_up:
-        run()
-    call_seconds.clear()
+            run_once(side, data.shrunk(TINY_ROWS // 5))
+    part = affordable_part(side, data, clock)
+    share = 1.0 if part is data else len(part.Q) / len(data.Q)
 
-    wait_for_idle_threads()
-    answer, megabytes = peak_megabytes(lambda: benchmark.pedantic(run))
-    # pytest-benchmark would run a slow side several times to calibrate, so rounds are added here.
-    rounds = benchmark.stats.stats.data
-    while sum(rounds) < REPEAT_SECONDS and len(rounds) < _MOST_ROUNDS:
-        started = time.perf_counter()
-        run()
-        benchmark.stats.update(time.perf_counter() - started)
+    compile_seconds = 0.0
+    for _ in range(3):  # a round that compiled does not count
+        wait_for_idle_threads()
+        first, megabytes = peak_megabytes(lambda: run_once(side, part, clock))
+        compile_seconds += first.compile_seconds
+        if first.compile_seconds < first.seconds / 50:
+            break
+
+    def scaled(one: Round) -> float:
+        return one.seconds + one.query_seconds * (1 / share - 1)
+
+    best, used, rounds = scaled(first), first.seconds, 1
+    while used < ENOUGH_SECONDS and (rounds < case.rounds or used < case.rounds * ROUND_SECONDS):
+        if best > 2 * to_beat or (share < 1 and rounds > 1):
+            break
+        again = run_once(side, part, clock)._replace(answer=None)
+        best, used, rounds = min(best, scaled(again)), used + again.seconds, rounds + 1
+    error = float(case.error(part, first.answer)) if best < to_beat else None
+    wait_for_idle_threads()  # the next side may be in another process
     return {
-        "seconds": min(rounds) + min(call_seconds) * (1 / share - 1),
+        "seconds": best,
+        "rounds": rounds,
         "share": share,
+        "queries": 0 if data.Q is None else len(data.Q),
+        "bytes": data.X.nbytes,
         "megabytes": megabytes,
-        "error": float(case.error(given, answer)),
+        "error": error,
+        "compile_seconds": compile_seconds,
     }
 
 
-def _rehearsal(data: Data) -> Data:
-    def step(rows: Any) -> int:
-        return max(8, len(rows) // _REHEARSAL_ROWS)
+def measure_by_name(
+    table: str, name: str, side: str, to_beat: float, tiny: bool, cpu: bool
+) -> dict[str, Any]:
+    """`measure` for one of the `CASES` of the module `table`."""
+    case, data = _prepared(table, name, tiny)
+    clock = time.process_time if cpu else time.perf_counter
+    if tiny:  # only the answer matters
+        once = run_once(case.sides()[side], data, clock)
+        error = float(case.error(data, once.answer))
+        return {"seconds": once.seconds, "share": 1.0, "megabytes": None, "error": error}
+    return measure(case, case.sides()[side], data, to_beat, clock)
 
-    return data.thinned(samples=step(data.X), queries=1 if data.Q is None else step(data.Q))
+
+@functools.lru_cache(maxsize=1)
+def _prepared(table: str, name: str, tiny: bool) -> tuple[Case, Data]:
+    case = next(case for case in import_module(table).CASES if case.name == name)
+    return case, case.data().shrunk(TINY_ROWS) if tiny else case.data()
 
 
 def wait_for_idle_threads() -> None:

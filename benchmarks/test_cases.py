@@ -1,13 +1,18 @@
-"""Each side of each case as a pytest-benchmark test, which `python -m benchmarks` runs."""
+"""Each side of each row as a pytest-benchmark test: `pytest benchmarks -k grid`.
+
+This gives that plugin's statistics and saved comparisons. A slow peer answers only a share of the
+queries, which `extra_info` records, and the last release is left out.
+"""
 
 import functools
 
 import pytest
 
-from benchmarks.measure import OURS, measure, sides
-from benchmarks.topics import select
+from benchmarks import topics
+from benchmarks.case import OURS, RELEASE
+from benchmarks.measure import affordable_part, run_once
 
-CASES = {case.name: case for case in select()}
+CASES = {case.name: case for case in topics.CASES if not case.long}
 
 
 @functools.lru_cache(maxsize=1)
@@ -21,13 +26,14 @@ def data_of(name):
     [
         pytest.param(case, side, id=f"{case.name}:{side.name}")
         for case in CASES.values()
-        for side in sides(case)
+        for side in case.sides().values()
+        if side.kind != RELEASE
     ],
 )
-def test_side(benchmark, record_property, case, side):
+def test_side(benchmark, case, side):
     benchmark.group = case.name
-    result = measure(benchmark, case, side, data_of(case.name))
-    benchmark.extra_info.update(result)
-    record_property("result", (case.name, side.name, result))
-    if side.name == OURS:
-        assert result["error"] <= case.tolerance
+    part = affordable_part(side, data_of(case.name))
+    last = benchmark.pedantic(run_once, (side, part), rounds=case.rounds, warmup_rounds=1)
+    error = case.error(part, last.answer)
+    benchmark.extra_info.update(queries=0 if part.Q is None else len(part.Q), error=error)
+    assert side.name != OURS or error <= case.tolerance

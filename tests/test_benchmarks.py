@@ -1,64 +1,158 @@
-"""The benchmark harness, with made-up results. Nothing is timed here."""
+"""The benchmark harness, with made-up results and a made-up clock. Nothing is timed here."""
+
+import dataclasses
+import math
 
 import numpy as np
+import pytest
+from scipy import stats
 
-from benchmarks import report, sweep, sweep_design
-from benchmarks.case import Data, absolute_error, spot_check
-from benchmarks.measure import OURS
-from benchmarks.sweep_calls.call import KERNELS
-from benchmarks.sweep_calls.neighbours import METRICS
-from benchmarks.topics import select
+from benchmarks import datasets, report, results, runner, sweep, topics
+from benchmarks.case import OURS, Case, Data, Peer, absolute_error, spot_check, tail_check
+from benchmarks.measure import measure
+from benchmarks.quality import estimators, known, page
+from benchmarks.topics import neighbour_peers, neighbours, questions, sum_peers, window
+from benchmarks.worker import Failure, Worker
+from tests.oracles.kernel_sum import log_density
+
+CASES = {case.name: case for case in topics.CASES}
 
 
-def results(ours, *peers):
-    sides = {OURS: ours, **{f"peer {seconds}": seconds for seconds in peers}}
-    rest = {"share": 1.0, "megabytes": 2.0, "error": 0.0}
-    return {side: {"seconds": seconds, **rest} for side, seconds in sides.items()}
+def made_up_row(name, seconds, error=0.0):
+    """The row of a case whose sides take these times."""
+    case = CASES[name]
+    times = dict(zip(case.sides(), seconds, strict=True))
+    rest = {"share": 1.0, "megabytes": 2.0, "error": error, "queries": 1000}
+    row = runner.run_case(case, lambda _, side, to_beat: {"seconds": times[side], **rest})
+    return row | {"run": "One machine.", "release": "abc1234"}
 
 
-def test_a_refresh_replaces_one_row_and_losses_are_shown(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "SAVED", tmp_path / "results.json")
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "SAVED", results.Saved(tmp_path / "results.json"))
     monkeypatch.setattr(report, "PAGE", tmp_path / "benchmarks.md")
-    first, second = select(["gaussian-fit-3"])
-    report.save(first, results(1, 70))
-    report.save(second, results(2, 9, 1))
-    report.save(first, results(1, 50))
-    report.write_page()
-    page = report.PAGE.read_text(encoding="utf-8")
-    assert "| **50x** | 8x | peer 50 | 1 s vs 50 s |" in page
-    assert "| **0.5x** | 3x (missed) | peer 1 |" in page
-    assert "Comparisons: 2. Missed targets: 1. Losses: 1." in page
-    assert "0.5x peer 1" in (tmp_path / "benchmarks.svg").read_text(encoding="utf-8")
+
+    def publish(name, *arguments):
+        report.SAVED.put(name, made_up_row(name, *arguments))
+        report.write_page()
+        return report.PAGE.read_text(encoding="utf-8")
+
+    return publish
 
 
-def test_a_spot_check_compares_like_with_like():
+def test_the_page_shows_the_fastest_peer_the_last_release_and_every_loss(published):
+    published("kde-cities", [1, 70, 80, 1])
+    published("gaussian-fit-32d", [2, 1, 2])
+    text = published("kde-cities", [1, 60, 51.7, 1.234])
+    assert "| 1,000 | **52x** | 2.0x | FINUFFT, σ = 2.0 | 1.0 s vs 52 s |" in text
+    assert "| **1.2x** |  | the last release |" in text
+    assert "| **0.50x** | 3.0x (missed) | numpy.cov |" in text
+    assert "Of 2 comparisons with other libraries, we lose 1. Of 2 targets, we miss 1." in text
+    assert "- Fitting a Gaussian to 1e6 × 32: 0.50x numpy.cov." in text
+    assert "0.50x numpy.cov" in report.PAGE.with_suffix(".svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("error", [1e-3, math.nan])
+def test_a_wrong_answer_removes_the_old_figure(published, error):
+    assert "**70x**" in published("kde-cities", [1, 70, 80, 1])
+    text = published("kde-cities", [1, 70, 80, 1], error)
+    assert "70x" not in text
+    assert "- `kde-cities`: wrong answer" in text
+    assert not report.PAGE.with_suffix(".svg").exists()
+
+
+@pytest.mark.parametrize(
+    ("number", "text"),
+    [(3_798_009, "3,800,000"), (187, "190"), (9.96, "10"), (2, "2.0"), (0.0456, "0.046")],
+)
+def test_figures_have_two_digits(number, text):
+    assert results.two_digits(number) == text
+
+
+@pytest.mark.parametrize(("query_cost", "share"), [(1e-2, 0.0032), (1e-5, 1)])
+def test_only_the_query_time_of_a_slow_peer_is_scaled_up(query_cost, share):
+    now = [0.0]
+
+    def spend(seconds, answer=None):
+        now[0] += seconds
+        return answer
+
+    peer = Peer("slow", lambda _, d: spend(query_cost * len(d.Q), d.Q), lambda _: spend(0.25))
+    data = Data(np.zeros(5), np.arange(10_000.0))
+    case = Case("", "", lambda: data, None, [peer], spot_check(lambda d: d.Q, absolute_error), 0)
+    found = measure(case, peer, data, clock=lambda: now[0])
+    assert found["seconds"] == pytest.approx(0.25 + 10_000 * query_cost)
+    assert (found["share"], found["queries"], found["error"]) == (share, 10_000, 0)
+
+
+def test_the_checks_compare_like_with_like_and_look_at_the_tail():
     data = Data(Q=np.arange(1000.0))
-    error = spot_check(lambda data: 2 * data.Q, absolute_error)
-    assert error(data, 2 * data.Q) == 0
-    assert error(data, 2 * data.Q + 0.5) == 0.5
-    assert np.isnan(error(data, np.full(1000, np.nan)))
+    spread, tails = spot_check(lambda d: 2 * d.Q, absolute_error), tail_check(lambda d: 2 * d.Q)
+    assert spread(data, 2 * data.Q) == tails(data, 2 * data.Q) == 0
+    assert spread(data, 2 * data.Q + 0.5) == 0.5
+    assert tails(data, np.where(data.Q == 333, -1, 2 * data.Q)) == 667
+    assert np.isnan(tails(data, np.where(data.Q == 333, np.nan, 2 * data.Q)))
 
 
-def test_the_sweep_gives_each_call_every_choice_and_kind_of_data():
-    names = [job.name for job in sweep_design.jobs()]
-    assert len(set(names)) == len(names)
-    wanted = {
-        "query": ["k1", "k1000", *METRICS, "32d", "1e6"],
-        "kde": [*KERNELS, "weighted"],
-        "grid": [*KERNELS, "weighted", "wide"],
-    }
-    for call, words in wanted.items():
-        found = {word for name in names if name.startswith(call) for word in name.split("-")}
-        assert found >= {*words, "skewed", "tied", "frame"}
+def test_a_worker_uses_the_given_package_and_outlives_faults(tmp_path):
+    (tmp_path / "fastkde").mkdir()
+    source = "__all__ = []\ndef age():\n    print('noise')\n    return 'old'\n"
+    (tmp_path / "fastkde" / "__init__.py").write_text(source)
+    with Worker(tmp_path) as worker:
+        with pytest.raises(Failure, match="took over"):
+            worker.call("time:sleep", 600, cap=0.1)
+        with pytest.raises(Failure, match="ended its process"):
+            worker.call("os:_exit", 1, cap=600)
+        with pytest.raises(Failure, match="raised ValueError"):
+            worker.call("math:sqrt", -1, cap=600)
+        assert worker.call("fastkde:age", cap=600) == "old"
 
 
-def test_the_sweep_page_lists_every_shortfall_worst_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "SAVED", tmp_path / "sweep.json")
-    monkeypatch.setattr(sweep, "PAGE", tmp_path / "sweep.md")
-    names = [job.name for job in sweep_design.jobs() if job.name.startswith("window")]
-    for name, ratio in [(names[-1], 1.5), (names[0], 0.5), (names[1], 1.5)]:
-        sweep.write_page({name: {"seconds": 1.0, "peer": "peer", "ratio": ratio}})
-    page = sweep.PAGE.read_text(encoding="utf-8")
-    assert "| `window` | 0.5x, 1x |  | 1.5x, 1.5x |" in page
-    assert f"| `{names[0]}` | 0.5x | 1 s | peer |\n| `{names[-1]}` | 1.5x |" in page
-    assert names[1] not in page
+def test_rows_and_their_sides_have_distinct_names():
+    for cases in (topics.CASES, sweep.CASES):
+        assert len({case.name for case in cases}) == len(cases)
+        assert all(len(case.sides()) == len(case.peers) + 1 > 1 for case in cases)
+        assert all(next(iter(case.sides())) == OURS for case in cases)
+
+
+def test_the_peers_that_are_written_here_do_the_whole_job():
+    line = dataclasses.replace(datasets.normals(3000, 200, 1)(), extra=0.1)
+    assert window.count_on_a_line(line).tolist() == window.count_naively(line)
+    kth = neighbours.smallest(line, 30)[:, -1]
+    np.testing.assert_allclose(neighbour_peers.kth_on_a_line(line, 30), kth, rtol=1e-14)
+    for kernel in questions.KERNEL_CDFS:
+        expected = questions.naive_cdf(line, kernel)
+        np.testing.assert_allclose(questions.binned_cdf(line, kernel), expected, atol=1e-4)
+    wide = dataclasses.replace(datasets.normals(3000, 150, 40)(), extra=0.1)
+    expected = log_density(wide.X, wide.Q, 0.1)
+    np.testing.assert_allclose(sum_peers.matrix_product(wide), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", known.DENSITIES)
+def test_a_known_density_matches_its_draws(name):
+    """E q / p under p is the mass of q, for any q that has lighter tails."""
+    density = known.DENSITIES[name]
+    X = density.draw(20_000, np.random.default_rng(0))
+    logs = density.log_density(X)
+    narrow = stats.multivariate_normal(X[np.argsort(logs)[-5000]], np.cov(X.T) / 4)
+    inner, floor = narrow.rvs(20_000, 1).reshape(X.shape), np.quantile(logs, 0.05)
+    with np.errstate(all="ignore"):
+        mass = np.mean(density.log_density(inner) > floor)
+    ratios = np.exp(narrow.logpdf(X) - logs) * (logs > floor)
+    assert ratios.mean() == pytest.approx(mass, abs=0.02 + 3 * stats.sem(ratios))
+
+
+def test_total_variation_of_a_grid_that_is_a_shifted_normal():
+    Q, axis = stats.norm.ppf(np.linspace(0, 1, 5002)[1:-1]), np.linspace(-8, 9, 2000)
+    logs = estimators.from_grid([axis], 7 * stats.norm.pdf(axis, 1), Q[:, None])
+    expected = 2 * stats.norm.cdf(0.5) - 1
+    assert known.total_variation(stats.norm.logpdf(Q), logs) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_quality_page_names_losses_and_failures():
+    ours = dict(zip(estimators.OURS, ([0.04, 0.04], [0.05, 0.05], [0.021, 0.021]), strict=True))
+    found = {"known/normal/200": ours | {"getdist": [0.02, None], "ArviZ": [None, None]}}
+    text = page.text(found, "")
+    assert "| 1-D, normal | 200 | 4.0 | 5.0 | 2.1 | **2.0**† |  | failed |" in text
+    assert "- `KDE()`: 1-D, normal at n = 200 (2.0 times that of getdist)." in text
+    assert "- `AutoDensity()`: none." in text

@@ -1,32 +1,33 @@
-"""The table of cases. Each module here has a `TITLE` and a list `CASES`, and imports peers late."""
+"""The rows of the benchmarks. Each module has a `TITLE`, a `NOTE` and a list of `CASES`.
 
-from collections.abc import Sequence
-from importlib import import_module
+An earlier revision of fastkde runs these modules too, and a test may lack the peers. So they
+look up fastkde's names and import other libraries only inside functions.
+"""
 
-from benchmarks.case import Case
+from benchmarks.topics import (
+    classifiers,
+    defaults,
+    drop_ins,
+    gaussian,
+    grid,
+    hard_sums,
+    kernel_sums,
+    neighbours,
+    questions,
+    window,
+)
 
-# In the order of the published page.
-MODULES = [
-    "kernel_sums",
-    "window",
-    "grid",
-    "selectors",
-    "questions",
-    "neighbours",
-    "gaussian",
-    "bayes",
-    "drop_ins",
+# In the order of the page and of the run.
+TOPICS = [
+    kernel_sums,
+    grid,
+    defaults,
+    questions,
+    window,
+    neighbours,
+    gaussian,
+    classifiers,
+    drop_ins,
+    hard_sums,
 ]
-
-
-def topics() -> dict[str, list[Case]]:
-    modules = [import_module(f"{__name__}.{name}") for name in MODULES]
-    return {module.TITLE: module.CASES for module in modules}
-
-
-def select(filters: Sequence[str] = ()) -> list[Case]:
-    """The cases whose name contains any of the filters, or all of them if there is no filter."""
-    cases = [case for topic in topics().values() for case in topic]
-    if len({case.name for case in cases}) < len(cases):
-        raise ValueError("Two benchmark cases have the same name.")
-    return [case for case in cases if not filters or any(part in case.name for part in filters)]
+CASES = [case for topic in TOPICS for case in topic.CASES]

@@ -7,10 +7,21 @@ from scipy.special import logsumexp
 
 import fastkde
 from benchmarks import datasets
-from benchmarks.case import Case, Data, Peer, absolute_error
+from benchmarks.case import (
+    Case,
+    Data,
+    Peer,
+    absolute_error,
+    checked_rows,
+    last_release,
+    one_at_a_time,
+)
 from tests.oracles.kernel_sum import log_density
 
 TITLE = "Drop-ins"
+NOTE = """\
+These rows show what changing an import gains, so the peer is the original class and not the fastest
+method. The originals sum every pair. The rows above compare the same sums with faster peers."""
 HAVERSINE = {"metric": "haversine", "bandwidth": 0.01}
 
 
@@ -35,8 +46,7 @@ def on_the_sphere(X, Q):
 
 
 def log_error(reference, data, logs):
-    """At evenly spread queries, and at those where the answer is lowest."""
-    rows = np.union1d(np.linspace(0, len(logs) - 1, 10).astype(int), np.argsort(logs)[:10])
+    rows = checked_rows(logs)
     return absolute_error(logs[rows], reference(data.X, data.Q[rows]))
 
 
@@ -62,59 +72,42 @@ LIBRARIES = {
 }
 
 
-def case(name, label, work, data, target, share=1.0, error=None, **options):
+def case(name, label, work, data, target, error=None, **options):
     library, usual_error = LIBRARIES[name]
     return Case(
         name=f"drop-in-{name}-{label}",
         work=f"`{name}`, {work}",
         data=data,
         ours=lambda data: evaluate(fit(getattr(fastkde, name), data, **options), data),
-        peers=[Peer(library, evaluate, lambda data: fit(original(name), data, **options), share)],
+        peers=[
+            Peer(library, evaluate, lambda data: fit(original(name), data, **options)),
+            last_release(),
+        ],
         target=target,
         error=error or usual_error,
         tolerance=1e-10,
     )
 
 
-def one_query(name, n):
-    def data():
-        given = Data(datasets.normal(n, 2), datasets.normal(1, 2, seed=1))
-        models = fit(getattr(fastkde, name), given), fit(original(name), given)
-        return Data(given.X, given.Q, extra=models)
+def single_queries_case():
+    def asking(kind):
+        return one_at_a_time(lambda data: kind()(data.X.T), lambda model, q: model(q.T))
 
-    library, error = LIBRARIES[name]
     return Case(
-        name=f"drop-in-{name}-one-{n}",
-        work=f"`{name}`, one query on a model of {n:,} 2-D points",
-        data=data,
-        ours=lambda data: evaluate(data.extra[0], data),
-        peers=[Peer(library, lambda data: evaluate(data.extra[1], data))],
-        target=1,
-        error=error,
+        name="drop-in-gaussian_kde-single",
+        work="`gaussian_kde`, one call for each query, 10,000 points in 2-D",
+        data=datasets.normals(10**4, 1000, 2),
+        ours=asking(lambda: fastkde.gaussian_kde),
+        peers=[Peer("SciPy", asking(lambda: original("gaussian_kde"))), last_release()],
+        error=scipy_error,
         tolerance=1e-10,
+        warm=True,
     )
-
-
-def at_themselves(n):
-    return lambda: Data(X := datasets.normal(n, 2), X)
 
 
 def cities():
     places = np.radians(datasets.cities()[:, ::-1])
     return Data(places, places)
-
-
-def ten_dimensions():
-    return Data(datasets.normal(10**4, 10), datasets.normal(10**4, 10, seed=1))
-
-
-def overlap(kind, data):
-    return kind(data.X.T).integrate_kde(kind(data.Q.T))
-
-
-def overlap_error(data, answer):
-    logs = log_density(data.X, data.Q, scotts_matrix(data.X) + scotts_matrix(data.Q))
-    return abs(np.log(answer) - logsumexp(logs, b=1 / len(logs)))
 
 
 def accelerated(call, data):
@@ -134,42 +127,32 @@ def curve_error(data, curve):
     return scipy_error(Data(data.X, drawn[:, :1]), drawn[:, 1])
 
 
-LARGE, SMALL = "2e5 2-D points at themselves", "50 2-D points at themselves"
+LARGE = (
+    "2e5 points in 2-D at themselves",
+    datasets.at_themselves(lambda: datasets.normal(200_000, 2)),
+)
 CASES = [
-    case("gaussian_kde", "2d", LARGE, at_themselves(200_000), 2000, 0.002),
-    case("KernelDensity", "2d", LARGE, at_themselves(200_000), 10_000, 0.0005),
+    case("gaussian_kde", "2d", *LARGE, 2000),
+    case("KernelDensity", "2d", *LARGE, 10_000),
     case(
         "KernelDensity",
         "haversine",
-        "GeoNames cities at themselves, haversine, h = 0.01",
+        "cities at themselves, haversine, h = 0.01",
         cities,
         500,
-        0.0005,
         functools.partial(log_error, on_the_sphere),
         **HAVERSINE,
     ),
-    *(case(name, "10d", "1e4 × 1e4 in 10-D", ten_dimensions, 20, 0.1) for name in LIBRARIES),
-    case("gaussian_kde", "300", "300 2-D points at themselves", at_themselves(300), 3),
-    *(case(name, "50", SMALL, at_themselves(50), 1) for name in LIBRARIES),
-    *(one_query(name, n) for name in LIBRARIES for n in (50, 100_000)),
-    Case(
-        name="drop-in-integrate_kde",
-        work="`integrate_kde`, 3,000 × 3,000 in 2-D",
-        data=lambda: Data(datasets.normal(3000, 2), datasets.normal(3000, 2, seed=1)),
-        ours=lambda data: overlap(fastkde.gaussian_kde, data),
-        peers=[Peer("SciPy", lambda data: overlap(original("gaussian_kde"), data))],
-        target=2,
-        error=overlap_error,
-        tolerance=1e-10,
-    ),
+    case("gaussian_kde", "10d", "10,000 points in 10-D", datasets.normals(10**4, 10**4, 10), 20),
+    single_queries_case(),
     Case(
         name="drop-in-seaborn",
         work="`seaborn.kdeplot` of 327,000 flight times, under `accelerate`",
         data=lambda: Data(datasets.flights(("air_time",))),
         ours=functools.partial(accelerated, seaborn_curve),
         peers=[Peer("seaborn on SciPy", seaborn_curve)],
-        target=2,
         error=curve_error,
+        grid_points=200,
         tolerance=1e-10,
     ),
 ]

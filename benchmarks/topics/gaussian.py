@@ -1,29 +1,46 @@
-"""The maximum-likelihood Gaussian."""
+"""The maximum-likelihood Gaussian, and mixtures of Gaussians."""
 
 import numpy as np
 
 import fastkde
 from benchmarks import datasets
-from benchmarks.case import Case, Data, Peer, absolute_error, error_over_peak, spot_check
+from benchmarks.case import (
+    Case,
+    Data,
+    Peer,
+    absolute_error,
+    error_over_peak,
+    last_release,
+    spot_check,
+)
 from tests.oracles import gaussian as oracle
+from tests.oracles import gaussian_mixture
 
-TITLE = "Gaussian density"
+TITLE = "Gaussians and their mixtures"
+NOTE = """\
+Both sides make 20 passes of EM with 16 full covariances, and scikit-learn starts by k-means++, its
+fastest good start. A mixture's error is how far its log-likelihood falls below the true mixture's,
+in nats a row."""
+COMPONENTS, PASSES = 16, 20
 
 
 def covariance_error(data, covariance):
-    """Against two passes in extended precision, over the first three columns."""
-    centred = data.X[:, :3].astype(np.longdouble)
+    """Against two passes in extended precision, over the first two columns."""
+    centred = data.X[:, :2].astype(np.longdouble)
     centred -= centred.mean(axis=0)
-    return error_over_peak(covariance[:3, :3], np.einsum("ij,ik", centred, centred) / len(centred))
+    return error_over_peak(covariance[:2, :2], np.einsum("ij,ik", centred, centred) / len(centred))
 
 
-def fit_case(name, work, make_samples, target):
+def fit_case(work, n, d, target=None):
     return Case(
-        name=f"gaussian-fit-{name}",
-        work=work,
-        data=lambda: Data(X=make_samples()),
+        name=f"gaussian-fit-{d}d",
+        work=f"Fitting a Gaussian to {work}",
+        data=lambda: Data(datasets.normal(n, d)),
         ours=lambda data: fastkde.GaussianDensity().fit(data.X).covariance_,
-        peers=[Peer("numpy.cov", lambda data: np.cov(data.X, rowvar=False, ddof=0))],
+        peers=[
+            Peer("numpy.cov", lambda data: np.cov(data.X, rowvar=False, ddof=0)),
+            last_release(),
+        ],
         target=target,
         error=covariance_error,
         tolerance=1e-12,
@@ -42,18 +59,47 @@ def plain_log_density(data):
     return oracle.log_density(data.Q, data.X.mean(axis=0), covariance)
 
 
+def mixture_case(n, d, target):
+    settings = {"n_components": COMPONENTS, "max_iter": PASSES, "tol": 0, "random_state": 0}
+
+    def with_sklearn(data):
+        from sklearn.mixture import GaussianMixture
+
+        return GaussianMixture(init_params="k-means++", **settings).fit(data.X)
+
+    def shortfall(data, model):
+        if model.n_iter_ != PASSES:
+            return np.inf
+        rows, found = data.X[:5000], (model.weights_, model.means_, model.covariances_)
+        logs = gaussian_mixture.log_density(rows, *found)
+        return max(np.mean(datasets.clusters_log_density(rows, COMPONENTS) - logs), 0)
+
+    return Case(
+        name=f"mixture-{d}d",
+        work=f"Fitting a mixture to {n:,} points in {d}-D",
+        data=lambda: Data(datasets.clusters(n, d, COMPONENTS)[0]),
+        ours=lambda data: fastkde.GaussianMixtureDensity(**settings).fit(data.X),
+        peers=[Peer("scikit-learn", with_sklearn)],
+        error=shortfall,
+        tolerance=0.5,  # a local optimum is no fault, and the page shows how good it is
+        target=target,
+    )
+
+
 CASES = [
-    fit_case("3d", "Fit 1e7 × 3", lambda: datasets.normal(10**7, 3), 8),
-    fit_case("32d", "Fit 1e6 × 32", lambda: datasets.normal(10**6, 32), 3),
-    fit_case("diamonds", "Fit the diamonds, 54,000 × 7", datasets.diamonds, 2),
+    fit_case("1e7 × 3", 10**7, 3, 8),
+    fit_case("1e6 × 32", 10**6, 32, 3),
+    fit_case("20,000 × 1,000", 20_000, 1000),
     Case(
         name="gaussian-score",
-        work="Fit and score 1e6 × 8",
-        data=lambda: Data(X=datasets.normal(10**6, 8), Q=datasets.normal(10**6, 8, seed=1)),
+        work="Fitting and scoring a Gaussian, 1e6 × 8",
+        data=datasets.normals(10**6, 10**6, 8),
         ours=lambda data: fastkde.GaussianDensity().fit(data.X).score_samples(data.Q),
         peers=[Peer("SciPy", score_with_scipy)],
-        target=2,
         error=spot_check(plain_log_density, absolute_error),
         tolerance=1e-10,
     ),
+    mixture_case(200_000, 3, 25),
+    mixture_case(200_000, 10, 10),
+    mixture_case(100_000, 32, 3),
 ]

@@ -1,36 +1,26 @@
 """Densities on a grid. Each side picks its own limits, and is checked at its own points."""
 
-import math
-
 import numpy as np
 
 import fastkde
 from benchmarks import datasets
-from benchmarks.case import Case, Data, Peer, error_over_peak
+from benchmarks.case import Case, Data, Peer, error_over_peak, last_release
+from benchmarks.topics.sum_peers import KDEPY_KERNELS
 from tests.oracles.kernel_sum import log_density
 
 TITLE = "Grids"
-
-# KDEpy's name for each kernel, and our bandwidth over its own.
-KDEPY_KERNELS = {
-    "gaussian": ("gaussian", 1.0),
-    "hypercube": ("box", math.sqrt(12)),
-    "tophat": ("box", math.sqrt(3)),
-    "epanechnikov": ("epa", math.sqrt(5)),
-    "linear": ("tri", math.sqrt(6)),
-    "cosine": ("cosine", 1 / math.sqrt(1 - 8 / math.pi**2)),
-    "exponential": ("exponential", math.sqrt(0.5)),
-}
+NOTE = """\
+We hold every value to 1e-4 of the peak, and the errors are shares of the peak. KDEpy bins the
+samples and convolves, which has no error bound and costs the same for any kernel."""
 
 
-def grid_case(name, work, make_samples, deviation, size, kernel="gaussian", target=2):
+def grid_case(name, work, samples, deviation, size, kernel="gaussian", target=None, release=False):
     peer_kernel, multiple = KDEPY_KERNELS[kernel]
-    bandwidth = deviation * multiple
+    bandwidth, (d, make_samples) = deviation * multiple, samples
 
     def with_kdepy(data):
         from KDEpy import FFTKDE
 
-        d = data.X.shape[1]
         model = FFTKDE(peer_kernel, bw=deviation, norm=np.inf if kernel == "hypercube" else 2)
         points, density = model.fit(data.X, data.weights).evaluate(size if d == 1 else (size,) * d)
         points = points.reshape(-1, d)
@@ -41,7 +31,7 @@ def grid_case(name, work, make_samples, deviation, size, kernel="gaussian", targ
         """At points spread over the upper range of the density, the peak among them."""
         axes, density = grid
         ranked = np.argsort(density, axis=None)[::-1]
-        ranks = np.unique(np.geomspace(1, density.size // 2, 12).astype(int)) - 1
+        ranks = np.unique(np.geomspace(1, density.size // 2, 8).astype(int)) - 1
         indices = np.unravel_index(ranked[ranks], density.shape)
         points = np.column_stack(list(map(np.take, axes, indices)))
         expected = np.exp(log_density(data.X, points, bandwidth, kernel, data.weights))
@@ -50,47 +40,60 @@ def grid_case(name, work, make_samples, deviation, size, kernel="gaussian", targ
     return Case(
         name=f"grid-{name}",
         work=work,
-        data=lambda: Data(X=make_samples()),
+        data=lambda: Data(make_samples()),
         ours=lambda data: (
             fastkde.KDE(bandwidth, kernel=kernel).fit(data.X, None, data.weights).grid(size)
         ),
-        peers=[Peer("KDEpy", with_kdepy)],
+        peers=[Peer("KDEpy", with_kdepy), *[last_release()] * release],
         target=target,
         error=error,
         tolerance=1e-4,
+        grid_points=size**d,
     )
 
 
 def normal(n, d):
-    return lambda: datasets.normal(n, d)
+    return d, lambda: datasets.normal(n, d)
 
 
 CASES = [
-    grid_case("1d", "1e7 points to 1,024", normal(10**7, 1), 0.04, 1024),
-    grid_case("2d", "1e6 points to 512²", normal(10**6, 2), 0.1, 512, target=3),
-    grid_case("3d", "1e6 points to 64³", normal(10**6, 3), 0.14, 64),
-    grid_case("cities", "GeoNames cities to 512², h = 0.5°", datasets.cities, 0.5, 512),
-    grid_case("small", "1,000 points to 128²", normal(1000, 2), 0.3, 128),
+    grid_case("1d", "Gaussian, 1e7 points to 1,024", normal(10**7, 1), 0.04, 1024, target=2),
     grid_case(
-        "1d-epanechnikov",
-        "1e7 points to 1,024, epanechnikov",
-        normal(10**7, 1),
-        0.04,
-        1024,
-        "epanechnikov",
+        "2d", "Gaussian, 1e6 points to 512²", normal(10**6, 2), 0.1, 512, target=3, release=True
+    ),
+    grid_case("3d", "Gaussian, 1e6 points to 64³", normal(10**6, 3), 0.14, 64),
+    grid_case("cities", "Gaussian, the cities to 512², h = 0.5°", (2, datasets.cities), 0.5, 512),
+    *(
+        grid_case(
+            f"2d-{kernel}",
+            f"{kernel.title()}, 1e6 points to 512²",
+            normal(10**6, 2),
+            0.1,
+            512,
+            kernel,
+        )
+        for kernel in ("hypercube", "epanechnikov", "exponential")
     ),
     *(
         grid_case(
-            f"2d-{kernel}", f"1e6 points to 512², {kernel}", normal(10**6, 2), 0.1, 512, kernel
+            f"2d-radius-{steps}",
+            f"Epanechnikov with a radius of about {steps} steps, 1e6 points to 512²",
+            normal(10**6, 2),
+            deviation,
+            512,
+            "epanechnikov",
         )
-        for kernel in list(KDEPY_KERNELS)[1:]
+        for steps, deviation in [(50, 0.5), (100, 1.4)]
     ),
-    grid_case(
-        "2d-wide",
-        "1e6 points to 512², epanechnikov of radius 50 steps",
-        normal(10**6, 2),
-        0.5,
-        512,
-        "epanechnikov",
+    *(
+        grid_case(
+            f"2d-exponential-{n}",
+            f"Exponential, {n:,} points to {size}²",
+            normal(n, 2),
+            n ** (-1 / 6),
+            size,
+            "exponential",
+        )
+        for n, size in [(1000, 256), (10_000, 512)]
     ),
 ]

@@ -1,144 +1,146 @@
-"""Kernel density estimates at arbitrary queries."""
+"""Kernel densities at arbitrary queries, for a given bandwidth."""
 
-import functools
-
-import numpy as np
+from dataclasses import replace
 
 import fastkde
 from benchmarks import datasets
-from benchmarks.case import Case, Data, Peer, absolute_error
+from benchmarks.case import Case, Data, Peer, last_release, tail_check
+from benchmarks.topics import sum_peers
+from benchmarks.topics.sum_peers import (
+    EPSILON,
+    FINUFFT,
+    MATRIX_PRODUCT,
+    interpolated,
+    scikit_learn,
+)
 from tests.oracles.kernel_sum import log_density
 
-TITLE = "Kernel density"
-EPSILON = 1e-6
+TITLE = "Kernel density at points"
+NOTE = """\
+The bandwidth is given, and is Scott's unless the row states it. We hold every log-density to 1e-6.
+FINUFFT is asked for 1e-6 of the peak, so its tails are noise. KDEpy bins the samples, and its grid
+is interpolated at the queries. If that accuracy is enough for you, these rows show when it is
+faster."""
 
 
-def log_scale(data):
-    n, d = data.X.shape
-    return np.log(n) + d * np.log(data.extra * np.sqrt(2 * np.pi))
+def sum_case(name, work, data, peers, kernel="gaussian", options=None, **row):
+    options = options or {}
 
-
-def keops(data):
-    from pykeops.numpy import LazyTensor
-
-    unit = data.extra * np.sqrt(2)
-    q, x = LazyTensor(data.Q[:, None] / unit), LazyTensor(data.X[None] / unit)
-    return np.log((-q.sqdist(x)).exp().sum(axis=1, backend="CPU")[:, 0]) - log_scale(data)
-
-
-def finufft(data, upsampling):
-    """Type 1, multiply by the Gaussian's spectrum, type 2, on the smallest box and band for ε."""
-    import finufft
-
-    d, h = data.X.shape[1], data.extra
-    reach = np.sqrt(-2 * np.log(EPSILON))
-    axes = [np.ascontiguousarray(points.T) for points in (data.X, data.Q)]
-    low = np.minimum(*(points.min(axis=1) for points in axes))
-    periods = np.maximum(*(points.max(axis=1) for points in axes)) - low + reach * h
-    samples, queries = ((a - low[:, None]) * (2 * np.pi / periods[:, None]) for a in axes)
-    halves = np.ceil(reach / h * periods / (2 * np.pi)).astype(int)
-    options = {"eps": EPSILON, "upsampfac": upsampling}
-    to_modes, to_points = (getattr(finufft, f"nufft{d}d{kind}") for kind in (1, 2))
-    modes = to_modes(*samples, np.ones(len(data.X), complex), tuple(2 * halves), **options)
-    for axis, (half, period) in enumerate(zip(halves, periods, strict=True)):
-        spectrum = np.exp(-0.5 * (2 * np.pi * h / period * np.arange(-half, half)) ** 2) / period
-        modes *= spectrum.reshape([-1] + [1] * (d - 1 - axis))
-    density = to_points(*queries, modes, **options).real / len(data.X)
-    return np.log(np.maximum(density, 1e-300))
-
-
-def mlpack(data):
-    import mlpack
-
-    model = mlpack.kde(
-        reference=data.X.copy(), query=data.Q.copy(), bandwidth=data.extra, rel_error=EPSILON
-    )
-    return np.log(model["predictions"])
-
-
-def scikit_learn(share, kernel="gaussian"):
-    def fit(data):
-        from sklearn.neighbors import KernelDensity
-
-        return KernelDensity(bandwidth=data.extra, kernel=kernel, rtol=EPSILON).fit(data.X)
-
-    return Peer("scikit-learn", lambda model, data: model.score_samples(data.Q), fit, share)
-
-
-def tail_error(kernel, data, answer):
-    """In log p, at evenly spread queries and at those where the answer is lowest."""
-    spread = np.linspace(0, len(answer) - 1, 15).astype(int)
-    rows = np.concatenate([spread, np.argsort(answer)[:15]])
-    return absolute_error(answer[rows], log_density(data.X, data.Q[rows], data.extra, kernel))
-
-
-def case(name, work, data, peers, target, kernel="gaussian", **options):
     def ours(data):
-        return fastkde.KDE(data.extra, kernel=kernel, **options).fit(data.X).score_samples(data.Q)
+        model = fastkde.KDE(data.extra, **{"kernel": kernel, **options})
+        return model.fit(data.X, None, data.weights).score_samples(data.Q)
 
-    error = functools.partial(tail_error, kernel)
-    tolerance = options.get("rtol", EPSILON) + 1e-10
-    return Case(f"kde-{name}", work, data, ours, peers, target, error, tolerance)
-
-
-def normal(n, d, factor=1.0):
-    return lambda: Data(
-        datasets.normal(n, d), datasets.normal(n, d, 1), extra=factor * n ** (-1 / (d + 4))
-    )
+    error = tail_check(lambda data: log_density(data.X, data.Q, data.extra, kernel, data.weights))
+    tolerance = options.get("rtol", EPSILON) + 1e-9
+    return Case(f"kde-{name}", work, data, ours, peers, error, tolerance, **row)
 
 
-def at_themselves(load, bandwidth):
-    return lambda: Data(X := load(), X, extra=bandwidth)
+def normal(n, d, kernel="gaussian", m=None):
+    """Samples and other queries, with the bandwidth that gives the kernel Scott's spread."""
+    bandwidth = n ** (-1 / (d + 4)) * sum_peers.KDEPY_KERNELS[kernel][1]
+    return with_bandwidth(datasets.normals(n, m or n, d), bandwidth)
 
 
-FINUFFT = [Peer(f"FINUFFT, σ = {s}", functools.partial(finufft, upsampling=s)) for s in (1.25, 2.0)]
+def with_bandwidth(make, bandwidth):
+    return lambda: replace(make(), extra=bandwidth)
+
+
+def cities(bandwidth):
+    return with_bandwidth(datasets.at_themselves(datasets.cities), bandwidth)
+
+
+def diamonds():
+    return Data(X := datasets.standardised(datasets.diamonds()), X, extra=0.15)
+
+
+def far_queries():
+    return Data(datasets.normal(50_000, 2), 10 * datasets.normal(50_000, 2, seed=1), extra=0.15)
+
+
+def parabola(u):
+    return max(0.75 * (1 - u[0] ** 2), 0.0)
+
+
+def wide_case(d, n, m, **targets):
+    work = f"Gaussian, {n:,} normal points in {d}-D"
+    return sum_case(f"{d}d", work, normal(n, d, m=m), [MATRIX_PRODUCT, last_release()], **targets)
+
 
 CASES = [
     *(
-        case(
-            f"transform-{d}d",
-            f"1e6 × 1e6 in {d}-D, Scott's bandwidth",
+        sum_case(
+            f"{d}d",
+            f"Gaussian, 1e6 normal points in {d}-D",
             normal(10**6, d),
-            FINUFFT,
-            target,
+            [*[interpolated()] * (d < 3), *FINUFFT, last_release()],
         )
-        for d, target in [(1, 2), (2, 3), (3, 2)]
+        for d in (1, 2, 3)
     ),
-    case(
+    sum_case(
         "cities",
-        "GeoNames cities at themselves, h = 0.5°",
-        at_themselves(datasets.cities, 0.5),
-        FINUFFT,
-        2,
+        "Gaussian, 235,000 cities at themselves, h = 0.5°",
+        cities(0.5),
+        [*FINUFFT, last_release()],
+        target=2,
     ),
-    case(
+    sum_case(
         "diamonds",
-        "Standardised diamonds at themselves, 54,000 × 7, h = 0.15",
-        at_themselves(lambda: datasets.standardised(datasets.diamonds()), 0.15),
-        [Peer("mlpack", mlpack), scikit_learn(0.01)],
-        20,
+        "Gaussian, 54,000 standardised diamonds at themselves, 7-D, h = 0.15",
+        diamonds,
+        [Peer("mlpack", sum_peers.mlpack), scikit_learn(), MATRIX_PRODUCT],
     ),
     *(
-        case(
+        sum_case(
             f"exact-{d}d",
-            f"Exact direct sum, 1e4 × 1e4 in {d}-D",
+            f"Gaussian, every pair with `rtol=0`, 10,000 points in {d}-D",
             normal(10**4, d),
-            [Peer("KeOps", keops)],
-            10,
-            rtol=0,
-            algorithm="direct",
+            [MATRIX_PRODUCT, Peer("KeOps", sum_peers.keops)],
+            options={"rtol": 0, "algorithm": "direct"},
         )
-        for d in (1, 2, 8, 32)
+        for d in (2, 8)
     ),
+    wide_case(32, 50_000, 5000, release_target=1.4),
+    wide_case(128, 20_000, 5000, release_target=2),
+    wide_case(784, 10_000, 2048, release_target=2.5, target=2),
     *(
-        case(
-            f"cities-{kernel}",
-            f"GeoNames cities at themselves, {kernel} kernel, h = {bandwidth}°",
-            at_themselves(datasets.cities, bandwidth),
-            [scikit_learn(0.003, kernel)],
-            2,
+        sum_case(
+            f"1d-{kernel}",
+            f"{kernel.title()}, 1e6 normal points in 1-D",
+            normal(10**6, 1, kernel),
+            [interpolated(kernel), last_release()],
             kernel,
         )
-        for kernel, bandwidth in [("epanechnikov", 1.0), ("exponential", 0.1)]
+        for kernel in ("epanechnikov", "cosine")
+    ),
+    *(
+        sum_case(
+            f"2d-{kernel}",
+            f"{kernel.title()}, {n:,} normal points in 2-D",
+            normal(n, 2, kernel),
+            [interpolated(kernel)],
+            kernel,
+        )
+        for kernel, n in [("epanechnikov", 200_000), ("exponential", 50_000)]
+    ),
+    sum_case(
+        "cities-epanechnikov",
+        "Epanechnikov, cities at themselves, h = 1°",
+        cities(1.0),
+        [interpolated("epanechnikov"), scikit_learn("epanechnikov")],
+        "epanechnikov",
+    ),
+    sum_case(
+        "own-kernel",
+        "A parabola as your own kernel function, 20,000 points in 1-D",
+        normal(20_000, 1, "epanechnikov"),
+        [interpolated("epanechnikov")],
+        "epanechnikov",
+        options={"kernel": parabola},
+    ),
+    sum_case(
+        "far-queries",
+        "Gaussian, 50,000 points in 2-D, with queries spread 10 times as widely, h = 0.15",
+        far_queries,
+        [interpolated(), *FINUFFT],
     ),
 ]

@@ -1,158 +1,111 @@
-"""KD-trees, the k-NN density and the k-NN rule."""
+"""KD-trees and the k-NN density."""
 
-import functools
 import math
-import os
+from dataclasses import replace
 
 import numpy as np
 
 import fastkde
 from benchmarks import datasets
-from benchmarks.case import Case, Data, Peer, absolute_error, share_wrong, spot_check
+from benchmarks.case import (
+    Case,
+    Peer,
+    error_over_peak,
+    last_release,
+    one_at_a_time,
+    relative_error,
+    share_wrong,
+    spot_check,
+)
+from benchmarks.topics import neighbour_peers as peers
+from benchmarks.topics.neighbour_peers import TREES
 
 TITLE = "Nearest neighbours"
-
-CORES = os.cpu_count()
-POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
-TIMES = ("dep_time", "sched_dep_time", "dep_delay", "arr_time", "sched_arr_time", "arr_delay")
-TEN_COLUMNS = ("month", "day", *TIMES, "air_time", "distance")
-
-
-def threads(data):
-    """Starting threads costs the peers more than a small job does."""
-    return CORES if len(data.X) > 500 and (data.Q is None or len(data.Q) > 1) else 1
+NOTE = """\
+A search includes building the tree, and returns indices and distances. Trees run much faster on
+points that are in spatial order. So a row either has its points in that order already, or lets the
+peer sort them within its time."""
 
 
-def pykdtree_peer(k, metric, share):
-    def fit(data):
-        from pykdtree.kdtree import KDTree
-
-        return KDTree(data.X)
-
-    return Peer("pykdtree", lambda tree, data: tree.query(data.Q, k)[0], fit, share)
+def naive_distances(data):
+    return (np.sqrt(np.einsum("ij,ij->i", gaps := data.X - q, gaps)) for q in data.Q)
 
 
-def napf_peer(k, metric, share):
-    def fit(data):
-        from napf import KDT
-
-        return KDT(data.X, metric=POWERS[metric], nthread=threads(data))
-
-    def call(tree, data):
-        return tree.knn_search(data.Q, k, nthread=threads(data))[0] ** (1 / POWERS[metric])
-
-    return Peer("nanoflann", call, fit, share)
+def smallest(data, k):
+    return np.array([np.sort(np.partition(row, k - 1)[:k]) for row in naive_distances(data)])
 
 
-def scipy_peer(k, metric, share):
-    def fit(data):
-        from scipy.spatial import cKDTree
+def distance_check(k):
+    def error(found, expected):
+        return error_over_peak(np.reshape(found, expected.shape), expected)
 
-        return cKDTree(data.X, balanced_tree=False)
-
-    def call(tree, data):
-        return tree.query(data.Q, k, p=POWERS[metric], workers=threads(data))[0]
-
-    return Peer("SciPy", call, fit, share)
+    return spot_check(lambda data: smallest(data, k), error, count=10)
 
 
-def brute_force_peer(k, metric, share):
-    def fit(data):
-        from sklearn.neighbors import NearestNeighbors
-
-        return NearestNeighbors(n_neighbors=k, algorithm="brute", metric=metric).fit(data.X)
-
-    return Peer("scikit-learn", lambda model, data: model.kneighbors(data.Q)[0], fit, share)
-
-
-TREES = (pykdtree_peer, napf_peer, scipy_peer)
-
-
-def naive_distances(data, metric="euclidean"):
-    return (np.linalg.norm(data.X - q, POWERS[metric], axis=1) for q in data.Q)
-
-
-def smallest(data, k, metric="euclidean"):
-    rows = naive_distances(data, metric)
-    return np.array([np.sort(np.partition(row, k - 1)[:k]) for row in rows])
-
-
-def distance_error(found, expected):
-    return absolute_error(np.reshape(found, expected.shape), expected) / (expected.max() or 1)
-
-
-def query_case(name, work, points, k=10, target=2, share=1.0, peers=TREES, metric="euclidean"):
+def query_case(name, work, data, makers, k=10, release=False):
     return Case(
         name=f"knn-{name}",
-        work=f"Build and {k:,}-NN with indices, {work}",
-        data=lambda: Data(*points()),
-        ours=lambda data: fastkde.KDTree(data.X, metric=metric).query(data.Q, k)[0],
-        peers=[peer(k, metric, share) for peer in peers],
-        target=target,
-        error=spot_check(lambda data: smallest(data, k, metric), distance_error, count=10),
+        work=f"{k:,} neighbours, {work}",
+        data=data,
+        ours=lambda data: fastkde.KDTree(data.X).query(data.Q, k)[0],
+        peers=[*(make(k) for make in makers), *[last_release()] * release],
+        error=distance_check(k),
         tolerance=1e-14,
     )
 
 
-def build_case():
-    def error(data, tree):
-        query = getattr(tree, "knn_search", None) or tree.query
-        return float(np.max(query(data.X[::1000].copy(), 1)[0]))  # each sample finds itself
+def single_queries_case():
+    def asking(fit):
+        return one_at_a_time(fit, lambda tree, q: tree.query(q, 10)[0])
 
+    others = [Peer(peer.name, asking(peer.fit)) for peer in (peers.pykdtree(10), peers.scipy(10))]
     return Case(
-        name="knn-build",
-        work="Build alone, 1e6 in 3-D",
-        data=lambda: Data(datasets.normal(10**6, 3)),
-        ours=lambda data: fastkde.KDTree(data.X),
-        peers=[Peer(peer.name, peer.fit) for peer in (make(1, "euclidean", 1) for make in TREES)],
-        target=1.5,
-        error=error,
-        tolerance=0,
+        name="knn-single",
+        work="10 neighbours, one call for each query, 1e5 normal points in 3-D",
+        data=datasets.normals(10**5, 1000, 3),
+        ours=asking(lambda data: fastkde.KDTree(data.X)),
+        peers=[*others, last_release()],
+        error=distance_check(10),
+        tolerance=1e-14,
+        warm=True,
     )
 
 
-def density_case(name, work, points, k, share):
+def density_case(name, work, data, k, finders):
+    """`finders` are peers that give the k-th distance."""
+
     def density(data, radii):
         n, d = data.X.shape
         return k * math.gamma(d / 2 + 1) / (n * math.pi ** (d / 2) * radii**d)
 
-    def with_scipy(tree, data):
-        return density(data, tree.query(data.Q, [k], workers=threads(data))[0][:, 0])
-
-    def with_pykdtree(tree, data):
-        return density(data, tree.query(data.Q, k)[0].reshape(-1, k)[:, -1])
+    def as_density(peer):
+        return replace(peer, call=lambda *given: density(given[-1], peer.call(*given)))
 
     return Case(
         name=f"knn-density-{name}",
-        work=f"Density with k = {k:,}, {work}",
-        data=lambda: Data(*points()),
+        work=f"`KNNDensity({k})`, {work}",
+        data=data,
         ours=lambda data: fastkde.KNNDensity(k).fit(data.X).pdf(data.Q),
-        peers=[
-            Peer("SciPy", with_scipy, scipy_peer(k, "euclidean", share).fit, share),
-            Peer("pykdtree", with_pykdtree, pykdtree_peer(k, "euclidean", share).fit, share),
-        ],
-        target=2,
-        error=spot_check(
-            lambda data: density(data, smallest(data, k)[:, -1]),
-            lambda found, expected: absolute_error(np.log(found), np.log(expected)),
-            count=10,
-        ),
+        peers=[as_density(peer) for peer in finders],
+        error=spot_check(lambda data: density(data, smallest(data, k)[:, -1]), relative_error, 10),
         tolerance=1e-12,
     )
 
 
-def radius_case(name, work, points, radius, count_only, share):
+def last_column(peer):
+    return replace(peer, call=lambda tree, data: peer.call(tree, data)[:, -1])
+
+
+def radius_case(name, work, radius, count_only):
     def with_scipy(tree, data):
-        return tree.query_ball_point(
-            data.Q, radius, return_length=count_only, workers=threads(data)
-        )
+        return tree.query_ball_point(data.Q, radius, return_length=count_only, workers=-1)
 
     def fit_sklearn(data):
         from sklearn.neighbors import KDTree
 
         return KDTree(data.X)
 
-    def with_sklearn(tree, data):
+    def search(tree, data):
         return tree.query_radius(data.Q, radius, count_only=count_only)
 
     def error(found, expected):
@@ -161,101 +114,70 @@ def radius_case(name, work, points, radius, count_only, share):
     return Case(
         name=f"knn-radius-{name}",
         work=work,
-        data=lambda: Data(*points()),
-        ours=lambda data: fastkde.KDTree(data.X).query_radius(
-            data.Q, radius, count_only=count_only
-        ),
+        data=CITIES,
+        ours=lambda data: search(fastkde.KDTree(data.X), data),
         peers=[
-            Peer("SciPy", with_scipy, scipy_peer(1, "euclidean", share).fit, share),
-            Peer("scikit-learn", with_sklearn, fit_sklearn, share),
+            Peer("SciPy", with_scipy, peers.scipy(1).fit),
+            Peer("scikit-learn", search, fit_sklearn),
         ],
-        target=2,
-        error=spot_check(lambda data: [sum(d <= radius) for d in naive_distances(data)], error, 10),
+        error=spot_check(
+            lambda d: [np.sum(row <= radius) for row in naive_distances(d)], error, 10
+        ),
         tolerance=0,
     )
 
 
-def classifier_case(name, work, data, target, share):
-    """scikit-learn breaks ties by other rules, which shows as its error on tied data."""
-
-    def fit_sklearn(data):
-        from sklearn.neighbors import KNeighborsClassifier
-
-        return KNeighborsClassifier(n_jobs=threads(data)).fit(data.X, data.y)
-
-    def vote_naively(data):
-        ballots = (data.y[np.argsort(row, kind="stable")[:5]] for row in naive_distances(data))
-        return [max(labels, key=list(labels).count) for labels in ballots]
-
-    return Case(
-        name=f"knn-classifier-{name}",
-        work=f"KNNClassifier, fit and predict, {work}",
-        data=data,
-        ours=lambda data: fastkde.KNNClassifier().fit(data.X, data.y).predict(data.Q),
-        peers=[Peer("scikit-learn", lambda model, data: model.predict(data.Q), fit_sklearn, share)],
-        target=target,
-        error=spot_check(vote_naively, share_wrong, count=30),
-        tolerance=0,
-    )
-
-
-def normals(n, m, d):
-    return lambda: (datasets.normal(n, d), datasets.normal(m, d, seed=1))
-
-
-def at_themselves(load):
-    return lambda: (load(), load().copy())
-
-
-def cauchy():
-    return np.random.default_rng(0).standard_cauchy((2, 300_000, 3))
-
-
-def two_values():
-    return np.repeat(datasets.normal(20_000, 1) > 0, 3, axis=1) * 1.0
-
-
-@functools.cache
 def flights_in_10d():
-    return datasets.standardised(datasets.flights(TEN_COLUMNS))
+    return datasets.standardised(datasets.flights(datasets.TEN_FLIGHT_COLUMNS))
 
 
-def flights_by_origin():
-    origins = datasets.flights_frame()["origin"].factorize()[0]
-    return Data(datasets.flights(), datasets.flights(), origins)
+def wide_case(d, n, m):
+    work = f"{n:,} normal points in {d}-D"
+    return query_case(f"{d}d", work, datasets.normals(n, m, d), [peers.faiss, peers.brute_force])
 
 
-def clusters_in_16d():
-    X, y = datasets.clusters(50_000, 16, count=26)
-    return Data(X, datasets.clusters(10_000, 16, count=26, seed=1)[0], y)
-
-
-cities = at_themselves(datasets.cities)
-MILLION = normals(10**6, 10**6, 3)
-BRUTE = [brute_force_peer]
+CITIES = datasets.ordered(datasets.at_themselves(datasets.cities))
+MILLION = datasets.normals(10**6, 10**6, 3)
 
 CASES = [
-    build_case(),
-    query_case("3d", "1e6 × 1e6 in 3-D", MILLION, target=5, share=0.2),
-    query_case("cities", "cities at themselves", cities),
-    query_case("10d", "flights at themselves in 10-D", at_themselves(flights_in_10d), 10, 3, 0.1),
-    query_case("32d", "5e4 × 5e3 in 32-D", normals(50_000, 5000, 32), peers=BRUTE),
-    query_case("12d", "5e4 × 5e3 in 12-D", normals(50_000, 5000, 12), peers=[*BRUTE, napf_peer]),
-    query_case("few", "2e5 × 100 in 32-D", normals(200_000, 100, 32), target=1, peers=BRUTE),
-    query_case("1d", "1e6 × 1e6 in 1-D", normals(10**6, 10**6, 1), share=0.2),
-    query_case("k1", "cities at themselves", cities, k=1),
-    query_case("k100", "cities at themselves", cities, k=100, share=0.2),
-    query_case("k1000", "1e5 × 1e4 in 3-D", normals(10**5, 10**4, 3), k=1000, share=0.2),
-    query_case("flights", "tied flight delays in 3-D", at_themselves(datasets.flights), share=0.2),
-    query_case("two-values", "20,000 copies of 2 points", at_themselves(two_values), share=0.1),
-    query_case("cauchy", "3e5 × 3e5 Cauchy in 3-D", cauchy, share=0.2),
-    query_case("manhattan", "cities, Manhattan", cities, peers=TREES[1:], metric="manhattan"),
-    query_case("chebyshev", "cities, Chebyshev", cities, peers=TREES[2:], metric="chebyshev"),
-    query_case("small", "100 × 100 in 2-D", normals(100, 100, 2), target=1),
-    density_case("1d", "1e6 × 1e6 in 1-D", normals(10**6, 10**6, 1), 1000, 0.002),
-    density_case("cities", "cities at themselves", cities, 485, 0.02),
-    radius_case("count", "Cities within 1° of each, counted", cities, 1.0, True, 0.1),
-    radius_case("rows", "Cities within 0.1° of each, listed", cities, 0.1, False, 0.2),
-    classifier_case("3d", "327,000 flights in 3-D", flights_by_origin, 5, 0.2),
-    classifier_case("16d", "5e4 × 1e4 in 16-D, 26 classes", clusters_in_16d, 2, 1),
+    query_case(
+        "3d", "1e6 normal points in 3-D", MILLION, [peers.pykdtree_after_sorting], release=True
+    ),
+    query_case(
+        "3d-ordered", "1e6 normal points in 3-D, in order", datasets.ordered(MILLION), TREES
+    ),
+    query_case("cities", "cities at themselves, in order", CITIES, TREES, release=True),
+    query_case(
+        "10d",
+        "327,000 flights at themselves in 10-D, in order",
+        datasets.ordered(datasets.at_themselves(flights_in_10d)),
+        TREES[:2],
+    ),
+    query_case(
+        "k1000",
+        "1e5 normal points in 3-D, in order",
+        datasets.ordered(datasets.normals(10**5, 10**4, 3)),
+        TREES[::-1],
+        k=1000,
+    ),
+    wide_case(32, 50_000, 5000),
+    wide_case(128, 50_000, 2000),
+    wide_case(784, 20_000, 1000),
+    single_queries_case(),
+    density_case(
+        "1d",
+        "1e6 normal points in 1-D",
+        datasets.normals(10**6, 10**6, 1),
+        1000,
+        [Peer("numpy.searchsorted", lambda data: peers.kth_on_a_line(data, 1000))],
+    ),
+    density_case(
+        "cities",
+        "cities at themselves, in order",
+        CITIES,
+        485,
+        [last_column(make(485)) for make in TREES[::-1]],
+    ),
+    radius_case("count", "Counting the cities within 1° of each, in order", 1.0, True),
+    radius_case("rows", "Listing the cities within 0.1° of each, in order", 0.1, False),
 ]

@@ -1,4 +1,4 @@
-"""Bayes' rule over Gaussians and over kernel densities."""
+"""Bayes' rule over Gaussians and over kernel densities, and the k-NN rule."""
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -7,8 +7,11 @@ import fastkde
 from benchmarks import datasets
 from benchmarks.case import Case, Data, Peer, absolute_error, share_wrong, spot_check
 from benchmarks.topics.gaussian import plain_log_density
+from benchmarks.topics.neighbours import naive_distances
+from benchmarks.topics.sum_peers import log_scale, matrix_product
 
-TITLE = "Bayes classifiers"
+TITLE = "Classifiers"
+NOTE = "Fitting is timed. The error of labels is the share that are not the naive rule's."
 
 
 def clusters(n, d, count, bandwidth=None):
@@ -46,10 +49,10 @@ def quadratic_case(name, work, data):
 
     return Case(
         name=f"bayes-gaussian-{name}",
-        work=f"Quadratic discriminant, fit + predict, {work}",
+        work=f"Quadratic discriminant, {work}",
         data=data,
         ours=ours,
-        peers=[qda("svd"), qda("eigen")],
+        peers=[qda("eigen"), qda("svd")],
         target=3,
         error=spot_check(plain_quadratic_rule, share_wrong, count=1000),
         tolerance=0,
@@ -63,17 +66,9 @@ def plain_kernel_posteriors(data):
     return softmax([[log_sum(own, query) for query in data.Q] for own in by_class(data)], axis=0).T
 
 
-def fit_kernel_densities(data):
-    from sklearn.neighbors import KernelDensity
-
-    return [
-        (np.log(len(own)), KernelDensity(bandwidth=data.extra, rtol=1e-6).fit(own))
-        for own in by_class(data)
-    ]
-
-
-def kernel_density_posteriors(models, data):
-    return softmax([prior + model.score_samples(data.Q) for prior, model in models], axis=0).T
+def posteriors_by_products(data):
+    classes = [Data(own, data.Q, extra=data.extra) for own in by_class(data)]
+    return softmax([matrix_product(own) + log_scale(own) for own in classes], axis=0).T
 
 
 def kernel_case(name, work, data):
@@ -83,19 +78,39 @@ def kernel_case(name, work, data):
 
     return Case(
         name=f"bayes-kde-{name}",
-        work=f"Kernel classifier, fit + posteriors, {work}",
+        work=f"Kernel classifier's posteriors, {work}",
         data=data,
         ours=ours,
-        peers=[Peer("KernelDensity", kernel_density_posteriors, fit_kernel_densities, share=0.04)],
-        target=50,
-        error=spot_check(plain_kernel_posteriors, absolute_error, count=50),
+        peers=[Peer("NumPy matrix product", posteriors_by_products)],
+        error=spot_check(plain_kernel_posteriors, absolute_error, count=20),
         tolerance=2e-6,
     )
 
 
+def neighbours_case(name, work, data):
+    def fit_sklearn(data):
+        from sklearn.neighbors import KNeighborsClassifier
+
+        return KNeighborsClassifier(n_jobs=-1).fit(data.X, data.y)
+
+    def vote_naively(data):
+        nearest = (data.y[np.argsort(row, kind="stable")[:5]] for row in naive_distances(data))
+        return [max(labels, key=list(labels).count) for labels in nearest]
+
+    return Case(
+        name=f"knn-classifier-{name}",
+        work=f"5-NN rule, {work}",
+        data=data,
+        ours=lambda data: fastkde.KNNClassifier().fit(data.X, data.y).predict(data.Q),
+        peers=[Peer("scikit-learn", lambda model, data: model.predict(data.Q), fit_sklearn)],
+        error=spot_check(vote_naively, share_wrong, count=20),
+        tolerance=0,
+    )
+
+
 CASES = [
-    quadratic_case("16d", "2e4 × 16, 26 classes", lambda: clusters(20_000, 16, 26)),
-    quadratic_case("1e6", "1e6 × 8, 3 classes", lambda: clusters(10**6, 8, 3)),
-    kernel_case("16d", "2e4 × 16, 26 classes, h = 0.5", lambda: clusters(20_000, 16, 26, 0.5)),
+    quadratic_case("16d", "20,000 × 16, 26 classes", lambda: clusters(20_000, 16, 26)),
+    kernel_case("16d", "20,000 × 16, 26 classes, h = 0.5", lambda: clusters(20_000, 16, 26, 0.5)),
     kernel_case("diamonds", "the cut of 27,000 diamonds, h = 0.15", lambda: diamond_cuts(0.15)),
+    neighbours_case("16d", "20,000 × 16, 26 classes", lambda: clusters(20_000, 16, 26)),
 ]
