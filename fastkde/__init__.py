@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fastkde.compat.patching import accelerate as accelerate
     from fastkde.compat.scipy_kde import gaussian_kde as gaussian_kde
     from fastkde.compat.sklearn_kde import KernelDensity as KernelDensity
+    from fastkde.estimators.auto import AutoDensity as AutoDensity
     from fastkde.estimators.bayes import BayesClassifier as BayesClassifier
     from fastkde.estimators.derived import DerivedDensity as DerivedDensity
     from fastkde.estimators.gaussian import GaussianDensity as GaussianDensity
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # Names resolve on first use, so that importing fastkde loads neither Numba nor scikit-learn.
 _HOMES: dict[str, str] = {
+    "AutoDensity": "estimators.auto",
     "BayesClassifier": "estimators.bayes",
     "accelerate": "compat.patching",
     "gaussian_kde": "compat.scipy_kde",

@@ -28,6 +28,7 @@ LAYERS = [
     ({"_distribution"}, set()),
     ({"_models"}, set()),
     ({"_selection"}, set()),
+    ({"_stacking"}, set()),
     ({"_partitions"}, set()),
     ({"one_call"}, set()),
     ({"estimators"}, {"sklearn"}),

@@ -49,11 +49,33 @@ def _factorise(matrix: np.ndarray, floors: np.ndarray) -> None:
         matrix[row, j] = math.sqrt(max(pivot, floors[j], _LEAST_PIVOT * variance))
 
 
+@helper
+def _centre(sums: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> None:
+    """Move a component's mean to that of its rows, and fill in their covariance's lower half."""
+    weight = sums[WEIGHT, 0]
+    for j in range(len(mean)):
+        shift, row = sums[SUM, j] / weight, min(j, len(covariance) - 1)
+        mean[j] += shift
+        covariance[row, j] = sums[SQUARES, j] / weight - shift * shift
+        for i in range(row):
+            covariance[j, i] = (sums[PRODUCTS + j, i] - shift * sums[SUM, i]) / weight
+
+
+@helper
+def _extent(covariance: np.ndarray, floors: np.ndarray) -> float:
+    """The geometric mean of the variances."""
+    total = 0.0
+    for j in range(len(floors)):
+        total += math.log(max(covariance[min(j, len(covariance) - 1), j], floors[j]))
+    return math.exp(total / len(floors))
+
+
 @compiled
 def maximise(
     sums: np.ndarray,
     size: float,
     floors: np.ndarray,
+    priors: tuple[float, float, float],
     log_shares: np.ndarray,
     means: np.ndarray,
     roots: np.ndarray,
@@ -62,33 +84,47 @@ def maximise(
 
     The likelihood has no bound where a component holds no more rows than it has columns. So its
     variances are kept above a share of the mixture's typical ones, which falls quickly as the
-    component's part of the `size` rows grows. `roots` comes in as the old roots.
+    component's part of the `size` rows grows. `Restraint` explains the `priors`.
     """
     (F, K, _, _), (_, height, d) = sums.shape, roots.shape
-    typical, least = np.empty(d), np.empty(d)
+    pooling, decorrelation, widening = priors
+    typical, least, shape = np.empty(d), np.empty(d), np.empty((height, d))
     for f in range(F):
         total = 0.0
         for k in range(K):
             total += sums[f, k, WEIGHT, 0]
+        if not total > 0:
+            continue
         for j in range(d):
-            mean_log = 0.0
-            for k in range(K):
-                mean_log += sums[f, k, WEIGHT, 0] * math.log(
-                    roots[f * K + k, min(j, height - 1), j]
-                )
-            typical[j] = math.exp(2 * mean_log / total)
-        for k in range(K if total > 0 else 0):
-            own, mean, root = sums[f, k], means[f * K + k], roots[f * K + k]
-            weight = own[WEIGHT, 0]
-            log_shares[f * K + k] = math.log(max(weight / total, _LEAST_SHARE))
-            if weight / total < _LEAST_SHARE:
+            typical[j] = 0.0
+            for row in range(height):
+                shape[row, j] = 0.0
+        for k in range(K):
+            share, root = sums[f, k, WEIGHT, 0] / total, roots[f * K + k]
+            log_shares[f * K + k] = math.log(max(share, _LEAST_SHARE))
+            if share < _LEAST_SHARE:
                 continue
-            scarcity = min((height + 1) / (size * weight / total), 1.0) if K > 1 else 0.0
             for j in range(d):
-                shift, row = own[SUM, j] / weight, min(j, height - 1)
-                mean[j] += shift
-                root[row, j] = own[SQUARES, j] / weight - shift * shift
+                typical[j] += 2 * share * math.log(root[min(j, height - 1), j])
+            _centre(sums[f, k], means[f * K + k], root)
+            factor = share / _extent(root, floors)
+            for row in range(height):
+                for j in range(d):
+                    shape[row, j] += factor * root[row, j]
+        for k in range(K):
+            share, root = sums[f, k, WEIGHT, 0] / total, roots[f * K + k]
+            if share < _LEAST_SHARE:
+                continue
+            rows = max(size * share, 1.0)
+            growth = 1 + widening / rows
+            own = growth * rows / (rows + pooling)
+            borrowed = (growth - own) * _extent(root, floors)
+            scarcity = min((height + 1) / rows, 1.0) if K > 1 else 0.0
+            for j in range(d):
+                row = min(j, height - 1)
                 for i in range(row):
-                    root[j, i] = (own[PRODUCTS + j, i] - shift * own[SUM, i]) / weight
-                least[j] = max(floors[j], 0.1 * scarcity**6 * typical[j])
+                    mixed = own * root[j, i] + borrowed * shape[j, i]
+                    root[j, i] = mixed * rows / (rows + decorrelation)
+                root[row, j] = own * root[row, j] + borrowed * shape[row, j]
+                least[j] = max(floors[j], 0.1 * scarcity**6 * math.exp(typical[j]))
             _factorise(root, least)

@@ -51,9 +51,17 @@ class Components(NamedTuple):
         """With shares that add up to 1. Several mixtures so become their mean."""
         return self._replace(log_shares=self.log_shares - log_sum(self.log_shares))
 
-    def square_roots(self) -> np.ndarray:
-        """(K, d, d) roots, even if they are diagonal."""
-        return self.roots * np.eye(len(self.unit)) if self.diagonal else self.roots
+    def deviations(self) -> np.ndarray:
+        """(K, d) standard deviations."""
+        return self.roots[:, 0] if self.diagonal else np.linalg.norm(self.roots, axis=2)
+
+    def on_axes(self, axes: np.ndarray) -> "Components":
+        """The marginal of these columns."""
+        roots = self.roots[:, :, axes]
+        if not self.diagonal:
+            upper = np.linalg.qr(self.roots[:, axes].transpose(0, 2, 1))[1]
+            roots = upper.transpose(0, 2, 1) * np.sign(upper.diagonal(axis1=1, axis2=2))[:, None]
+        return Components(self.log_shares, self.means[:, axes], roots, self.unit[axes])
 
     def terms(self) -> Terms:
         K, _, d = self.roots.shape

@@ -27,14 +27,23 @@ class Statistics(NamedTuple):
         return Statistics(self.sums + other.sums, self.log_likelihoods + other.log_likelihoods)
 
     def mean_log_likelihoods(self) -> np.ndarray:
-        return self.log_likelihoods / self.sums[:, :, WEIGHT, 0].sum(axis=1)
+        return self.log_likelihoods / np.maximum(self.sums[:, :, WEIGHT, 0].sum(axis=1), 1e-300)
+
+
+Gather = Callable[[Components], Statistics]  # one pass over all the rows
 
 
 class Restraint(NamedTuple):
-    """What keeps components from collapsing."""
+    """What keeps components from collapsing, and priors that make them predict new rows better.
+
+    Each prior is a number of imaginary rows, so it fades as a component gains real ones.
+    """
 
     size: float  # how many observations each mixture is fitted to
     floors: np.ndarray  # (d,) least variances, of x·unit
+    pooling: float = 0.0  # rows with the mean shape of all the components, at this one's size
+    decorrelation: float = 0.0  # rows with this component's variances, but no correlations
+    widening: float = 0.0  # rows that add to the sums of squares, but not to the count
 
 
 class Fit(NamedTuple):
@@ -48,7 +57,8 @@ class Rows:
     """(n, d) points in memory, with (n,) weights of moderate size or None.
 
     Each of the `spans` is (mixture, start, stop), and gives those rows to that mixture. They come
-    in the order of the mixtures. By default there is one mixture, of all rows.
+    in the order of the mixtures. By default there is one mixture, of all rows. A row is ignored
+    if no component has a density of exp(`log_floor`) there.
     """
 
     def __init__(
@@ -56,9 +66,10 @@ class Rows:
         points: np.ndarray,
         weights: np.ndarray | None,
         spans: list[tuple[int, int, int]] | None = None,
+        log_floor: float = -np.inf,
     ) -> None:
         self.points, self.weights = points, _NO_WEIGHTS if weights is None else weights
-        self.spans = spans or [(0, 0, len(points))]
+        self.spans, self.log_floor = spans or [(0, 0, len(points))], float(log_floor)
         self.n_mixtures = self.spans[-1][0] + 1
         self._total = sum(stop - start for _, start, stop in self.spans)
         self._plans: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -75,7 +86,7 @@ class Rows:
         )
         sums, likelihoods = np.zeros((len(jobs), *shape)), np.zeros(len(jobs))
         step = len(jobs) if products < PRODUCTS_PER_TASK else 1
-        arguments = step, jobs, self.points, self.weights, terms, sums, likelihoods
+        arguments = step, jobs, self.points, self.weights, terms, self.log_floor, sums, likelihoods
         run(sum_statistics, len(jobs) // step, *arguments)
         if len(jobs) == len(firsts):
             return Statistics(sums, likelihoods)
@@ -101,13 +112,14 @@ def update(components: Components, statistics: Statistics, restraint: Restraint)
     """The components that best explain the `statistics`, which were gathered under these."""
     log_shares, means, roots, unit = components
     new = Components(log_shares.copy(), means.copy(), roots.copy(), unit)
-    maximise(statistics.sums, *restraint, new.log_shares, new.means, new.roots)
+    size, floors, priors = float(restraint.size), restraint.floors, tuple(map(float, restraint[2:]))
+    maximise(statistics.sums, size, floors, priors, *new[:3])  # type: ignore[arg-type]
     return new
 
 
 def improve(
     components: Components,
-    gather: Callable[[Components], Statistics],
+    gather: Gather,
     restraint: Restraint,
     most_passes: int,
     tol: float,

@@ -102,7 +102,7 @@ def log_densities(
 
 @helper
 def _root_responsibilities(
-    log_peaks: np.ndarray, count: int, roots: np.ndarray, factors: np.ndarray
+    log_peaks: np.ndarray, log_floor: float, count: int, roots: np.ndarray, factors: np.ndarray
 ) -> float:
     """Turn K rows of squared distances in `roots`, and weights w in `factors`, into the two factors
     of √(w r), where r is a component's share of the density at a row. Gives Σ w log p.
@@ -118,7 +118,9 @@ def _root_responsibilities(
             store(roots, k * PITCH + i, root)
             total = fma(root, root, total)
         total = maximum(total, 1.0)
-        weight = where(lane_numbers(WIDE) < count - i, load(factors, i, WIDE), 0.0)
+        weight = where(
+            (lane_numbers(WIDE) < count - i) & (top > log_floor), load(factors, i, WIDE), 0.0
+        )
         store(factors, i, sqrt(weight / total))
         likelihood = fma(weight, top + log(total), likelihood)
     return sum_lanes(likelihood)
@@ -165,6 +167,7 @@ def sum_statistics(
     points: np.ndarray,
     weights: np.ndarray,
     terms: Terms,
+    log_floor: float,
     sums: np.ndarray,
     likelihoods: np.ndarray,
 ) -> None:
@@ -187,7 +190,7 @@ def sum_statistics(
             for k in range(K):
                 _squared_distances(terms, first + k, block, count, offsets, roots[k * PITCH :])
             peaks = log_peaks[first : first + K]
-            likelihoods[job] += _root_responsibilities(peaks, count, roots, factors)
+            likelihoods[job] += _root_responsibilities(peaks, log_floor, count, roots, factors)
             for k in range(K):
                 own = roots[k * PITCH :]
                 _add_moments(means[first + k], block, count, own, factors, offsets, sums[job, k])

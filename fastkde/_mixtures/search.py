@@ -77,7 +77,12 @@ class _Search:
             for _ in rows.spans
         ]
         starts = around_centres(
-            centres, rows, self.scales, self.restraint, diagonal=self.diagonal, steps=_K_MEANS_STEPS
+            centres,
+            rows.statistics,
+            self.scales,
+            self.restraint,
+            diagonal=self.diagonal,
+            steps=_K_MEANS_STEPS,
         )
         return self._best(starts, rows, passes)
 

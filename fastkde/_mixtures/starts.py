@@ -8,7 +8,7 @@ import numpy as np
 from fastkde._geometry.ranges import column_ranges
 from fastkde._inputs.weights import Weights
 from fastkde._mixtures.components import Components, joined
-from fastkde._mixtures.em import Restraint, Rows, update
+from fastkde._mixtures.em import Gather, Restraint, update
 from fastkde._moments.algebra import unit_for
 
 _LEAST_VARIANCE = 1e-280  # of x·unit, so that no squared distance overflows
@@ -89,7 +89,7 @@ def spread_centres(
 
 def around_centres(
     centres: list[np.ndarray],
-    rows: Rows,
+    gather: Gather,
     scales: Scales,
     restraint: Restraint,
     *,
@@ -106,7 +106,7 @@ def around_centres(
     start = joined([Components(np.zeros(K), own * unit, wide, unit) for own in centres])
     small, fitted = start._replace(roots=start.roots * _POINT_SIZE), start
     for _ in range(steps):
-        statistics = rows.statistics(small._replace(means=fitted.means))
+        statistics = gather(small._replace(means=fitted.means))
         fitted = update(start._replace(means=fitted.means), statistics, restraint)
     return fitted
 

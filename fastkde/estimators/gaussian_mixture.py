@@ -217,5 +217,11 @@ def _check_samples(samples: Samples, K: int, diagonal: bool) -> None:
     if n < max(K, 2):
         raise ValueError(f"X has {n} sample(s), and {K} component(s) need at least {max(K, 2)}.")
     check_size(K * (1 if diagonal else d), d, f"A mixture of {K:,} components")
-    low, high = column_ranges(samples.points) / 2
+    varying_ranges(samples)
+
+
+def varying_ranges(samples: Samples) -> np.ndarray:
+    """(2, d): each column's least and greatest value. A constant column is refused."""
+    low, high = (ranges := column_ranges(samples.points)) / 2
     refuse_constant(beyond_rounding(high - low, high + low), samples.columns, "Drop such columns.")
+    return ranges

@@ -1,0 +1,1 @@
+"""The stack of `AutoDensity`: candidate densities, their scores on held-out rows, and weights."""

@@ -1,0 +1,183 @@
+"""Gaussian mixtures of ever more components, each fitted once for every fold that it leaves out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._mixtures.components import Components, joined
+from fastkde._mixtures.em import Restraint, Rows, improve
+from fastkde._mixtures.starts import Scales, around_centres, scales_of, split
+from fastkde._models.gaussians import Gaussians
+from fastkde._runtime.lazy import cached_property
+from fastkde._stacking.frames import Frame
+from fastkde._stacking.members import Member, Mixtures, gather_in, settled
+from fastkde._stacking.observations import Observations
+
+_POOLING = 0.5
+_WIDENING = 1.0  # for each column
+_DECORRELATIONS = (0.25, 1.0, 4.0, 16.0)  # for each column
+_FEW = 4
+_CLEAR_GAIN = 3.0  # nats
+_PASSES, _TOLERANCE = 30, 0.02  # nats, for all the rows
+_TOLERANCE_PER_PARAMETER = 0.002
+_FEWEST_PASSES, _PRODUCTS_PER_RUNG = 8, 1 << 32
+_MOST_COMPONENTS, _MOST_COST = 256, 1 << 15  # products for each row
+_OUTLYING = 15.0  # nats below every row that was seen
+ROWS_FOR_SCALES = 4096
+
+
+class Candidate(NamedTuple):
+    member: Member
+    logs: np.ndarray  # (m,): at each observation, of a fit that did not see it
+    score: float  # their guarded sum
+    n_parameters: float
+
+
+def tolerance(n_parameters: int, size: float) -> float:
+    """The gain for a row at which EM stops: a small part of what chance alone would give."""
+    return (_TOLERANCE + _TOLERANCE_PER_PARAMETER * n_parameters) / size
+
+
+class FramedRows:
+    """The observations in a frame.
+
+    `guard` is an (m,) floor under log-densities when they are summed, so that no outlier decides.
+    """
+
+    def __init__(
+        self,
+        observations: Observations,
+        frame: Frame,
+        guard: np.ndarray,
+        scales: Scales | None = None,
+    ) -> None:
+        self._guard, self.training_size = guard, observations.training_size
+        self.observations, self.frame, self.folds = observations, frame, observations.folds()
+        self.points = frame.place(observations.points)
+        self.log_slopes = frame.log_slopes(observations.points)
+        if frame.is_open:
+            self.log_slopes[np.isinf(frame.log_slopes(observations.recorded))] = -np.inf
+        self.scales = scales or scales_of(self.points[:ROWS_FOR_SCALES])
+
+    def candidate(self, member: Member, logs: np.ndarray, n_parameters: float) -> Candidate:
+        score = (self.observations.counts * np.logaddexp(logs, self._guard)).sum()
+        return Candidate(member, logs, float(score), n_parameters)
+
+    @cached_property
+    def training(self) -> Rows:
+        """Mixture f has all the rows but fold f."""
+        m = len(self.points)
+        spans = [
+            (number, start, stop)
+            for number, fold in enumerate(self.folds)
+            for start, stop in ((0, fold.start), (fold.stop, m))
+            if start < stop
+        ]
+        return Rows(self.points, self.observations.weights, spans)
+
+
+class MixtureLadder:
+    """The `candidates` in one frame and with one type of covariance, in the order of their size."""
+
+    def __init__(self, rows: FramedRows, diagonal: bool, generator: np.random.Generator) -> None:
+        self.rows, self.diagonal, self._generator = rows, diagonal, generator
+        self.candidates: list[Candidate] = []
+        self._gather = gather_in(rows.frame, rows.training)
+        height = 1 if diagonal else rows.points.shape[1]
+        self._restraint = Restraint(
+            rows.training_size, rows.scales.floors, _POOLING, 0.0, _WIDENING * (height + 1)
+        )
+
+    def resume(self, member: Mixtures) -> None:
+        """Take a member that was fitted to fewer rows as the next rung."""
+        self._restraint = member.restraint._replace(size=self.rows.training_size)
+        fits = [
+            member.components.mixture(f % member.n_fits, member.n_fits)
+            for f in range(len(self.rows.folds))
+        ]
+        self.candidates.append(self._fitted(joined(fits), _PASSES))
+
+    def double(self) -> None:
+        """Split every component of the last rung."""
+        self.candidates.append(self._fitted(self._grown(2 * self.top.n_components), _PASSES))
+
+    def climb(self, K: int) -> None:
+        """Fit K components: a power of two by splitting the last rung's, and others from scratch.
+
+        One Gaussian, and a few, each choose how far correlations are shrunk from there on.
+        """
+        d, passes = self.rows.points.shape[1], _PASSES if K > 1 or self.rows.frame.image else 1
+        if K <= 2:
+            self._restraint = self._restraint._replace(decorrelation=0.0)
+        best = self._fitted(
+            self._grown(K) if K > 1 and K & (K - 1) == 0 else self._afresh(K), passes
+        )
+        chooses = not self.diagonal and (K == 1 or K == _FEW <= d)
+        for rows_per_column in _DECORRELATIONS if chooses else ():
+            before = self._restraint
+            self._restraint = before._replace(decorrelation=rows_per_column * d)
+            other = self._fitted(best.member.components, min(passes, 2))  # type: ignore[union-attr]
+            if other.score < best.score + _CLEAR_GAIN * (K > 1):
+                self._restraint = before
+                break
+            best = other
+        self.candidates.append(best)
+
+    def has_room_for(self, K: int) -> bool:
+        """Whether the rows can support K components, at a bearable cost."""
+        components = self.top.components
+        enough = 2 * K * (components.roots.shape[1] + 2) <= self.rows.observations.size
+        return enough and K <= _MOST_COMPONENTS and K * components.cost <= _MOST_COST
+
+    @property
+    def scores(self) -> list[float]:
+        return [own.score for own in self.candidates]
+
+    @property
+    def top(self) -> Mixtures:
+        member = self.candidates[-1].member
+        assert isinstance(member, Mixtures)
+        return member
+
+    def _afresh(self, K: int) -> Components:
+        rows, centres = self.rows, []
+        m, counts = len(rows.points), rows.observations.counts
+        for fold in rows.folds:
+            # The least of these keys are a draw by weight, without replacement.
+            keys = self._generator.standard_exponential(m) / counts
+            keys[fold] = np.inf
+            centres.append(rows.points[np.argpartition(keys, K - 1)[:K]])
+        return around_centres(
+            centres, rows.training.statistics, rows.scales, self._restraint, diagonal=self.diagonal
+        )
+
+    def _grown(self, K: int) -> Components:
+        top, grown = self.top, []
+        for number in range(top.n_fits):
+            mixture = top.components.mixture(number, top.n_fits)
+            heaviest = np.argsort(-mixture.log_shares, kind="stable")[: K - top.n_components]
+            directions = self._generator.standard_normal((len(heaviest), len(mixture.unit)))
+            grown.append(split(mixture, heaviest, directions))
+        return joined(grown)
+
+    def _fitted(self, components: Components, passes: int) -> Candidate:
+        rows, F = self.rows, len(self.rows.folds)
+        n_parameters = components.mixture(0, F).n_parameters()
+        products = len(rows.points) * len(components.means) * components.cost
+        passes = min(passes, max(_PRODUCTS_PER_RUNG // products, _FEWEST_PASSES))
+        tol = tolerance(n_parameters, rows.training_size)
+        components = improve(components, self._gather, self._restraint, passes, tol).components
+        inside, image, logs = (
+            settled(components, rows.frame),
+            rows.frame.image,
+            np.empty(len(rows.points)),
+        )
+        for number, fold in enumerate(rows.folds):
+            logs[fold] = Gaussians(inside.mixture(number, F), image).log_density(rows.points[fold])
+        floor = (
+            np.partition(logs, len(logs) // 200)[len(logs) // 200]
+            - _OUTLYING
+            - 2 * len(components.unit)
+        )
+        member = Mixtures(rows.frame, components, F, self._restraint, float(floor))
+        return rows.candidate(member, logs + rows.log_slopes, n_parameters)

@@ -1,0 +1,160 @@
+"""Choosing a stack: ladders of candidates race on held-out rows, and the best mix of them wins.
+
+The whole race is run on a few thousand rows. If there are many more, its winners run again on
+those, where they may also grow.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkde._geometry.domain import Domain
+from fastkde._mixtures.starts import scales_of
+from fastkde._runtime.slices import Progress
+from fastkde._selection.samples import Samples
+from fastkde._stacking.frames import propose_frames
+from fastkde._stacking.kernel_ladders import FEW_COLUMNS, kernel_candidates
+from fastkde._stacking.members import Background, Kernels, Member, Mixtures
+from fastkde._stacking.mixture_ladders import ROWS_FOR_SCALES, Candidate, FramedRows, MixtureLadder
+from fastkde._stacking.observations import Observations, observe
+from fastkde._stacking.weighing import best_weights, mixed_logs, stack_weights
+
+_FIRST_ROWS, _MOST_ROWS = 1 << 14, 1 << 17
+_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_MOST_TILTED_COLUMNS = 256
+_ROWS_PER_ENTRY = 8  # of a covariance; with fewer, diagonal ones are tried too
+_CHEAP = 1 << 21  # products in a pass; such rungs get more patience
+_STRAGGLING = 10.0  # nats
+_RESUMED = 3  # mixtures
+_PRICE = 2.0  # times the root of the number of parameters
+
+
+class Stack(NamedTuple):
+    """The background comes first. Members are as they were fitted to the `observations`."""
+
+    members: list[Member]
+    weights: np.ndarray
+    observations: Observations
+
+
+def choose_stack(samples: Samples, generator: np.random.Generator) -> Stack:
+    """For samples in which no column is constant. They may be a survey of a population."""
+    with Progress(2 if len(samples.points) > _FIRST_ROWS else 1) as progress:
+        race = _first_race(observe(samples, _FIRST_ROWS, generator), samples.domain, generator)
+        stack, seen = race.stack(), race.observations
+        if min(seen.population / samples.thinning(), samples.size()) < 1.5 * seen.size:
+            return stack
+        progress.reach(1)
+        return _second_race(race, stack, observe(samples, _MOST_ROWS, generator), generator).stack()
+
+
+class _Race:
+    """The candidates for one set of observations."""
+
+    def __init__(self, observations: Observations, domain: Domain | None) -> None:
+        self.observations, self.domain, points = observations, domain, observations.points
+        background = Background.around(scales_of(points[:ROWS_FOR_SCALES]), domain)
+        logs = background.model().log_density(points)
+        self.background = Candidate(background, logs, -math.inf, 0)
+        self.guard = logs - math.log(observations.size)
+        self.ladders: list[MixtureLadder] = []
+        self.kernels: list[Candidate] = []
+
+    def add_kernels(self) -> None:
+        """In the leading frame, and in few columns in every frame that has any weight."""
+        candidates, logs, prices = self._table()
+        weights = best_weights(logs, self.observations.counts, prices)
+        weights[0] += 1 / self.observations.size
+        stacked = mixed_logs(logs, weights)
+        useful = {
+            id(own.member.frame) for own, w in zip(candidates, weights, strict=True) if w > 0.1
+        }
+        ladders = [own for own in self.ladders if not own.rows.frame.is_open]
+        ladders.sort(key=lambda ladder: -max(ladder.scores))
+        for rank, ladder in enumerate(ladders[: 1 + (self.observations.points.shape[1] <= 2)]):
+            if rank == 0 or id(ladder.rows.frame) in useful:
+                guide = max(ladder.candidates[:5], key=lambda own: own.score).member
+                assert isinstance(guide, Mixtures)
+                self.kernels += kernel_candidates(ladder.rows, guide, stacked)
+
+    def stack(self) -> Stack:
+        candidates, logs, prices = self._table()
+        weights = stack_weights(logs, self.observations.counts, prices)
+        weights[0] += 1 / self.observations.population
+        kept = np.flatnonzero(weights)
+        members = [candidates[k].member for k in kept]
+        return Stack(members, weights[kept] / weights.sum(), self.observations)
+
+    def _table(self) -> tuple[list[Candidate], np.ndarray, np.ndarray]:
+        """The M candidates, their (M, m) log-densities and their (M,) prices."""
+        mixtures = [own for ladder in self.ladders for own in ladder.candidates]
+        candidates = [self.background, *mixtures, *self.kernels]
+        sizes = [
+            own.n_parameters + own.member.frame.n_parameters(self.domain) for own in candidates
+        ]
+        return candidates, np.array([own.logs for own in candidates]), _PRICE * np.sqrt(sizes)
+
+
+def _first_race(
+    observations: Observations, domain: Domain | None, generator: np.random.Generator
+) -> _Race:
+    race, d = _Race(observations, domain), observations.points.shape[1]
+    for frame in propose_frames(observations, domain):
+        rows = FramedRows(observations, frame, race.guard)
+        if tilted := 1 < d <= _MOST_TILTED_COLUMNS and frame.allows_tilt:
+            race.ladders.append(MixtureLadder(rows, False, generator))
+        if not tilted or (d > FEW_COLUMNS and observations.size < _ROWS_PER_ENTRY * d * d):
+            race.ladders.append(MixtureLadder(rows, True, generator))
+    running = race.ladders
+    with Progress(len(_COUNTS)) as progress:
+        for step, K in enumerate(_COUNTS):
+            progress.reach(step)
+            if step:
+                leader = max(max(ladder.scores) for ladder in race.ladders)
+                running = [ladder for ladder in running if _goes_on(ladder, K, leader)]
+            for ladder in running:
+                ladder.climb(K)
+    race.add_kernels()
+    return race
+
+
+def _goes_on(ladder: MixtureLadder, K: int, leader: float) -> bool:
+    """Whether a ladder still gains, and quickly enough to catch the best score so far."""
+    scores = ladder.scores
+    cheap = K <= 6 or K * ladder.top.components.cost * len(ladder.rows.points) < _CHEAP
+    if not ladder.has_room_for(K) or len(scores) - 1 - np.argmax(scores) >= (3 if cheap else 2):
+        return False
+    return (
+        len(scores) < 3 or leader - max(scores) < 2 * (max(scores) - max(scores[:-2])) + _STRAGGLING
+    )
+
+
+def _second_race(
+    first: _Race, stack: Stack, observations: Observations, generator: np.random.Generator
+) -> _Race:
+    """The heaviest mixtures are fitted again, and the best of them doubled while that gains."""
+    race, weight_of = (
+        _Race(observations, first.domain),
+        dict(zip(map(id, stack.members), stack.weights, strict=True)),
+    )
+    entries = [(own, ladder) for ladder in first.ladders for own in ladder.candidates]
+    entries.sort(key=lambda entry: (-weight_of.get(id(entry[0].member), 0), -entry[0].score))
+    framed: dict[int, FramedRows] = {}
+    for rank, (candidate, old) in enumerate(entries[:_RESUMED]):
+        if rank == 0 or id(candidate.member) in weight_of:
+            if id(old.rows) not in framed:
+                framed[id(old.rows)] = FramedRows(
+                    observations, old.rows.frame, race.guard, old.rows.scales
+                )
+            race.ladders.append(MixtureLadder(framed[id(old.rows)], old.diagonal, generator))
+            race.ladders[-1].resume(candidate.member)  # type: ignore[arg-type]
+    ladder = max(race.ladders, key=lambda own: own.scores[0])
+    while ladder.scores[-1] == max(ladder.scores) and ladder.has_room_for(
+        2 * ladder.top.n_components
+    ):
+        ladder.double()
+    had_kernels = any(isinstance(member, Kernels) for member in stack.members)
+    if had_kernels or observations.points.shape[1] <= FEW_COLUMNS:
+        race.add_kernels()
+    return race

@@ -1,0 +1,75 @@
+"""The weights of a stack, from its members' log-densities at held-out rows."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+from fastkde._inputs.weights import log_sum
+
+_WARM_UP_STEPS, _MOST_STEPS = 10, 50
+_ENOUGH = 1e-3  # nats, for all the rows
+_LEAST_ROWS = 0.1  # that a member must account for
+_CHANCE_GAIN = 2.0  # nats
+
+
+def stack_weights(logs: np.ndarray, counts: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    """`best_weights`, drawn towards the best single member as far as chance explains their gain.
+
+    Among many members, some mix always fits the held-out rows a little better than the truth.
+    Member 0 is the background, which stands behind both rivals.
+    """
+    weights, guard = best_weights(logs, counts, prices), logs[0] - np.log(counts.sum())
+
+    def merit(logs: np.ndarray, price: float) -> float:
+        with np.errstate(under="ignore"):
+            return float((counts * np.logaddexp(logs, guard)).sum()) - price
+
+    merits = [merit(*own) for own in zip(logs[1:], prices[1:], strict=True)]
+    gain = merit(mixed_logs(logs, weights), float((prices * weights).sum())) - max(merits)
+    trust = 1 - _CHANCE_GAIN / max(gain, _CHANCE_GAIN)
+    weights *= trust
+    weights[1 + np.argmax(merits)] += 1 - trust
+    return weights
+
+
+def mixed_logs(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(m,): log Σ w f."""
+    return log_sum(logs[weights > 0] + np.log(weights[weights > 0])[:, None])
+
+
+def best_weights(logs: np.ndarray, counts: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    """The (M,) w ≥ 0 that maximise Σᵢ cᵢ log Σₘ wₘ fₘᵢ − Σₘ (Σ c + priceₘ) wₘ, scaled to sum to 1.
+
+    `logs` is log f, (M, m), and `counts` is c, (m,). The problem is concave and its answer sparse.
+    Each of Newton's steps is a non-negative least-squares problem.
+    """
+    with np.errstate(under="ignore"):
+        densities = np.exp(np.maximum(logs - logs.max(axis=0), -200.0))
+    costs, roots = counts.sum() + prices, np.sqrt(counts)
+    weights = np.full(len(logs), 1 / len(logs))
+
+    def mixed(weights: np.ndarray) -> np.ndarray:
+        return np.einsum("k,ki->i", weights, densities) + 1e-100
+
+    def gain(weights: np.ndarray) -> float:
+        return float((counts * np.log(mixed(weights))).sum() - (costs * weights).sum())
+
+    for _ in range(_WARM_UP_STEPS):  # of EM, which is safe far from the answer
+        weights *= np.einsum("ki,i->k", densities, counts / mixed(weights)) / costs
+    now = gain(weights)
+    for _ in range(_MOST_STEPS):
+        ratios = densities * (roots / mixed(weights))
+        curvature = np.einsum("ki,li->kl", ratios, ratios)
+        scales = np.sqrt(curvature.diagonal()) + 1e-8
+        lower = np.linalg.cholesky(curvature / scales / scales[:, None] + 1e-10 * np.eye(len(logs)))
+        slopes = (2 * np.einsum("ki,i->k", ratios, roots) - costs) / scales
+        target = solve_triangular(lower, slopes, lower=True, check_finite=False)
+        move, before = nnls(lower.T, target, maxiter=100 * len(logs))[0] / scales - weights, now
+        for step in 0.5 ** np.arange(14):
+            if (now := gain(weights + step * move)) >= before:
+                weights += step * move
+                break
+        if now - before < _ENOUGH:
+            break
+    weights[weights < min(_LEAST_ROWS / counts.sum(), weights.max())] = 0.0
+    return weights / weights.sum()
