@@ -34,6 +34,7 @@ def fitted_models():
     return {
         "kde": KDE().fit(X),
         "kde_on_domain": on_domain.fit(frame, sample_weight=weights),
+        "spherical_kde": fastkde.SphericalKDE().fit(X, sample_weight=weights),
         "knn_density": KNNDensity(4, metric="manhattan").fit(X, sample_weight=weights),
         "gaussian_density": GaussianDensity(shrinkage=0.1).fit(frame),
         "bayes_default": BayesClassifier().fit(frame, y),

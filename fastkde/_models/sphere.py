@@ -20,6 +20,8 @@ from fastkde._grids.grid import density_at
 from fastkde._grids.task import Axes
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.model import Model, Outline
+from fastkde._neighbours.search import NeighbourSearch
+from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import map_rows
 from fastkde._sums.kernel_sum import KernelSum, same_rows
 from fastkde._sums.planner import EarlyCalls
@@ -30,6 +32,7 @@ NARROWEST = 1e-12  # radians; a unit vector is rounded by 1e-16
 _WIDEST = 1e9  # a kernel this wide is flat to the last digit
 _REACH = 4.0  # bandwidths, within which a kernel has nearly all of its mass
 _VALUES_PER_DRAW = 16  # of working memory
+_BLOCK = 8  # points of a grid on each axis, which are skipped together
 _PEAK_PROBES = 256
 _FLOOR_BELOW_PEAK = 0.01
 
@@ -76,7 +79,7 @@ class Sphere(Model):
         rtol: float,
         early_calls: EarlyCalls | None = None,
     ) -> None:
-        self.kernel = kernel
+        self.kernel, self.rtol = kernel, rtol
         self.sums = KernelSum(
             vectors, weights, GAUSSIAN, kernel.in_space, rtol, early_calls=early_calls
         )
@@ -120,7 +123,29 @@ class Sphere(Model):
             return model.log_density(places, np.full(len(places), floor))
 
         shape = tuple(map(len, axes))
-        return density_at(log_density, axes, np.arange(math.prod(shape))).reshape(shape)
+        # Where even the nearest sample is this many bandwidths away, 0 is within the tolerance.
+        log_peak = self.kernel.log_scale - self.sums.log_volume
+        reach = math.sqrt(2 * max(log_peak - floor - math.log(rtol), 0.0)) if rtol else math.inf
+        density, near = np.zeros(shape), np.flatnonzero(self._near(axes, reach))
+        density.ravel()[near] = density_at(log_density, axes, near)
+        return density
+
+    def _near(self, axes: Axes, reach: float) -> np.ndarray:
+        """A mask of a grid, true in blocks that may be within `reach` bandwidths of a sample."""
+        blocks = [np.arange(len(axis)) // _BLOCK for axis in axes]
+        lows = [axis[::_BLOCK] for axis in axes]
+        highs = [np.append(axis[_BLOCK - 1 : -1 : _BLOCK], axis[-1]) for axis in axes]
+        middles = [low / 2 + high / 2 for low, high in zip(lows, highs, strict=True)]
+        centres = np.stack(np.meshgrid(*middles, indexing="ij"), axis=-1)
+        chords = self._search.kth_distance(unit_vectors(centres.reshape(-1, 2)), 1)
+        radii = np.radians(
+            np.add.outer(*(high - own for high, own in zip(highs, middles, strict=True)))
+        )
+        return (chords.reshape(radii.shape) - radii <= reach * self.kernel.angle)[np.ix_(*blocks)]
+
+    @cached_property
+    def _search(self) -> NeighbourSearch:
+        return NeighbourSearch(self.sums.points, "euclidean")
 
     def outline(self) -> Outline:
         """A degree of longitude shrinks towards the poles, so a kernel spans more of them there."""

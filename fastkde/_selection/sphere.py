@@ -10,7 +10,6 @@ from fastkde._inputs.weights import Weights
 from fastkde._models.sphere import NARROWEST, Sphere, SphereKernel
 from fastkde._selection.cleaning import clean
 from fastkde._selection.distinct_rows import (
-    DistinctRows,
     distinct_rows,
     narrowing,
 )
@@ -20,6 +19,7 @@ from fastkde._selection.samples import Samples
 _MOST_ROWS = 1 << 15
 _RTOL = 1e-4
 _LOWEST_LOG_DENSITY = -50.0  # on the unit sphere, so that a stray row cannot blur all the others
+_HEAVIEST_SHARE, _HEAVIEST_OF_FEW = 0.01, 2.0  # of all the weight, or times the mean
 _FLAT = 16.0  # radians; a kernel this wide varies by under 1% over the sphere
 _FIRST_PROBES, _FIRST_RANK = 64, 4
 _PATIENCE = 0.15  # nats above the best loss, which end a search; a smaller rise may be a dip
@@ -40,13 +40,23 @@ def choose_angle(samples: Samples) -> float:
         return max(math.dist(drawn[0], other) / math.sqrt(len(vectors)), NARROWEST)
     observations = cleaned.as_samples(samples._replace(columns=unnamed(2)), drawn)
     rows = distinct_rows(observations)
-    angle = _likeliest(rows.without_heaps().without_ties())
+    angle = _likeliest(rows.points, _without_heaps(rows.weights))
     return max(angle * narrowing(observations, rows, rounded=False), NARROWEST)
 
 
-def _likeliest(rows: DistinctRows) -> float:
+def _without_heaps(weights: np.ndarray) -> np.ndarray:
+    """Shares in which no place is a heap, as a geocoder's default often is.
+
+    The other places cannot predict a heap, and would otherwise be blurred towards it.
+    """
+    most = max(_HEAVIEST_SHARE, _HEAVIEST_OF_FEW / len(weights))
+    while weights.max() > 2 * most * weights.sum():
+        weights = np.minimum(weights, most * weights.sum())
+    return weights / weights.sum()
+
+
+def _likeliest(vectors: np.ndarray, shares: np.ndarray) -> float:
     """Double and halve a typical distance between neighbours, and then refine the best."""
-    vectors, shares = rows.points, rows.weights
     probes = vectors[Weights(shares, len(shares)).even_rows(_FIRST_PROBES)]
     rank = min(_FIRST_RANK, len(vectors) - 1)
     squares = (np.einsum("ij,ij->i", gaps, gaps) for gaps in (vectors - own for own in probes))

@@ -12,7 +12,8 @@ from fastkde._grids.axes import read_limits
 from fastkde._grids.grid import Grid
 from fastkde._inputs.by_label import by_column
 from fastkde._inputs.tables import Table, read_samples
-from fastkde._models.mixture import Mixture
+from fastkde._models.kernel import KernelModel
+from fastkde._models.model import Model
 from fastkde._models.warped import Warped
 from fastkde.estimators.base import Density
 from fastkde.estimators.kde import KDE
@@ -141,7 +142,7 @@ def _choose_scales(model: Any, asked: list[Scale | None], limits: Any) -> list[S
     if isinstance(model, KDE):
         varies = bool(model.warp_) or model._estimate.rungs is not None
     else:
-        varies = isinstance(model._engine, Warped | Mixture)
+        varies = isinstance(model._engine, Model) and not isinstance(model._engine, KernelModel)
     if not (varies and None in asked):
         return [scale or LINEAR for scale in asked]
     gains = list(map(log_gain, samples_of(model).T))

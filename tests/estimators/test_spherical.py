@@ -96,6 +96,20 @@ def test_copies_do_not_shrink_the_bandwidth():
     assert repeated == pytest.approx(SphericalKDE().fit(X).bandwidth_, rel=0.3)
 
 
+@pytest.mark.parametrize("copies", [200, 50_000])
+def test_a_heap_at_one_place_does_not_blur_the_rest(copies):
+    X = np.vstack([cluster((50, 8), 10, 500), np.zeros((copies, 2))])
+    assert 2 < SphericalKDE().fit(X).bandwidth_ < 6
+
+
+def test_a_grid_of_sparse_places_misses_none():
+    X, limits = uniform(40), [(-90, 90), (-180, 180)]
+    axes, density = SphericalKDE(60).fit(X).grid((96, 201), limits=limits)
+    mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+    expected = np.exp(log_density(X, mesh, 60))
+    assert_allclose(density.ravel(), expected, rtol=0, atol=1e-4 * expected.max())
+
+
 def test_second_readings_do_not_shrink_the_bandwidth():
     X = cluster((40, 180), 50, 500)
     twice = np.vstack([X, X + np.random.default_rng(0).normal(0, 1e-5, X.shape)])
