@@ -86,7 +86,7 @@ def measure(
 
     best, used, rounds = scaled(first), first.seconds, 1
     while used < ENOUGH_SECONDS and (rounds < case.rounds or used < case.rounds * ROUND_SECONDS):
-        if best > 2 * to_beat or (share < 1 and rounds > 1):
+        if (best > 2 * to_beat and used > 2 * ROUND_SECONDS) or (share < 1 and rounds > 1):
             break
         again = run_once(side, part, clock)._replace(answer=None)
         best, used, rounds = min(best, scaled(again)), used + again.seconds, rounds + 1

@@ -39,15 +39,15 @@ _METHOD = """\
 ## Method
 
 - Both sides get the same float64 arrays and may use every core. Where a peer has several settings,
-  or several libraries do the job, each is timed and the fastest is shown. A drop-in is compared
-  with its original, at that original's defaults.
+  or several libraries do the job, each is timed and the fastest is shown. The next one follows in
+  brackets. A drop-in is compared with its original, at that original's defaults.
 - Every round starts from the arrays, so fitting and input checks are timed. Only a row marked
   "warm" reuses a fitted model, on both sides.
 - Imports and compilation are not timed: a round in which Numba compiled is run again.
   [Costs](costs.md) reports them.
-- A side's best round counts. It runs at least three times, unless it has used 1.5 s or is twice as
-  slow as another peer. Times on a shared machine vary by tens of percent, so a ratio near 1x is
-  a tie.
+- A side's best round counts. It runs at least three times, unless it has used 1.5 s or is far
+  behind another peer. Times on a shared machine vary by tens of percent, so a ratio near 1x is a
+  tie.
 - A peer marked "on 1%" answered that share of the queries, in evenly spread runs, and was timed
   twice. Its query time is scaled up. Its error and memory are those of that share.
 - Errors are against a naive reference, at a sample of the answers. For densities at points, the
@@ -105,12 +105,13 @@ def _table(pairs: list[Comparison]) -> str:
 
 def _cells(pair: Comparison) -> list[str]:
     queries = pair.case.grid_points or pair.ours["queries"]
+    following = [f" (next: {name}, {times(ratio)})" for name, ratio in pair.slower.items()]
     return [
         f"{pair.case.work} (`{pair.case.name}`)",
         (f"{queries:,}" if queries else "none") + ", warm" * pair.case.warm,
         f"**{times(pair.ratio)}**",
         times(pair.target) + " (missed)" * pair.missed,
-        label(pair.peer, pair.theirs),
+        label(pair.peer, pair.theirs) + "".join(following[:1]),
         *map(" vs ".join, zip(figures(pair.ours), figures(pair.theirs), strict=True)),
     ]
 

@@ -65,6 +65,7 @@ class Comparison(NamedTuple):
     peer: str
     ours: dict[str, Any]
     theirs: dict[str, Any]
+    slower: dict[str, float]  # the ratios to the other peers of that kind, lowest first
 
     @property
     def ratio(self) -> float:
@@ -83,8 +84,9 @@ def comparisons(case: Case, row: Row) -> list[Comparison]:
     sides, found = row.get("sides", {}), []
     for kind in dict.fromkeys(peer.kind for peer in case.peers):
         if names := [peer.name for peer in case.peers if peer.kind == kind and peer.name in sides]:
-            peer = min(names, key=lambda name: sides[name]["seconds"])
-            found.append(Comparison(case, kind, peer, sides[OURS], sides[peer]))
+            peer, *rest = sorted(names, key=lambda name: sides[name]["seconds"])
+            slower = {name: sides[name]["seconds"] / sides[OURS]["seconds"] for name in rest}
+            found.append(Comparison(case, kind, peer, sides[OURS], sides[peer], slower))
     return found
 
 

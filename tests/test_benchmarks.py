@@ -44,7 +44,8 @@ def test_the_page_shows_the_fastest_peer_the_last_release_and_every_loss(publish
     published("kde-cities", [1, 70, 80, 1])
     published("gaussian-fit-32d", [2, 1, 2])
     text = published("kde-cities", [1, 60, 51.7, 1.234])
-    assert "| 1,000 | **52x** | 2.0x | FINUFFT, σ = 2.0 | 1.0 s vs 52 s |" in text
+    peers = "FINUFFT, σ = 2.0 (next: FINUFFT, σ = 1.25, 60x)"
+    assert f"| 1,000 | **52x** | 2.0x | {peers} | 1.0 s vs 52 s |" in text
     assert "| **1.2x** |  | the last release |" in text
     assert "| **0.50x** | 3.0x (missed) | numpy.cov |" in text
     assert "Of 2 comparisons with other libraries, we lose 1. Of 2 targets, we miss 1." in text

@@ -18,9 +18,9 @@ from tests.oracles.kernel_sum import log_density
 TITLE = "Kernel density at points"
 NOTE = """\
 The bandwidth is given, and is Scott's unless the row states it. We hold every log-density to 1e-6.
-FINUFFT is asked for 1e-6 of the peak, so its tails are noise. KDEpy bins the samples, and its grid
-is interpolated at the queries. If that accuracy is enough for you, these rows show when it is
-faster."""
+FINUFFT is asked for 1e-6 of the peak, and KDEpy's binned grid is interpolated at the queries. Both
+are good near the modes and are noise in the tails, where their errors here come from. If you do not
+need the tails, these rows show when they are faster."""
 
 
 def sum_case(name, work, data, peers, kernel="gaussian", options=None, **row):

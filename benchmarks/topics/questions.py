@@ -22,7 +22,9 @@ from benchmarks.topics.sum_peers import FINUFFT, interpolated, read_between
 from tests.oracles.kernel_sum import log_density
 
 TITLE = "Questions of a fitted density"
-NOTE = "The bandwidth is 0.05 unless the row states it, and fitting is timed."
+NOTE = """\
+The bandwidth is 0.05 unless the row states it, and corner plots choose their own. The binned
+cumulative sum is a few lines of NumPy, with 32 bins to a bandwidth."""
 H = 0.05
 _BINS_IN_A_BANDWIDTH = 32
 

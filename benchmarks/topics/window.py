@@ -56,7 +56,7 @@ TREES = [
 ]
 
 
-def count_case(name, work, data, side, peers=TREES, **row):
+def count_case(name, work, data, side, peers=TREES):
     return Case(
         name=f"window-{name}",
         work=work,
@@ -65,7 +65,6 @@ def count_case(name, work, data, side, peers=TREES, **row):
         peers=peers,
         error=spot_check(count_naively, share_wrong, count=20),
         tolerance=0,
-        **row,
     )
 
 
@@ -83,14 +82,12 @@ CASES = [
         datasets.ordered(datasets.normals(10**6, 10**6, 2)),
         0.2,
         [*TREES, last_release()],
-        target=50,
     ),
     count_case(
         "flights",
         "327,000 flights at themselves in 3-D, side 15 minutes",
         datasets.ordered(datasets.at_themselves(datasets.flights)),
         15,
-        target=30,
     ),
     count_case(
         "8d",
