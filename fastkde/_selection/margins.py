@@ -1,7 +1,7 @@
 """Estimates of every column and every pair of columns of the same samples, for a corner plot.
 
-A column gets the automatic estimate. A full choice for each of the many pairs would be slow, so
-they share the columns' warps and one cleaning of the rows, and only H is chosen for each.
+A column gets an automatic warp and bandwidth. A full choice for each of the many pairs would be
+slow, so they share the columns' warps and one cleaning of the rows, and only H is chosen for each.
 """
 
 import numpy as np
@@ -10,6 +10,8 @@ from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.ranges import column_ranges
 from fastkde._geometry.warp import Identity, Warp
+from fastkde._inputs.columns import unnamed
+from fastkde._inputs.weights import Weights
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.estimate import Estimate, build_model, warped_samples
 from fastkde._models.model import Model
@@ -21,42 +23,56 @@ from fastkde._selection.samples import Samples
 from fastkde._selection.selectors import choose
 
 _CLEANED_ROWS, _SEARCH_ROWS = 8192, 1024
-_RTOL = 1e-4
+_RTOL = 1e-5
+_FAINTEST = 1e-3  # of a curve's peak; a lower density is not corrected
+_CURVE_SMOOTHING = 2.0
 # Contours that are set by the samples inside them do not swell with H, so they can be smoother.
-_SMOOTHING = 1.4
+_CONTOUR_SMOOTHING = 1.4
 
 
 class Margins:
-    """`lines` has a model of each of the samples' d columns, and `pair` makes one of any two."""
+    """The choices that all the estimates of some samples share."""
 
     def __init__(self, samples: Samples) -> None:
         self._samples, d = samples, samples.columns.width
         low, high = column_ranges(samples.points)
         for axis in np.flatnonzero(~beyond_rounding(high / 2 - low / 2, low / 2)).tolist():
             raise ValueError(
-                f"X has one value throughout {samples.columns.label(axis)}, which so has no "
+                f"X has one value throughout {samples.columns.label(axis)}, so it has no "
                 "density to draw. Drop that column."
             )
-        self.lines: list[Model] = []
-        maps = []
-        for axis in range(d):
-            own = _on_axes(samples, [axis])
-            estimate = read_request("auto", "auto", "auto", 1.0, own.columns).estimate(
-                own, GAUSSIAN
-            )
-            self.lines.append(_model_of(estimate, own))
-            maps.append(estimate.warp.columns[0] if estimate.warp else Identity())
-        self._warp = Warp(maps)
+        request = read_request("auto", "auto", False, _CURVE_SMOOTHING, unnamed(1))
+        self._lines = [request.estimate(_on_axes(samples, [axis]), GAUSSIAN) for axis in range(d)]
+        self._warp = Warp([own.warp.columns[0] if own.warp else Identity() for own in self._lines])
         self._images = samples
         if self._warp.axes:
             image, images = warped_samples(self._warp, samples.domain, samples.points)
             self._images = samples._replace(points=images, domain=image)
         self._cleaned = clean(samples, _CLEANED_ROWS).first(_SEARCH_ROWS)
 
+    def curve(self, axis: int, x: np.ndarray) -> np.ndarray:
+        """One column's density at ascending x, which lie in the domain and span the mass.
+
+        It is f(x) Σ wᵢ K(x − xᵢ) / f(xᵢ), for the kernel estimate f. That removes most of the bias
+        of a wide kernel (Jones, Linton and Nielsen 1995), and so affords a smooth curve.
+        """
+        images, own = _on_axes(self._images, [axis]), Warp([self._warp.columns[axis]])
+        y = np.maximum.accumulate(own(x[:, None])[:, 0])
+        if images.domain is not None:
+            y = y.clip(images.domain.low, images.domain.high)
+        estimate = Estimate(self._lines[axis].bandwidth)
+        pilot = _model_of(estimate, images).on_grid((y,), _RTOL)
+        values = images.points if images.domain is None else images.domain.wrap(images.points)
+        heights = np.interp(values[:, 0], y, pilot / pilot.max()).clip(_FAINTEST)
+        weights = Weights(images.weights, len(values)).shares().clip(1e-200) / heights
+        ratios = _model_of(estimate, images._replace(weights=weights)).on_grid((y,), _RTOL)
+        sharpened, cells = pilot * (ratios / ratios.max()), np.gradient(y)
+        return sharpened * (pilot @ cells / (sharpened @ cells)) * np.exp(own.log_slope(x[:, None]))
+
     def pair(self, axes: list[int], finest: np.ndarray) -> Model:
         """The estimate of two columns, whose kernel is no thinner than the (2,) `finest`."""
         images = _on_axes(self._images, axes)
-        bandwidth = _blurred(self._bandwidth(images).times(_SMOOTHING), finest)
+        bandwidth = _blurred(self._bandwidth(images).times(_CONTOUR_SMOOTHING), finest)
         model, warp = (
             _model_of(Estimate(bandwidth), images),
             Warp([self._warp.columns[j] for j in axes]),

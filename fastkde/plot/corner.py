@@ -19,10 +19,9 @@ from fastkde.estimators.base import Density
 from fastkde.estimators.questions import ModelDensity
 from fastkde.plot.panels import Panels, panels_of_model, panels_of_samples
 from fastkde.plot.triangle import Triangle
-from fastkde.plot.view import note_out_of_view, read_contour_masses
+from fastkde.plot.view import read_contour_masses
 
 _MOST_COLUMNS = 30
-_LEAST_NOTED = 0.01  # of the mass
 _OPACITY_ON_TOP = 0.8
 _TRUTH_STYLE = {"color": "0.15", "linewidth": 0.7, "linestyle": (0, (4, 2)), "zorder": 4}
 
@@ -140,10 +139,8 @@ def _read_truths(truths: Any, columns: Columns) -> np.ndarray:
 
 
 def _draw(triangle: Triangle, places: list[int], panels: Panels, colour: Any) -> None:
-    for place, ((axis,), density), hidden in zip(places, panels.lines, panels.hidden, strict=True):
-        ax = triangle.axes[place, place]
-        ax.plot(axis, density, color=colour, linewidth=1.3)
-        note_out_of_view(ax, hidden if hidden >= _LEAST_NOTED else 0.0, "mass", colour)
+    for place, ((axis,), density) in zip(places, panels.lines, strict=True):
+        triangle.axes[place, place].plot(axis, density, color=colour, linewidth=1.3)
     for (first, second), (grid, levels) in panels.pairs.items():
         column, row = places[first], places[second]
         if column > row:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fastkde._grids.grid import Grid
 from fastkde._grids.uneven import Places, blended_axis, interpolate, places_on
 from fastkde._inputs.weights import Weights
 from fastkde._models.model import Model
+from fastkde._models.warped import Warped
 from fastkde._runtime.slices import Progress
 from fastkde._selection.margins import Margins
 from fastkde._selection.samples import Samples
@@ -19,7 +20,6 @@ from fastkde.plot.view import refuse_undrawable
 
 _POINTS = 1 << 15  # that set the levels, to about 0.003 in mass
 _LINE_SIZE, _SIZES = 512, (96, 192, 384, 768)
-_BEYOND = np.linspace(0, 1.5, 129) ** 2  # views that a curve runs on, since another may widen it
 _WIDTHS_IN_A_STEP = 1.5  # of a kernel, across a cell of a grid
 _FINEST_SHARE = 1 / 600  # of the view, which is under a pixel
 _TOLERANCE = 1e-3
@@ -30,7 +30,6 @@ Limits = list[tuple[float | None, float | None]]
 
 class Panels(NamedTuple):
     limits: np.ndarray  # (d, 2)
-    hidden: np.ndarray  # (d,) shares of the mass beyond them
     lines: list[Grid]
     pairs: dict[tuple[int, int], tuple[Grid, np.ndarray]]  # with a level for each mass
 
@@ -43,37 +42,41 @@ def panels_of_samples(samples: Samples, masses: np.ndarray, limits: Limits) -> P
     rows = order[Weights(samples.weights, n).take(order).even_rows(_POINTS)]
     points = domain.wrap(samples.points.take(np.sort(rows), axis=0))
 
-    def margin(axes: list[int], lengths: np.ndarray) -> tuple[Model, Any]:
-        if len(axes) == 1:
-            return margins.lines[axes[0]], None
+    def pair(axes: list[int], lengths: np.ndarray) -> tuple[Model, list[float]]:
         model = margins.pair(axes, _FINEST_SHARE * lengths)
         # An automatic warp keeps the units, so the kernel's own widths will do.
-        return model, getattr(model, "inner", model).outline().footprint.widths
+        plain = model.inner if isinstance(model, Warped) else model
+        return model, plain.outline().footprint.widths
 
-    return _panels(margin, points, domain, masses, limits)
+    return _panels(margins.curve, pair, points, domain, masses, limits)
 
 
 def panels_of_model(model: Model, masses: np.ndarray, limits: Limits) -> Panels:
     """The region above a level holds that share of the model's mass."""
 
-    def margin(axes: list[int], lengths: np.ndarray) -> tuple[Model, Any]:
+    def curve(axis: int, x: np.ndarray) -> np.ndarray:
+        return model.marginal(np.array([axis])).on_grid((x,), _TOLERANCE / 10)
+
+    def pair(axes: list[int], lengths: np.ndarray) -> tuple[Model, list[float]]:
         own = model.marginal(np.array(axes))
         return own, own.outline().footprint.widths
 
     points = np.nan_to_num(np.concatenate(list(model.typical_points(2 * _POINTS))))
-    return _panels(margin, points, model.domain, masses, limits)
+    return _panels(curve, pair, points, model.domain, masses, limits)
 
 
 def _panels(
-    margin: Callable[[list[int], np.ndarray], tuple[Model, Any]],
+    curve: Callable[[int, np.ndarray], np.ndarray],
+    model_of_pair: Callable[[list[int], np.ndarray], tuple[Model, list[float]]],
     points: np.ndarray,
     domain: Domain,
     masses: np.ndarray,
     given: Limits,
 ) -> Panels:
-    """`margin(axes, lengths of the view)` gives a model and the widths of its finest detail.
+    """The (n, d) `points` stand for equal shares of the mass.
 
-    The (n, d) `points` stand for equal shares of the mass.
+    `curve` gives a column's density along an axis. `model_of_pair` takes two columns and the
+    lengths of their views, and gives their model and the widths of its finest detail.
     """
     columns, d = np.sort(points.T), points.shape[1]
     views = np.array([_view(values, masses.max()) for values in columns])
@@ -86,12 +89,13 @@ def _panels(
 
     @functools.cache
     def axis_of(column: int, size: int) -> np.ndarray:
-        """Levels need the mass that a user's limits hide, so it covers the default view too."""
+        """It runs on past the view, since levels need that mass and another chain may widen it."""
         (low, high), (first, last) = limits[column], views[column]
         axis = blended_axis(columns[column], low, high, size)
-        if low > first or high < last:
-            whole = blended_axis(columns[column], first, last, size)
-            axis = np.append(axis, whole[(whole < axis[0]) | (whole > axis[-1])])
+        beyond = (last - first) * np.linspace(0, 1, size // 8) ** 2
+        whole = blended_axis(columns[column], first, last, size)
+        whole = np.concatenate([first - beyond, whole, last + beyond])
+        axis = np.append(axis, whole[(whole < low) | (whole > high)])
         return np.unique(axis.clip(domain.low[column], domain.high[column]))
 
     @functools.cache
@@ -102,13 +106,11 @@ def _panels(
     with Progress(d * (d + 1) // 2) as progress:
         for column in range(d):
             progress.reach(column)
-            axis, beyond = axis_of(column, _LINE_SIZE), lengths[column] * _BEYOND
-            axis = np.concatenate([axis[0] - beyond, axis, axis[-1] + beyond])
-            axes: Any = (np.unique(axis.clip(domain.low[column], domain.high[column])),)
-            lines.append(Grid(axes, margin([column], lengths)[0].on_grid(axes, _TOLERANCE / 10)))
+            axis = axis_of(column, _LINE_SIZE)
+            lines.append(Grid((axis,), curve(column, axis)))
         for number, pair in enumerate(itertools.combinations(range(d), 2)):
             progress.reach(d + number)
-            model, widths = margin(list(pair), lengths[list(pair)])
+            model, widths = model_of_pair(list(pair), lengths[list(pair)])
             needed = lengths[list(pair)] / widths / _WIDTHS_IN_A_STEP
             sizes = np.take(_SIZES, np.searchsorted(_SIZES, needed), mode="clip").tolist()
             axes = tuple(map(axis_of, pair, sizes))
@@ -116,8 +118,7 @@ def _panels(
             refuse_undrawable(density.max(), lengths[list(pair)].tolist())
             heights = interpolate(density, *map(places_of, pair, sizes))
             pairs[pair] = Grid(axes, density), np.quantile(heights, 1 - masses)
-    hidden = ((points < limits[:, 0]) | (points > limits[:, 1])).mean(axis=0)
-    return Panels(limits, hidden, lines, pairs)
+    return Panels(limits, lines, pairs)
 
 
 def _view(values: np.ndarray, mass: float) -> tuple[float, float]:
