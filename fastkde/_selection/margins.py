@@ -22,7 +22,7 @@ from fastkde._selection.request import read_request
 from fastkde._selection.samples import Samples
 from fastkde._selection.selectors import choose
 
-_CLEANED_ROWS, _SEARCH_ROWS = 8192, 1024
+_CLEANED_ROWS, _SEARCH_ROWS = 8192, 640
 _RTOL = 1e-5
 _FAINTEST = 1e-3  # of a curve's peak; a lower density is not corrected
 _CURVE_SMOOTHING = 2.0
@@ -35,8 +35,9 @@ class Margins:
 
     def __init__(self, samples: Samples) -> None:
         self._samples, d = samples, samples.columns.width
-        low, high = column_ranges(samples.points)
-        for axis in np.flatnonzero(~beyond_rounding(high / 2 - low / 2, low / 2)).tolist():
+        if samples.size() < 1.5:
+            raise ValueError("X and its weights amount to 1 sample, which has no density to draw.")
+        for axis in np.flatnonzero(~_varies(samples.points)).tolist():
             raise ValueError(
                 f"X has one value throughout {samples.columns.label(axis)}, so it has no "
                 "density to draw. Drop that column."
@@ -72,18 +73,25 @@ class Margins:
     def pair(self, axes: list[int], finest: np.ndarray) -> Model:
         """The estimate of two columns, whose kernel is no thinner than the (2,) `finest`."""
         images = _on_axes(self._images, axes)
-        bandwidth = _blurred(self._bandwidth(images).times(_CONTOUR_SMOOTHING), finest)
+        bandwidth = _blurred(self._bandwidth(images, axes).times(_CONTOUR_SMOOTHING), finest)
         model, warp = (
             _model_of(Estimate(bandwidth), images),
             Warp([self._warp.columns[j] for j in axes]),
         )
         return Warped(model, warp, _domain_on(self._samples, axes)) if warp.axes else model
 
-    def _bandwidth(self, images: Samples) -> Bandwidth:
+    def _bandwidth(self, images: Samples, axes: list[int]) -> Bandwidth:
         few = self._cleaned.as_samples(images, images.points[self._cleaned.rows])
+        if not _varies(few.points).all():  # nearly all of a column is one value
+            return Bandwidth(np.concatenate([self._lines[axis].bandwidth.scales for axis in axes]))
         if few.domain is not None:
             few = few._replace(points=few.domain.unroll(few.points, few.weights))
         return choose("auto", few, GAUSSIAN)
+
+
+def _varies(points: np.ndarray) -> np.ndarray:
+    low, high = column_ranges(points)
+    return beyond_rounding(high / 2 - low / 2, low / 2)
 
 
 def _blurred(bandwidth: Bandwidth, lengths: np.ndarray) -> Bandwidth:

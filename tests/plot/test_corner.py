@@ -109,6 +109,7 @@ def test_text_stays_text_and_inside_the_figure():
         (CHAIN, {"bounds": {"z": (0, None)}}, ValueError, "names the column 'z'"),
         (CHAIN, {"truths": [1, 2]}, ValueError, "truths needs 3 entries"),
         (CHAIN, {"weights": [1, 2]}, ValueError, "weights has shape"),
+        (Z[:3], {"weights": [1, 1e-9, 0]}, ValueError, "amount to 1 sample"),
         (CHAIN, {"mass": 1}, ValueError, "mass must"),
         (CHAIN, {"limits": {"a": (50, None)}}, ValueError, "low < high"),
         (CHAIN, {"fig": "paper"}, TypeError, "Matplotlib figure"),
@@ -132,3 +133,20 @@ def test_a_figure_takes_only_chains_that_fit_it():
         plot.corner(Z[:, :2], fig=fig)
     with pytest.raises(ValueError, match="must be empty"):
         plot.corner(CHAIN, fig=plt.subplots()[0])
+
+
+ODD = {
+    "few rows": (Z[:8, :2], {}),
+    "nearly constant": (np.column_stack([Z[:, 0], np.arange(len(Z)) == 7]), {}),
+    "vast weights": (Z[:50, :2], {"weights": np.repeat([1e300, 1e-300], 25)}),
+    "angle": (Z[:500, :2], {"period": [6, None]}),
+    "limits past a bound": (CHAIN[["a", "c"]], {"bounds": {"c": (0, 9)}, "limits": {"c": (-2, 9)}}),
+}
+
+
+@pytest.mark.parametrize("case", ODD)
+def test_odd_samples_give_curves_of_mass_one(case):
+    fig = plot.corner(ODD[case][0], **ODD[case][1])
+    x, density = panel(fig, 0, 0).lines[0].get_data()
+    assert np.diff(x) @ (density[1:] + density[:-1]) / 2 == pytest.approx(1, abs=0.05)
+    assert panel(fig, 1, 0).collections
