@@ -31,10 +31,12 @@ def fitted_models():
         bounds=[(0, None), None],
         period=[None, 1],
     )
+    wider = KDE(0.3).fit(frame.assign(mass=X.sum(axis=1))[["phase", "mass", "size"]])
     return {
         "kde": KDE().fit(X),
         "kde_on_domain": on_domain.fit(frame, sample_weight=weights),
         "spherical_kde": fastkde.SphericalKDE().fit(X, sample_weight=weights),
+        "derived_density": wider.conditional({"mass": 1}).marginal(["size", "phase"]),
         "knn_density": KNNDensity(4, metric="manhattan").fit(X, sample_weight=weights),
         "gaussian_density": GaussianDensity(shrinkage=0.1).fit(frame),
         "bayes_default": BayesClassifier().fit(frame, y),

@@ -6,9 +6,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from scipy import special, stats
 
-from fastkde import KDE, GaussianDensity
+from fastkde import KDE, AutoDensity, GaussianDensity, GaussianMixtureDensity
 from tests.oracles.domain import folded_log_terms
 from tests.test_saved_models import LastingNamesOnly
 
@@ -84,6 +85,26 @@ def test_they_are_the_integrals_of_the_fitted_model(case):
     assert plane.marginal(1).pdf([0.9]) == pytest.approx(ratio, rel=1e-5)
     draws = plane.sample(4000, random_state=0)
     assert stats.kstest(draws[:, 1], plane.marginal(1).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    "model",
+    [GaussianMixtureDensity(3), AutoDensity(), AutoDensity(bounds=[ABOVE, ABOVE])],
+    ids=repr,
+)
+def test_mixtures_and_stacks_inherit_every_question(model):
+    random = np.random.default_rng(2)
+    model.fit(np.exp(0.5 * random.normal(size=(300, 2)) @ [[1, 0.8], [0, 0.6]]))
+    line, point = pickle.loads(pickle.dumps(model.conditional({0: 1.5}))), np.array([1.5, 1.2])
+    divisor = model.marginal(0).pdf([1.5])[0]
+    assert line.pdf([1.2]) == pytest.approx(model.pdf([point]) / divisor, rel=1e-5)
+    share = integral(model, point, 1, 0.5, 2) / divisor
+    assert line.probability(0.5, 2) == pytest.approx(share, rel=1e-5)
+    assert line.probability(*line.hdi(0.9).T).sum() == pytest.approx(0.9, abs=1e-6)
+    draws = model.sample(5000, random_state=0)
+    assert model.pdf(model.modes()[:1])[0] >= model.pdf(draws).max()
+    inside = shapely.contains_xy(shapely.geometry.shape(model.contours(0.9)), *draws.T)
+    assert inside.mean() == pytest.approx(0.9, abs=0.015)
 
 
 @pytest.mark.parametrize("adaptive", [False, True])
