@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fastkde.estimators.knn_classifier import KNNClassifier as KNNClassifier
     from fastkde.estimators.knn_classifier import bayes_error_bounds as bayes_error_bounds
     from fastkde.estimators.knn_density import KNNDensity as KNNDensity
+    from fastkde.estimators.outliers import OutlierDetector as OutlierDetector
     from fastkde.estimators.spherical import SphericalKDE as SphericalKDE
     from fastkde.one_call import kde as kde
 
@@ -47,6 +48,7 @@ _HOMES: dict[str, str] = {
     "KDTree": "_neighbours.kdtree",
     "knn_density": "_neighbours.knn",
     "KNNDensity": "estimators.knn_density",
+    "OutlierDetector": "estimators.outliers",
     "KNNClassifier": "estimators.knn_classifier",
     "bayes_error_bounds": "estimators.knn_classifier",
 }
