@@ -1,6 +1,7 @@
 """Fitting the members that a search chose to all the samples, and to all but some of them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -44,15 +45,18 @@ class Training:
         return gather_in(self._member.frame, rows)
 
 
-def refitted(stack: Stack, samples: Blurred) -> list[Member]:
-    """The stack's members on all the samples."""
+def refitted(
+    stack: Stack, samples: Blurred, passes: Callable[[Mixtures], Gather] | None = None
+) -> list[Member]:
+    """The stack's members on all the samples, or its mixtures on the rows that `passes` visit."""
+    passes = passes or (lambda member: Training(member, samples.points).gather(samples.weights))
     members = []
     with Progress(len(stack.members)) as progress:
         for step, member in enumerate(stack.members):
             progress.reach(step)
             if isinstance(member, Mixtures):
                 member = for_size(member, stack.observations.population)
-                member = improved(member, Training(member, samples.points).gather(samples.weights))
+                member = improved(member, passes(member))
             elif isinstance(member, Kernels):
                 member = _on_all_rows(member, stack, samples)
             members.append(member)

@@ -12,7 +12,7 @@ from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labe
 from fastkde._inputs.tables import Table, read_queries, read_weights
 from fastkde.dask.engines import BYTES_PER_VALUE
 from fastkde.dask.graphs import Graph, naming_partition
-from fastkde.dask.mixture_plans import MixturePlan
+from fastkde.dask.mixture_plans import MixturePlan, StackPlan
 from fastkde.dask.plans import (
     FitPlan,
     GaussianPlan,
@@ -23,6 +23,7 @@ from fastkde.dask.plans import (
     SpherePlan,
 )
 from fastkde.dask.sources import read_together
+from fastkde.estimators.auto import AutoDensity
 from fastkde.estimators.bayes import BayesClassifier, split_classes
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels, only_columns
 from fastkde.estimators.gaussian import GaussianDensity
@@ -183,6 +184,7 @@ def _plan_for(estimator: Any, columns: Columns) -> FitPlan:
         KNNDensity: NeighbourPlan,
         GaussianDensity: GaussianPlan,
         GaussianMixtureDensity: MixturePlan,
+        AutoDensity: StackPlan,
     }
     for kind, plan in plans.items():
         if isinstance(estimator, kind):

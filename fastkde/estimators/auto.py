@@ -1,5 +1,6 @@
 """A cross-validated stack of Gaussian mixtures and kernel estimates."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastkde._geometry.domain_arguments import read_domain
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.parameters import read_choice, read_generator
 from fastkde._inputs.tables import read_samples
+from fastkde._mixtures.em import Gather
 from fastkde._models.mixture import Mixture
 from fastkde._models.model import Model
 from fastkde._runtime.arrays import for_loops
@@ -18,8 +20,8 @@ from fastkde._runtime.log_sums import add_logs
 from fastkde._runtime.slices import Progress
 from fastkde._selection.samples import Samples, read_weighted
 from fastkde._stacking.held_out import held_out_logs
-from fastkde._stacking.members import Member, member_from, member_state
-from fastkde._stacking.observations import Blurred
+from fastkde._stacking.members import Member, Mixtures, member_from, member_state
+from fastkde._stacking.observations import Blur, Blurred
 from fastkde._stacking.refit import refitted
 from fastkde._stacking.search import choose_stack
 from fastkde.estimators.gaussian_mixture import varying_ranges
@@ -85,7 +87,7 @@ class AutoDensity(ModelDensity):
         -------
         self
         """
-        frequencies, generator = self._read_settings()
+        frequencies = self._read_settings()
         table: Any = read_samples(X)
         samples, present = read_weighted(
             table, sample_weight, "sample_weight", frequencies=frequencies
@@ -93,12 +95,7 @@ class AutoDensity(ModelDensity):
         domain = read_domain(self.bounds, None, samples.columns)
         if domain is not None:
             domain.check(samples.points, samples.columns, present)
-        _check_spread(samples)
-        with Progress(2) as progress:
-            stack = choose_stack(samples._replace(domain=domain), generator)
-            progress.reach(1)
-            blurred = stack.observations.blur.of_samples(samples, generator)
-            members = refitted(stack, blurred)
+        members, weights, blurred = self._choose(samples._replace(domain=domain))
         training = {
             "points": samples.points,
             "blurred": blurred._asdict(),
@@ -106,7 +103,7 @@ class AutoDensity(ModelDensity):
             "present": present,  # which rows have weight, if not all
             "absent_points": None if present is None else for_loops(table.values[~present]),
         }
-        return self._adopt(members, stack.weights, domain, training, samples.columns)
+        return self._adopt(members, weights, domain, training, samples.columns)
 
     @property
     def members_(self) -> list[tuple[float, "AutoDensity"]]:
@@ -132,7 +129,7 @@ class AutoDensity(ModelDensity):
         """
         self._require_fitted()
         if (training := self._fitted["training"]) is None:
-            raise ValueError("This model holds no samples to leave out.")
+            raise ValueError("A model that was fitted on Dask holds no samples to leave out.")
         points, blurred, copies = (
             training["points"],
             Blurred(**training["blurred"]),
@@ -165,10 +162,33 @@ class AutoDensity(ModelDensity):
             terms.append(f"{len(members) - _MOST_SHOWN} more")
         return f"{plain}: {' + '.join(terms)}"
 
-    def _read_settings(self) -> tuple[bool, np.random.Generator]:
-        """Whether weights are frequencies, and the source of all chance in a fit."""
-        kind = read_choice(self.weight_type, ("relative", "frequency"), "weight_type")
-        return kind == "frequency", read_generator(self.random_state)
+    def _read_settings(self) -> bool:
+        """Whether weights are frequencies."""
+        return (
+            read_choice(self.weight_type, ("relative", "frequency"), "weight_type") == "frequency"
+        )
+
+    def _choose(
+        self,
+        samples: Samples,
+        passes: Callable[[Blur], Callable[[Mixtures], Gather]] | None = None,
+    ) -> tuple[list[Member], np.ndarray, Blurred]:
+        """The fitted members, their weights, and the samples as those saw them.
+
+        If the samples are only a draw from the rows, `passes` gives EM its way to all of those.
+        """
+        generator = read_generator(self.random_state)
+        _check_spread(samples)
+        with Progress(2) as progress:
+            stack = choose_stack(samples, generator)
+            progress.reach(1)
+            blur = stack.observations.blur
+            blurred = blur.of_samples(samples, generator)
+            return (
+                refitted(stack, blurred, passes(blur) if passes else None),
+                stack.weights,
+                blurred,
+            )
 
     def _adopt(
         self,

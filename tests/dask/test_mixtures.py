@@ -6,9 +6,10 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
-from fastkde import BayesClassifier, GaussianMixtureDensity
-from fastkde.dask import fit, predict, score_samples
+from fastkde import AutoDensity, BayesClassifier, GaussianMixtureDensity
+from fastkde.dask import fit, plans, predict, score_samples
 
 
 def two_clusters(n, seed=0):
@@ -47,3 +48,23 @@ def test_a_classifier_of_mixtures():
     lazy = da.from_array(X, (700, 2))
     model = fit(BayesClassifier(GaussianMixtureDensity()), lazy, y)
     assert np.mean(predict(pickle.loads(pickle.dumps(model)), lazy).compute() == y) > 0.99
+
+
+def test_a_stack_of_few_rows_is_the_one_in_memory():
+    X = np.random.default_rng(0).lognormal(size=(1500, 2))
+    estimator = AutoDensity(bounds=[(0, None), None])
+    model = pickle.loads(pickle.dumps(fit(estimator, da.from_array(X, (400, 2)))))
+    assert_array_equal(model.score_samples(X), estimator.fit(X).score_samples(X))
+    with pytest.raises(ValueError, match="fitted on Dask"):
+        model.loo_score_samples()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_stack_is_fitted_to_every_partition(weighted, monkeypatch):
+    monkeypatch.setattr(plans, "_MOST_DRAWN_VALUES", 4000)
+    X = np.sort(np.random.default_rng(0).normal(size=(300_000, 1)), axis=0).round(2)
+    weights = np.exp(-(X[:, 0] ** 2) / 2) * 1e-50 if weighted else None
+    model = fit(AutoDensity(), da.from_array(X, (70_000, 1)), sample_weight=weights)
+    truth = stats.norm(scale=0.5**0.5 if weighted else 1)
+    x = np.linspace(-2, 2, 41)
+    assert np.abs(model.cdf(x) - truth.cdf(x)).max() < 0.004  # the 4,000 surveyed rows give 0.01
