@@ -24,6 +24,7 @@ def fitted_models():
     frame = pd.DataFrame(generator.random((30, 2)), columns=QUERIES.columns)
     X, weights = frame.to_numpy(), generator.integers(0, 4, 30)
     y = np.where(X.sum(axis=1) > 1, "high", "low")
+    skewed = np.random.default_rng(1).lognormal(-1, 1.5, (150, 2))
     on_domain = KDE(
         [0.3, 0.4],
         kernel="epanechnikov",
@@ -34,6 +35,7 @@ def fitted_models():
     wider = KDE(0.3).fit(frame.assign(mass=X.sum(axis=1))[["phase", "mass", "size"]])
     return {
         "kde": KDE().fit(X),
+        "kde_warped_adaptive": KDE(adaptive=True).fit(skewed),
         "kde_on_domain": on_domain.fit(frame, sample_weight=weights),
         "spherical_kde": fastkde.SphericalKDE().fit(X, sample_weight=weights),
         "derived_density": wider.conditional({"mass": 1}).marginal(["size", "phase"]),

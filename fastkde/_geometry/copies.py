@@ -12,15 +12,20 @@ _SAMPLE = 2048
 
 def has_many_copies(points: np.ndarray, copies: int = 5, fewest_rows: int = 2 * _SAMPLE) -> bool:
     """Whether there are many rows, and a sample suggests that a typical one has so many copies."""
-    n, d = points.shape
+    n = len(points)
     if n < fewest_rows:
         return False
-    words = scattered(points, min(_SAMPLE, n // 2)).view(np.uint64)
-    mixers = np.arange(1, 2 * d, 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    hashes = np.sort((words ^ words >> np.uint64(32)) @ mixers)
+    hashes = np.sort(row_keys(scattered(points, min(_SAMPLE, n // 2))))
     repeats = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
     # A row with c copies meets about (c − 1) s / n of them in a sample of s rows.
-    return repeats > 2 + (copies - 1) / 2 * len(words) / (n / len(words) + copies - 2)
+    return repeats > 2 + (copies - 1) / 2 * len(hashes) / (n / len(hashes) + copies - 2)
+
+
+def row_keys(points: np.ndarray) -> np.ndarray:
+    """(n,) hashes of (n, d) float64 rows. Rows with the same bits have the same hash."""
+    words = points.view(np.uint64)
+    mixers = np.arange(1, 2 * points.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (words ^ words >> np.uint64(32)) @ mixers
 
 
 def once_each(function: Callable[[np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:

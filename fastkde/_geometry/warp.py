@@ -1,7 +1,8 @@
 """Rising maps g of each column, under which skewed or bounded data are easier to estimate."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +82,7 @@ class Logit(NamedTuple):
 
 
 class Asinh(NamedTuple):
-    """g(x) = scale · Σₖ asinh((x − centres[k]) / scales[k]), and straight outside (low, high).
+    """g(x) = Σₖ weights[k] asinh((x − centres[k]) / scales[k]), and straight outside (low, high).
 
     One term is a logarithm far from its centre and a line near it, and two make a soft logit.
     """
@@ -90,7 +91,7 @@ class Asinh(NamedTuple):
     scales: tuple[float, ...]
     low: float
     high: float
-    scale: float = 1.0
+    weights: tuple[float, ...]
 
     @property
     def support(self) -> tuple[float, float]:
@@ -110,7 +111,7 @@ class Asinh(NamedTuple):
         ends = np.array([self.low, self.high])
         inside = y.clip(*self._curve(ends))
         if len(self.centres) == 1:
-            x = self.centres[0] + self.scales[0] * np.sinh(inside / self.scale)
+            x = self.centres[0] + self.scales[0] * np.sinh(inside / self.weights[0])
         else:
             centres, scales = np.array([self.centres, self.scales])
             first, last = np.arcsinh((ends[:, None] - centres) / scales)
@@ -121,19 +122,20 @@ class Asinh(NamedTuple):
         return x + (y - inside) / self._slope(x)
 
     def describe(self) -> str:
-        terms = zip(self.centres, self.scales, strict=True)
-        total = " + ".join(f"asinh({_grouped(_minus('x', c))} / {s:.6g})" for c, s in terms)
-        return _times(self.scale, total if len(self.centres) == 1 else f"({total})")
+        return " + ".join(
+            _times(w, f"asinh({_grouped(_minus('x', c))} / {s:.6g})") for c, s, w in self._terms()
+        )
+
+    def _terms(self) -> Iterator[tuple[float, float, float]]:
+        return zip(self.centres, self.scales, self.weights, strict=True)
 
     def _curve(self, x: np.ndarray) -> np.ndarray:
-        terms = zip(self.centres, self.scales, strict=True)
-        total: Any = sum(np.arcsinh((x - c) / s) for c, s in terms)
-        return self.scale * total
+        curves = (w * np.arcsinh((x - c) / s) for c, s, w in self._terms())
+        return functools.reduce(np.add, curves)
 
     def _slope(self, x: np.ndarray) -> np.ndarray:
-        terms = zip(self.centres, self.scales, strict=True)
-        slopes: Any = sum(self.scale / s / np.sqrt(1 + np.square((x - c) / s)) for c, s in terms)
-        return slopes
+        slopes = (w / s / np.sqrt(1 + np.square((x - c) / s)) for c, s, w in self._terms())
+        return functools.reduce(np.add, slopes)
 
 
 ColumnMap = Identity | Logit | Asinh

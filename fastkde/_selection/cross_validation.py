@@ -5,10 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastkde._folding.images import Images, Reach
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._inputs.weights import log_sum
+from fastkde._kernels.catalogue import GAUSSIAN
+from fastkde._runtime.arrays import scattered
 from fastkde._selection.samples import Samples
-from fastkde._selection.search_sample import SearchSample
+from fastkde._selection.search_sample import FEW_EDGES, SearchSample
 from fastkde._selection.shape import reshaped
 
 Loss = Callable[[SearchSample, Bandwidth], float]  # in nats
@@ -20,14 +23,20 @@ _WIDEST_RESHAPED = 32  # columns; beyond them the subsample shrinks too
 _WIDEST_TUNED = 6  # columns that each get a search of their own
 _SHARPENINGS = (0.92, 0.8, 0.65, 0.5)
 _SPARE_LIKELIHOOD = 0.008  # nats a column, which is enough for the first of those
+_MOST_IMAGES, _IMAGE_TOLERANCE = 64, 1e-7  # of a typical row, that add more than this share
 _LOG_2 = math.log(2)
 _MOST_DOUBLINGS, _MOST_HALVINGS = 3, 20
 _PATIENCE = 0.15  # a loss this far above the best ends a search, and a smaller rise may be a dip
 
 
 def auto(samples: Samples) -> Bandwidth:
-    sample = _search_sample(samples, _AUTO_ROWS, use_engine=False)
-    return sample.for_all_samples(_sharpened(sample, _shaped(sample)))
+    """Among many bounds H is diagonal, since only then need the images not be visited in turn."""
+    for tilted in (True, False):
+        sample = _search_sample(samples, _AUTO_ROWS, use_engine=False, tilted=tilted)
+        bandwidth = sample.for_all_samples(_sharpened(sample, _shaped(sample)))
+        if not _has_many_images(samples, bandwidth):
+            break
+    return bandwidth
 
 
 def likelihood_cv(samples: Samples) -> Bandwidth:
@@ -38,9 +47,19 @@ def least_squares_cv(samples: Samples) -> Bandwidth:
     return _optimised(samples, _least_squares)
 
 
-def _search_sample(samples: Samples, rows: int, *, use_engine: bool) -> SearchSample:
+def _search_sample(samples: Samples, rows: int, **options: bool) -> SearchSample:
     affordable = rows * math.sqrt(min(_WIDEST_RESHAPED / samples.columns.width, 1))
-    return SearchSample(samples, max(256, int(affordable)), use_engine=use_engine)
+    return SearchSample(samples, max(256, int(affordable)), **options)
+
+
+def _has_many_images(samples: Samples, bandwidth: Bandwidth) -> bool:
+    domain, d = samples.domain, samples.columns.width
+    if domain is None or bandwidth.factor is None or domain.confined.sum() <= FEW_EDGES:
+        return False
+    points = np.ascontiguousarray(scattered(samples.points, _AUTO_ROWS))
+    reach = Reach(GAUSSIAN, bandwidth, domain := domain.centred(points, None), _IMAGE_TOLERANCE)
+    typical = np.full(len(points), reach.log_peak - math.log(len(points)) - d / 2)
+    return Images(points, domain, reach).exceed(_MOST_IMAGES, domain.wrap(points), typical)
 
 
 def _likelihood(sample: SearchSample, bandwidth: Bandwidth) -> float:
@@ -62,7 +81,7 @@ def _least_squares(sample: SearchSample, bandwidth: Bandwidth) -> float:
 def _shaped(sample: SearchSample) -> Bandwidth:
     """Improve the size and the shape in turn, by likelihood."""
     bandwidth = _best_multiple(sample, _likelihood, sample.reference)
-    if not 1 < sample.d <= min(_WIDEST_RESHAPED, sample.size / 10):
+    if not sample.correlated or sample.d > min(_WIDEST_RESHAPED, sample.size / 10):
         return bandwidth
     for _ in range(3):
         shaped = reshaped(sample, bandwidth)

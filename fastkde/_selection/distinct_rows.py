@@ -159,10 +159,14 @@ def narrowing(samples: Samples, drawn: DistinctRows, *, rounded: bool) -> float:
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    """The lower median of (n,) values with (n,) weights."""
+    return weighted_quantile(values, weights, 0.5)
+
+
+def weighted_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """The least of (n,) values, with (n,) weights, at or below which lies that share of them."""
     order = np.argsort(values)
     below = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(below, 0.49999 * below[-1])]])
+    return float(values[order[np.searchsorted(below, (share - 1e-5) * below[-1])]])
 
 
 def _differ(values: np.ndarray, first: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from fastkde._inputs.weights import Weights, weight_of_others
 from fastkde._models.model import Model
 
 Select = Callable[[np.ndarray, np.ndarray | None], Bandwidth]  # from points and weights
-Build = Callable[[np.ndarray, np.ndarray | None, Bandwidth], Model]
+Build = Callable[[np.ndarray, Bandwidth], Model]  # from the numbers of some rows
 
 _HARMLESS_BIAS = 0.05  # standard deviations of the scores; a 5% threshold then flags 5.5%
 _FEWEST_FOLDS, _MOST_FOLDS = 5, 50
@@ -59,16 +59,13 @@ def held_out_log_density(
     shares = np.ones(n) if scaled.centred is None else scaled.centred
     kept_shares = scaled.kept_when_left_out(frequencies=frequencies)
 
-    def part(rows: np.ndarray, bandwidth: Bandwidth) -> Model:
-        return build(points[rows], None if weights is None else weights[rows], bandwidth)
-
     logs = np.empty(n)
     for fold, bandwidth in _fold_bandwidths(points, weights, kept, fitted, n_folds, select):
         rest = np.delete(np.arange(n), fold)
         outside, inside = shares[rest].sum(), weight_of_others(shares[fold]) + kept_shares[fold]
-        sums = part(rest, bandwidth).log_density(points[fold]) + math.log(outside)
+        sums = build(rest, bandwidth).log_density(points[fold]) + math.log(outside)
         if inside.all():  # or else the fold is one row, of which nothing is kept
-            within = part(fold, bandwidth).log_density_left_out(frequencies=frequencies)
+            within = build(fold, bandwidth).log_density_left_out(frequencies=frequencies)
             sums = np.logaddexp(sums, within + np.log(inside))
         logs[fold] = sums - np.log(outside + inside)
     return logs

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastkde._geometry.copies import row_keys
 from fastkde._selection.nearest_rows import nearest_rows
 
 _FEWEST_ROWS, _PROBES = 32, 256
@@ -15,18 +16,18 @@ _LEAST_SHARE = 0.25  # of the rows in tight groups, from which they are taken fo
 
 def first_copies(points: np.ndarray) -> np.ndarray:
     """(n,): for each of (n, d) points in random order, the number of the first in its group."""
-    n, d = points.shape
-    probes = points[:_PROBES]
-    scales = np.abs(probes - probes[0]).mean(axis=0)
-    scaled = (points - probes[0]) / np.where(scales > 0, scales, np.inf)
-    firsts, keys = np.arange(n), np.einsum("ij,j->i", scaled, np.sqrt(np.arange(2, d + 2) + 0.1))
-    if (np.diff(np.sort(keys)) == 0).any():
+    n = len(points)
+    firsts, keys = np.arange(n), row_keys(points)
+    if not np.diff(np.sort(keys)).all():
         _, distinct, groups = np.unique(keys, return_index=True, return_inverse=True)
         firsts = np.where(
             (points == points[distinct[groups]]).all(axis=1), distinct[groups], firsts
         )
     distinct = np.flatnonzero(firsts == np.arange(n))
-    scaled = scaled[distinct]
+    offsets = points[distinct] - np.median(points[:_PROBES], axis=0)
+    scales = np.abs(offsets[:_PROBES]).mean(axis=0)
+    with np.errstate(over="ignore", under="ignore"):
+        scaled = (offsets / np.where(scales > 0, scales, np.inf)).clip(-1e100, 1e100)
     if not (reach := _reach_of_groups(scaled)):
         return firsts
     distances, rows = nearest_rows(scaled, scaled, _LARGEST_GROUP)

@@ -8,7 +8,7 @@ import numpy as np
 from fastkde._neighbours.search import NeighbourSearch
 from fastkde._runtime.arrays import for_loops
 
-_FEW_ROWS, _FEW_COLUMNS, _FEW_PRODUCTS = 1 << 14, 3, 1 << 23
+_FEW_QUERIES, _FEW_COLUMNS, _FEW_PRODUCTS = 1 << 13, 3, 1 << 23
 
 
 def nearest_rows(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +22,12 @@ def nearest_rows(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.nd
 
 def kth_distances(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
     """(m,): the last column of those distances, in memory of order m."""
+    if (
+        points.shape[1] == 1
+    ):  # the k nearest are consecutive, and the best run is found by its middle
+        line, x = np.sort(points[:, 0]), queries[:, 0]
+        first = ((line[k:] + line[:-k]) / 2).searchsorted(x)
+        return np.maximum(x - line[first], line[first + (k - 1)] - x)
     if _is_small(points, queries):
         return nearest_rows(points, queries, k)[0][:, -1]
     return NeighbourSearch(for_loops(points), "euclidean").kth_distance(for_loops(queries), k)
@@ -29,4 +35,4 @@ def kth_distances(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray
 
 def _is_small(points: np.ndarray, queries: np.ndarray) -> bool:
     (n, d), m = points.shape, len(queries)
-    return n + m <= _FEW_ROWS if d <= _FEW_COLUMNS else n * m * d <= _FEW_PRODUCTS
+    return m <= _FEW_QUERIES if d <= _FEW_COLUMNS else n * m * d <= _FEW_PRODUCTS

@@ -9,6 +9,7 @@ from fastkde._inputs.columns import Columns
 from fastkde._inputs.parameters import read_lengths
 from fastkde._kernels.base import Kernel
 from fastkde._models.estimate import Estimate
+from fastkde._selection.choice import Choice
 from fastkde._selection.estimate import select
 from fastkde._selection.named_warps import check_support, named_warp
 from fastkde._selection.samples import Samples
@@ -28,6 +29,10 @@ class Request(NamedTuple):
             check_support(warp, samples.points, samples.columns)
 
     def estimate(self, samples: Samples, kernel: Kernel) -> Estimate:
+        return self.choice(samples, kernel).estimate(samples.points)
+
+    def choice(self, samples: Samples, kernel: Kernel) -> Choice:
+        """What to use for these samples, or for the population that they were drawn from."""
         self.check(samples)
         chosen = select(samples, kernel, self.bandwidth, self.warp, self.adaptive)
         with np.errstate(over="ignore", under="ignore"):

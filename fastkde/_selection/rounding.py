@@ -8,8 +8,11 @@ from fastkde._selection.column import summarise_column
 from fastkde._selection.distinct_rows import combine_equal_rows
 
 _COMMON = 10  # copies, from which a value is a heap or has a step of its own
-_BESIDE = 10  # values on each side that it is compared with
-_PEER_RATIO = 3  # a peer has at least this fraction's inverse of its copies
+_FEW_VALUES = 20  # so few are classes, whatever their counts
+_DILUTION = 4.0  # rows for each copy
+_PEER_RATIO = 3  # the most that its copies exceed those of a peer by
+_BESIDE = 10  # common values on each side, among which its peers are sought
+_MOST_BETWEEN, _LARGEST_SHARE = 10, 0.2  # rows up to a peer: over its copies, and over all
 _TWO_VALUES = 0.57  # of their distance, so that the kernels on them stay apart
 
 
@@ -42,19 +45,50 @@ def find_rounding(column: np.ndarray) -> Rounding:
     step = summary.step / summary.unit
     if len(values) == 2:
         return Rounding(_TWO_VALUES * float(values[1] - values[0]))
-    common = np.flatnonzero(copies >= _COMMON)
-    beside = common[:, None] + np.r_[-_BESIDE:0, 1 : _BESIDE + 1]
-    exists = (beside >= 0) & (beside < len(values))
-    beside = beside.clip(0, len(values) - 1)
-    gaps = np.where(exists, np.abs(values[beside] - values[common, None]), np.inf)
-    # A common value stands for all that lies up to the next one about as common.
-    peers = (_PEER_RATIO * copies[beside] >= copies[common, None]) | (len(values) <= 2 * _BESIDE)
-    to_peer = np.where(peers, gaps, np.inf).min(axis=1, initial=np.inf)
-    heaped = to_peer == np.inf
-    to_peer[heaped] = 0.0
-    steps = np.zeros(len(values))
-    steps[common] = to_peer
-    within = gaps < 0.499 * to_peer[:, None]
-    np.maximum.at(steps, beside[within], to_peer[within.nonzero()[0]])
+    common, steps = np.flatnonzero(copies >= _COMMON), np.zeros(len(values))
+    heaps = np.empty(0)
+    if len(values) <= _FEW_VALUES:
+        gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+        steps[common] = np.minimum(gaps[:-1], gaps[1:])[common]
+    elif len(common):
+        steps[common] = _steps_of_common_values(values, copies, common)
+        heaps = values[heaped := steps == np.inf]
+        steps[heaped] = 0.0
+        # Other values within a step, such as those recorded with more digits, share it.
+        own = steps.copy()
+        for place in common[own[common] > 1.01 * step]:
+            reach = 0.499 * own[place] * np.array([-1, 1])
+            within = slice(*values.searchsorted(values[place] + reach))
+            np.maximum(steps[within], own[place], out=steps[within])
     coarse = steps > 1.01 * step
-    return Rounding(step, values[coarse], steps[coarse], values[common[heaped]])
+    return Rounding(step, values[coarse], steps[coarse], heaps)
+
+
+def _steps_of_common_values(
+    values: np.ndarray, copies: np.ndarray, common: np.ndarray
+) -> np.ndarray:
+    """A common value is judged by its peers, which are about as common.
+
+    On a lattice the next value is a peer, and the step reaches to it. Where people favour round
+    figures, rarer values come between, and the step takes in enough rows to dilute the copies.
+    A value with no peers near it is a heap, and its step is infinite.
+    """
+    own = copies[common]
+    padded, gaps = np.pad(copies, 1), np.diff(values, prepend=-np.inf, append=np.inf)
+    sides = [
+        np.where(_PEER_RATIO * padded[common + 2 * side] >= own, gaps[common + side], np.inf)
+        for side in (0, 1)
+    ]
+    on_lattice = np.minimum(*sides)
+
+    below = np.cumsum(copies) - copies / 2
+    beside = np.arange(len(common))[:, None] + np.r_[-_BESIDE:0, 1 : _BESIDE + 1]
+    others = common[beside.clip(0, len(common) - 1)]
+    peers = (beside >= 0) & (beside < len(common)) & (_PEER_RATIO * copies[others] >= own[:, None])
+    most_between = np.minimum(_MOST_BETWEEN * own, _LARGEST_SHARE * copies.sum())
+    peers &= np.abs(below[others] - below[common, None]) < most_between[:, None]
+    ends = np.interp(
+        below[common] + _DILUTION * np.array([-own, own]), below, values, np.inf, np.inf
+    )
+    diluted = np.where(peers.any(axis=1), np.abs(ends - values[common]).min(axis=0), np.inf)
+    return np.where(on_lattice < np.inf, on_lattice, diluted)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from fastkde._folding.domain_sum import DomainSum
-from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._geometry.bandwidth import Bandwidth, inverse_factor
 from fastkde._geometry.domain import Domain
 from fastkde._inputs.weights import weight_of_others
 from fastkde._kernels.catalogue import GAUSSIAN
@@ -34,7 +34,7 @@ _COLLINEAR_WIDTH = 0.25  # of the width that independent columns would get
 _NO_FLOOR = 1e-12  # robust scales; no search comes near, and dividing by less could overflow
 _HEAPED = 0.005  # the chance of a tie, beyond which a column's ties sway the likelihood
 _ISOLATED = 18.0  # nats below a lone kernel's peak, which is 6 bandwidths from any other sample
-_MOST_EDGES = 4  # bounded or periodic axes; with more, the search ignores them
+FEW_EDGES = 4  # bounded or periodic axes; with more, the search ignores them
 _WIDEST_SHARE = 1 / 8  # of a cycle, or of the distance between bounds
 _RTOL, _RTOL_WITH_IMAGES = 1e-6, 1e-4
 
@@ -49,16 +49,19 @@ class SearchSample:
     weight of all its copies. The other copies follow as points of their own, so leaving out one of
     the first points leaves out one observation. With `use_engine`, or on a domain, the sums come
     from the library's fast methods, and otherwise from a direct loop that compiles sooner.
+    Bandwidths are diagonal unless they may be `tilted`.
     """
 
-    def __init__(self, samples: Samples, most: int, *, use_engine: bool) -> None:
+    def __init__(
+        self, samples: Samples, most: int, *, use_engine: bool, tilted: bool = True
+    ) -> None:
         self.d = d = samples.columns.width
         self._use_engine = use_engine
         samples = with_safe_weights(samples)
         domain = samples.domain
         if domain is not None:  # each axis with an edge about doubles the images to sum over
             edges = int(np.count_nonzero(np.isfinite(domain.low) | np.isfinite(domain.high)))
-            if edges > _MOST_EDGES:
+            if edges > FEW_EDGES:
                 domain = None
             else:
                 most = int(most / 2 ** ((edges - 1) / 3))
@@ -80,7 +83,7 @@ class SearchSample:
         self._ranges = np.maximum(np.ptp(rows.points, axis=0), 1.0)
         self._set_points(rows)
 
-        self.correlated = 1 < d <= _WIDEST_CORRELATED
+        self.correlated = tilted and 1 < d <= _WIDEST_CORRELATED
         multiple = self.size ** (-1 / (d + 4))  # Scott's
         if self.correlated:
             covariance, null_space = self._covariance(rows.points)
@@ -108,7 +111,7 @@ class SearchSample:
             return Bandwidth(np.maximum(bandwidth.scales, self._floors))
         for directions, least in self._limits:
             if len(least):
-                bandwidth = _widened(bandwidth, directions, least)
+                bandwidth = widened(bandwidth, directions, least)
         return bandwidth
 
     def left_out(self, bandwidth: Bandwidth) -> np.ndarray:
@@ -195,7 +198,7 @@ class SearchSample:
             null_space = vectors[:, values < _COLLINEAR * values[-1]]
             covariance = trust * covariance + null_space @ null_space.T * _COLLINEAR_WIDTH**2
             covariance.flat[:: d + 1] += (1 - trust) * variances + self._floors**2
-            whitened = np.einsum("ik,jk", centred, np.linalg.inv(from_matrix(covariance).root()))
+            whitened = np.einsum("ik,jk", centred, inverse_factor(from_matrix(covariance).root()))
         return covariance, null_space
 
 
@@ -207,7 +210,7 @@ def from_matrix(matrix: np.ndarray) -> Bandwidth:
     return Bandwidth(scales, np.linalg.cholesky(correlation))
 
 
-def _widened(bandwidth: Bandwidth, directions: np.ndarray, least: np.ndarray) -> Bandwidth:
+def widened(bandwidth: Bandwidth, directions: np.ndarray, least: np.ndarray) -> Bandwidth:
     """The bandwidth, widened to the (k,) lengths `least` along (d, k) orthonormal directions."""
     marginal = directions.T @ bandwidth.root() / least[:, None]
     axes, ratios, _ = np.linalg.svd(marginal, full_matrices=False)

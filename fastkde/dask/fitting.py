@@ -25,7 +25,12 @@ from fastkde.dask.plans import (
 from fastkde.dask.sources import read_together
 from fastkde.estimators.auto import AutoDensity
 from fastkde.estimators.bayes import BayesClassifier, split_classes
-from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels, only_columns
+from fastkde.estimators.class_kernels import (
+    ClassSamples,
+    fit_class_kernels,
+    only_columns,
+    plain_kde,
+)
 from fastkde.estimators.gaussian import GaussianDensity
 from fastkde.estimators.gaussian_mixture import GaussianMixtureDensity
 from fastkde.estimators.kde import KDE
@@ -113,7 +118,7 @@ class _BayesPlan(FitPlan):
     def __init__(self, estimator: BayesClassifier, columns: Columns) -> None:
         super().__init__(estimator, columns)
         self._inner = _plan_for(
-            KDE() if estimator.estimator is None else estimator.estimator, columns
+            plain_kde() if estimator.estimator is None else estimator.estimator, columns
         )
         self.reads_again = self._inner.reads_again
 

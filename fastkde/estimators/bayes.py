@@ -30,9 +30,10 @@ class BayesClassifier(Classifier):
     Parameters
     ----------
     estimator : density estimator, optional
-        Anything with `fit` and `score_samples`; each class gets a clone. The default is `KDE()`,
-        except that a class which is too small for it, or constant in a column, borrows its
-        scale from the other classes, and a column that is constant throughout is left out.
+        Anything with `fit` and `score_samples`; each class gets a clone. The default is
+        ``KDE(warp=None, adaptive=False)``, except that a class which is too small for it, or
+        constant in a column, borrows its scale from the other classes, and a column that is
+        constant throughout is left out.
     priors : array-like of shape (n_classes,), mapping or Series, optional
         Probabilities that sum to 1, in the order of `classes_` or by label. The default is each
         class's share of the sample weight.

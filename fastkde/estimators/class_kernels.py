@@ -1,4 +1,4 @@
-"""The default densities of `BayesClassifier`: `KDE()` for each class that can support it."""
+"""The default densities of `BayesClassifier`: a plain `KDE` for each class that can support it."""
 
 import contextlib
 import functools
@@ -28,6 +28,11 @@ class ClassSamples(NamedTuple):
         return Samples(self.table.values, self.weights, False, self.table.columns).size()
 
 
+def plain_kde() -> KDE:
+    """Warps and factors that differ between the classes take longer, and decide no better."""
+    return KDE(warp=None, adaptive=False)
+
+
 def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KDE], np.ndarray]:
     """A fitted density for each class, and the columns that they take."""
     sizes = np.array([own.size() for own in classes.values()])
@@ -51,7 +56,7 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
             rows: Any = table
             if sizes[step] > 2 * (len(used) + 1) and moments[step].varies()[used].all():
                 with contextlib.suppress(ValueError):  # the selector's verdict, such as collinear
-                    densities[code] = KDE().fit(rows, sample_weight=weights)
+                    densities[code] = plain_kde().fit(rows, sample_weight=weights)
                     continue
             if borrowed is None:
                 borrowed = _borrowed_bandwidths(classes, sizes, spread[used])

@@ -18,10 +18,9 @@ from fastkde._kernels.base import Kernel
 from fastkde._kernels.catalogue import read_kernel
 from fastkde._models.adaptive import factors_of
 from fastkde._models.estimate import Estimate, build_model, warped_samples
-from fastkde._models.folded import kernel_model
 from fastkde._models.model import Model
 from fastkde._runtime.arrays import for_loops
-from fastkde._selection.estimate import select
+from fastkde._selection.estimate import plain_bandwidth
 from fastkde._selection.held_out import folds_needed, held_out_log_density
 from fastkde._selection.request import Request, read_request
 from fastkde._selection.samples import Samples, read_weighted
@@ -224,7 +223,7 @@ class KDE(ModelDensity, KernelEstimator):
         bandwidth, warp, rungs = self._estimate
         samples = Samples(fitted["points"], fitted["weights"], frequencies, self._columns)
         selector, kernel = fitted.get("selector"), read_kernel(fitted["kernel"])
-        n_folds = selector and rungs is None and folds_needed(samples.size(), bandwidth)
+        n_folds = selector and folds_needed(samples.size(), bandwidth)
         if not n_folds:
             return self._engine.log_density_left_out(frequencies=frequencies)
         domain, points, weights = _domain_of(fitted), samples.points, samples.weights
@@ -233,11 +232,13 @@ class KDE(ModelDensity, KernelEstimator):
 
         def choose(points: np.ndarray, weights: np.ndarray | None) -> Bandwidth:
             part = samples._replace(points=points, weights=weights, domain=domain)
-            return select(part, kernel, selector, [None] * points.shape[1], False).bandwidth
+            return plain_bandwidth(part, kernel, selector, None)
 
-        def build(points: np.ndarray, weights: np.ndarray | None, bandwidth: Bandwidth) -> Model:
-            setting = kernel, bandwidth, fitted["rtol"]
-            return kernel_model(domain, points, weights, *setting, algorithm=fitted["algorithm"])
+        def build(rows: np.ndarray, bandwidth: Bandwidth) -> Model:
+            estimate = Estimate(bandwidth, None, None if rungs is None else rungs[rows])
+            part = points[rows], None if weights is None else weights[rows]
+            setting = kernel, fitted["rtol"]
+            return build_model(estimate, domain, *part, *setting, algorithm=fitted["algorithm"])
 
         logs = held_out_log_density(points, weights, frequencies, bandwidth, n_folds, choose, build)
         return logs if warp is None else logs + warp.log_slope(samples.points)

@@ -105,7 +105,7 @@ def test_units_do_not_matter(estimator, scale):
 
 def test_the_default_is_a_plain_kde_for_ordinary_classes():
     X, y = blobs()
-    expected = BayesClassifier(KDE()).fit(X, y).predict_proba(X)
+    expected = BayesClassifier(KDE(warp=None, adaptive=False)).fit(X, y).predict_proba(X)
     assert_array_equal(BayesClassifier().fit(X, y).predict_proba(X), expected)
 
 

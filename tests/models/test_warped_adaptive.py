@@ -22,7 +22,7 @@ from tests.oracles.kernel_sum import assert_within_contract
 from tests.routes import reaches
 
 MAPS = {None: Identity(), "log": Logit(0, np.inf), "logit": Logit(0, 1)}
-SOFT = Asinh((0.05, 0.9), (0.01, 0.2), -1.0, 2.0, 0.3)
+SOFT = Asinh((0.05, 0.9), (0.01, 0.2), -1.0, 2.0, (0.3, 0.3))
 
 
 def problem(warps, n=300, seed=0):
@@ -125,7 +125,7 @@ def test_a_bound_reflects_in_the_warped_variable_beside_a_cycle():
         (Logit(0, 1), (0, 1), [0, 1]),
         (SOFT, None, [-np.inf, np.inf]),
         (SOFT, (0, 1), [0, 1]),
-        (Asinh((0.1,), (0.05,), -1.0, 2.0, 0.2), (0, None), [0, np.inf]),
+        (Asinh((0.1,), (0.05,), -1.0, 2.0, (0.2,)), (0, None), [0, np.inf]),
     ],
 )
 @pytest.mark.parametrize("adaptive", [False, True])
@@ -163,7 +163,9 @@ def test_the_questions_agree_on_a_line(column, bounds, ends, adaptive):
     assert ask.probability(axis[0], axis[-1]) > 0.98
 
 
-@pytest.mark.parametrize("column", [SOFT, Asinh((1e9,), (1e-3,), 0.0, 2e9), Logit(-3, 5, 2.0)])
+@pytest.mark.parametrize(
+    "column", [SOFT, Asinh((1e9,), (1e-3,), 0.0, 2e9, (1.0,)), Logit(-3, 5, 2.0)]
+)
 def test_a_map_has_its_slope_and_its_inverse(column):
     warp, y = Warp([column]), np.linspace(-31, 31, 2001)[:, None]
     x = warp.inverse(y)
