@@ -278,7 +278,8 @@ def sum_near_panels(
     log2_share = np.log2(SHARE_DROPPED_UNSEEN * precision.tolerance / n_panels)
     store(cuts, 0, where(lane_numbers(BLOCKS) < n_blocks, splat(-2 * DEEPEST, BLOCKS), np.inf))
     met = 0
-    for panel in order:
+    for rank in range(n_panels):
+        panel = int(order[rank])
         near = bits(log2_bounds(boxes, panels.scale, corners, panel) > load(cuts, 0, BLOCKS))
         if not near:
             continue
