@@ -17,9 +17,12 @@ HIGHEST_TRANSFORM_DIMENSION = 3
 # The distances, in bandwidths, within which successive transforms are accurate, by dimension. The
 # first serves the bulk. The others are made only for many queries far from many samples.
 TRANSFORM_REACHES = {1: (10.0, 28.0), 2: (4.0, 13.0, 28.0), 3: (4.0, 7.0, 13.0)}
-MIXED_TREE_DIMENSIONS = range(4, 33)
+MIXED_TREE_DIMENSIONS = range(3, 33)
 PRODUCT_DIMENSIONS = range(12, 10_001)  # the bound on its rounding needs d · 2^-24 to be small
 PANEL_SPREAD = 2.0  # the usual squared offset from a panel's centre on each axis, in bandwidths
+SHARE_MISSED = 0.02  # of a tree's work, which the transform by planes usually leaves to it
+GUESS_MARGIN = 2.0  # a query is tried by planes if this many times its guessed sum would pass
+MOST_CELLS_ON_AN_AXIS = 1024  # of their box
 TOO_FEW_FOR_NEW_TILES = 32  # queries in a call
 # A few missed queries first try the tiles that could matter to a sum of this many mean weights.
 SMALLEST_USUAL_SUM = 1e-11
@@ -96,6 +99,13 @@ class SumSize(NamedTuple):
         again = min(exact * (50 + 0.1 * d), exact * (2 + 0.07 * d) + 0.5 * n)
         query = n * itemsize * (0.012 + 0.00135 * d) + again + 200 + 3 * d
         return Cost(n * (5 + (0.6 + 0.1 * itemsize) * d) + 3e5, (m + 3) * query)
+
+    def planes(self, widths: np.ndarray, cells: float) -> Cost:
+        """`widths` are a stencil's nodes on each axis, and `cells` is the volume of the box."""
+        nodes = float(np.prod(widths))
+        point = 120 + 15 * widths[0] + 0.012 * nodes
+        sparse = sum(min(points, cells / 1000) for points in (self.n, self.m)) * 0.06 * nodes
+        return Cost(0.0, 1e7 + (self.n + self.m) * point + sparse + 4 * cells)
 
     def transform(self, order: int, side: int, tiles: float) -> Cost:
         """`tiles` is how many tiles hold the samples."""
@@ -177,6 +187,22 @@ def new_tiles_may_pay(m: int, n: int, d: int) -> bool:
 def tile_budget(values: int, nodes_per_tile: int) -> int:
     """How many tiles may be in memory for one field, when the samples have so many values."""
     return (26_000_000 + 2 * values) // nodes_per_tile
+
+
+def steepest_slope(tile_size: float, reach: float) -> float:
+    """The ratio of adjacent tiles' weights at which a sum comes from a third of the reach away."""
+    return math.exp(min(tile_size * reach / 3, 700))
+
+
+def planes_at_once(nodes: int) -> int:
+    """How many planes of so many nodes are held in memory; 0 if too few would fit."""
+    count = min(25_000_000 // nodes, 16)
+    return count - count % 2 if count >= 4 else 0
+
+
+def planes_still_pay(hopeful: int, m: int) -> bool:
+    """Whether to go on, once only so many of m queries are expected to pass the bound."""
+    return hopeful > m / 4
 
 
 def samples_per_spreading_task(n: int) -> int:

@@ -10,6 +10,7 @@ from fastkde._sums.mixed.product import MixedProductMethod, ProductMethod
 from fastkde._sums.mixed.tree import MixedTreeMethod
 from fastkde._sums.pairs.direct import DirectMethod
 from fastkde._sums.pairs.pruned import TreeMethod
+from fastkde._sums.planes.method import PlanesMethod
 from fastkde._sums.problem import Problem, Request
 from fastkde._sums.single import SingleSampleMethod
 from fastkde._sums.transform.method import TransformMethod
@@ -22,6 +23,7 @@ METHODS: list[type[SumMethod]] = [
     DirectMethod,
     TreeMethod,
     TransformMethod,
+    PlanesMethod,
     MixedTreeMethod,
     ProductMethod,
     MixedProductMethod,

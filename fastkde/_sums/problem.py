@@ -67,6 +67,16 @@ class Problem:
         n, d = self.points.shape
         return costs.SumSize(self.radial[1], n, len(request.queries), d, request.at_samples)
 
+    def weight_removed(self, request: Request) -> np.ndarray | None:
+        """(m,): what to take from the sums over all the samples to honour `request.extra`."""
+        if request.extra is None:
+            return None
+        if not request.skips_own:
+            return -request.extra
+        if self.weights is None:
+            return 1.0 - request.extra
+        return self.weights - request.extra if request.extra.any() else self.weights
+
     def share_visited(self, request: Request) -> float:
         """About what share of the samples a pruned sum visits for one of the queries."""
         if request.at_samples or len(request.queries) <= LEAF:

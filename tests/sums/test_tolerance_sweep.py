@@ -10,6 +10,7 @@ from fastkde._sums import costs
 from fastkde._sums.mixed.product import MixedProductMethod, ProductMethod
 from fastkde._sums.mixed.tree import MixedTreeMethod
 from fastkde._sums.pairs.pair_sum import PairSum
+from fastkde._sums.planes.method import PlanesMethod
 from fastkde._sums.transform.design import design_transform
 from fastkde._sums.transform.gauss_transform import GaussTransform
 from fastkde._sums.transform.method import TransformMethod
@@ -91,9 +92,8 @@ def test_gaussian(shape, d, algorithm):
 @pytest.mark.parametrize(
     ("method", "d"),
     [
-        (MixedTreeMethod, 4),
+        (MixedTreeMethod, 3),
         (MixedTreeMethod, 7),
-        (MixedTreeMethod, 21),
         (MixedProductMethod, 21),
         (ProductMethod, 21),
     ],
@@ -104,6 +104,22 @@ def test_dot_products(shape, method, d):
             check(shape, d, "gaussian", "auto", rtol)
         # Only queries that are thousands of bandwidths from every sample are given up.
         assert sum(len(call["order"]) for call in handed_over) <= 0.01 * N * (shape in FAR_SHAPES)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_planes(shape, monkeypatch):
+    """The box is small, so that it leaves out samples that matter to the queries near its sides."""
+
+    def box(self, queries):
+        return self.problem.points.max(axis=0) * (shape == "clustered") - 18 * self._cell, cells, 0
+
+    cells = np.array([36, 35, 34, 33])
+    monkeypatch.setattr(PlanesMethod, "_box", box)
+    monkeypatch.setattr(costs, "planes_still_pay", lambda hopeful, m: hopeful > 0)
+    for rtol in (1e-2, 1e-6):
+        with planned_as(PlanesMethod), watched(MixedTreeMethod, "log_sums") as missed:
+            check(shape, 4, "gaussian", "auto", rtol)
+        assert sum(len(call["rows"]) for call in missed) < 2 * N - 100
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -35,6 +35,7 @@ class TransformDesign(NamedTuple):
     order: int
     taps: np.ndarray  # F at whole numbers of cells, centred
     relative: float
+    reach: float  # the distance within which the absolute part is not needed
     absolute: np.ndarray  # [offset, zone]: for a sample in the tile at `tile_offsets(d, 2)[offset]`
     beyond: float  # the absolute part for all samples farther away
 
@@ -81,7 +82,9 @@ def design_transform(d: int, relative: float, reach: float) -> TransformDesign:
         dropped = np.exp(-0.5 * gaps**2)
     absolute = np.where((np.abs(offsets) <= 1).all(axis=1, keepdims=True), filtered, dropped)
     beyond = max(math.exp(-0.5 * (2 * tile_size) ** 2), _UNDERFLOW)
-    return TransformDesign(tiling, order, taps, relative, np.maximum(absolute, _UNDERFLOW), beyond)
+    return TransformDesign(
+        tiling, order, taps, relative, reach, np.maximum(absolute, _UNDERFLOW), beyond
+    )
 
 
 def _gaps(d: int, tiling: Tiling) -> np.ndarray:

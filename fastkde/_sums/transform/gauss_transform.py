@@ -141,11 +141,21 @@ class GaussTransform:
         """The time that a field for each tile, with so many queries, would save over the tree."""
         usable = np.abs(tiles).max(axis=1, initial=0) < _FARTHEST_TILE
         neighbours = self._around(tiles[usable], self._counts, np.ones((3**self._d, 1)), 1)
+        if len(self._weights) and self._line is None:
+            neighbours[self._on_steep_slope(tiles[usable], neighbours[:, 0])] = 0.0
         gains = np.full(len(usable), -1.0)
         gains[usable] = costs.tile_gain(
             queries[usable], neighbours[:, 0], self._points.shape, self._tiling.side
         )
         return gains
+
+    def _on_steep_slope(self, tiles: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        """Where the samples around a tile are so much heavier that few queries would pass."""
+        around = self._around(tiles, self._tile_weights, np.ones((3**self._d, 1)), 1)[:, 0]
+        own = self._occupied.find(tiles)
+        steepest = costs.steepest_slope(self._design.tiling.tile_size, self._design.reach)
+        with np.errstate(all="ignore"):
+            return around / neighbours > steepest * self._tile_weights[own] / self._counts[own]
 
     def _batches(self, keys: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         """Split the wanted tiles into runs whose fields fit in memory."""

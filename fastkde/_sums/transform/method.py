@@ -1,7 +1,6 @@
 """Gaussian sums in few dimensions: by the transform, and by a tree for the queries it misses."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from fastkde._runtime.elementary import LOG2_E
 from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs, probes
 from fastkde._sums.method import SumMethod
+from fastkde._sums.mixed.tree import MixedTreeMethod
 from fastkde._sums.pairs.pair_sum import PairSum
 from fastkde._sums.pairs.pruned import TreeMethod
 from fastkde._sums.problem import Problem, Request
@@ -28,7 +28,7 @@ class TransformMethod(SumMethod):
         super().__init__(problem)
         self._n, self._d = problem.points.shape
         self._kernel, self._profile = problem.radial
-        self._tree = TreeMethod(problem)
+        self._tree, self._mixed_tree = TreeMethod(problem), MixedTreeMethod(problem)
 
     @staticmethod
     def supports(kernel: Kernel, profile: Profile | None, d: int) -> bool:
@@ -40,12 +40,8 @@ class TransformMethod(SumMethod):
 
     def evaluate(self, request: Request) -> np.ndarray:
         """Use the transform where its bound holds, longer ones where they pay, and last a tree."""
-        queries, extra, _ = request
+        queries, removed = request.queries, self.problem.weight_removed(request)
         points, weights = self.problem.points, self.problem.weights
-        removed = None
-        if extra is not None:
-            own: Any = (1.0 if weights is None else weights) if request.skips_own else 0.0
-            removed = own if own is weights and not extra.any() else own - extra
         sums, missed = self.transform.sums(queries, removed)
         work = self._pair_work(queries, missed)
         for level in range(1, len(costs.TRANSFORM_REACHES[self._d])):
@@ -69,9 +65,18 @@ class TransformMethod(SumMethod):
                 missed = missed[kd_order(queries[missed])]
             else:
                 missed = self.transform.sort(queries, missed).order
-            pairs = self._tree.pairs if fine else self._tile_tree
-            logs[missed] = self._by_pairs(pairs, request, missed)
+            if fine and self._float32_pays(queries, missed):
+                logs[missed] = self._mixed_tree.log_sums(request, missed)
+            else:
+                pairs = self._tree.pairs if fine else self._tile_tree
+                logs[missed] = self._by_pairs(pairs, request, missed)
         return logs
+
+    def _float32_pays(self, queries: np.ndarray, rows: np.ndarray) -> bool:
+        if not MixedTreeMethod.supports(self._kernel, self._profile, self._d):
+            return False
+        request = Request(queries[rows])
+        return sum(self._mixed_tree.cost(request)) < sum(self._tree.cost(request))
 
     def _by_pairs(self, pairs: PairSum, request: Request, rows: np.ndarray) -> np.ndarray:
         """The log sums over a tree's samples at the queries `rows`, in that order."""
