@@ -111,7 +111,8 @@ def test_planes(shape, monkeypatch):
     """The box is small, so that it leaves out samples that matter to the queries near its sides."""
 
     def box(self, queries):
-        return self.problem.points.max(axis=0) * (shape == "clustered") - 18 * self._cell, cells, 0
+        middle = np.quantile(self.problem.points, 0.8 if shape == "clustered" else 0.5, axis=0)
+        return middle - 18 * self._cell, cells, 0
 
     cells = np.array([36, 35, 34, 33])
     monkeypatch.setattr(PlanesMethod, "_box", box)
@@ -119,7 +120,8 @@ def test_planes(shape, monkeypatch):
     for rtol in (1e-2, 1e-6):
         with planned_as(PlanesMethod), watched(MixedTreeMethod, "log_sums") as missed:
             check(shape, 4, "gaussian", "auto", rtol)
-        assert sum(len(call["rows"]) for call in missed) < 2 * N - 100
+        n_queries = 2 * (N + len(problem(shape, 4)[2]))
+        assert sum(len(call["rows"]) for call in missed) < n_queries - 100
 
 
 @pytest.mark.parametrize("shape", SHAPES)
