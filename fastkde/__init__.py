@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastkde._runtime import thread_limit as _thread_limit  # noqa: F401  (registers itself)
+from fastkde._runtime.collector import collector_paused as _collector_paused
 
 __version__ = "0.1.0"
 
@@ -61,7 +62,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"fastkde.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastkde' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"fastkde.{_HOMES[name]}"), name)
+    with _collector_paused():
+        globals()[name] = value = getattr(import_module(f"fastkde.{_HOMES[name]}"), name)
     return value
 
 

@@ -5,7 +5,9 @@ files through a shared index, where two processes can claim the same number. Her
 function's fingerprint, its argument types, and all else that shapes the machine code.
 """
 
+import functools
 import hashlib
+import os
 import pickle
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -16,10 +18,11 @@ import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
 
-from fastkde._runtime import cache_files
+from fastkde._runtime import cache_files, patience, pipelines, signatures
 from fastkde._runtime.fingerprint import Fingerprint
 
 _FORMAT = 1  # raise it to disown every stored file
+FORBIDDING_VARIABLE = "FASTKDE_FORBID_COMPILING"
 _NUMBA_SETTINGS = (
     "BOUNDSCHECK",
     "DEBUGINFO_DEFAULT",
@@ -42,20 +45,36 @@ class _Cache(caching.NullCache):
     def __init__(self, dispatcher: Any, on_disk: bool) -> None:
         self._dispatcher, self._on_disk = dispatcher, on_disk
         self._digests: set[str | None] = set()  # under which it was compiled in this process
+        self._missed: set[Any] = set()  # signatures, which `if_compiled` may try again and again
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if signature in self._missed and patience.is_trying():
+            raise patience.NotCompiled
         digest = Fingerprint(self._dispatcher).digest
+        if digest is not None:
+            _name_apart(self._dispatcher.py_func, digest)
+        content = None
+        if digest is not None and self._on_disk:
+            content = cache_files.read(self._file_name(digest, signature, context.codegen()))
+            if content is None:
+                self._allow_compiling(signature)
         self._digests.add(digest)
-        if digest is None:
-            return None
-        _name_apart(self._dispatcher.py_func, digest)
-        if not self._on_disk:
-            return None
-        content = cache_files.read(self._file_name(digest, signature, context.codegen()))
         if content is None:
             return None
         context.refresh()
         return compiler.CompileResult._rebuild(context, *pickle.loads(content))
+
+    def _allow_compiling(self, signature: Any) -> None:
+        self._missed.add(signature)
+        if patience.is_trying():
+            raise patience.NotCompiled
+        if os.environ.get(FORBIDDING_VARIABLE, "0") not in ("", "0"):
+            raise RuntimeError(
+                f"{FORBIDDING_VARIABLE} is set, and the cache lacks this loop:\n"
+                f"{signatures.describe(self._dispatcher.py_func, signature)}\n"
+                "Run `python -m fastkde.precompile` with the same libraries, processor settings "
+                "and NUMBA_CACHE_DIR, or unset the variable."
+            )
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if not self._on_disk or result.library.has_dynamic_globals:  # addresses in this process
@@ -70,10 +89,15 @@ class _Cache(caching.NullCache):
         interpreter = sys.version, EXTENSION_SUFFIXES
         libraries = numba.__version__, llvmlite.__version__, np.__version__
         settings = [getattr(numba.config, name, None) for name in _NUMBA_SETTINGS]
-        code = _FORMAT, digest, Fingerprint(signature).digest
+        code = _FORMAT, digest, Fingerprint(signature).digest, _pipelines_digest()
         key = repr((code, codegen.magic_tuple(), interpreter, libraries, settings))
         label = self._dispatcher.py_func.__code__.co_name.strip("<>")
         return f"{label}.{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+
+
+@functools.cache
+def _pipelines_digest() -> str | None:
+    return Fingerprint((pipelines.HelperPipeline, pipelines.TaskPipeline)).digest
 
 
 def _is_current(dispatcher: Any) -> bool:

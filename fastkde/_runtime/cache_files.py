@@ -49,6 +49,12 @@ def write(name: str, content: bytes) -> None:
         _trim(folder)
 
 
+def writable_folder() -> Path | None:
+    """Where new code is kept, if anywhere."""
+    folder = _folders()[-1]
+    return folder if _can_write(folder) else None
+
+
 def _trim(folder: Path) -> None:
     """Delete the least recently used files past the limit, drafts of killed processes included."""
     files = []

@@ -10,8 +10,12 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.core.registry import CPUDispatcher
 
+from fastkde._runtime import notice, patience
 from fastkde._runtime.cache import attach_cache
+from fastkde._runtime.collector import collector_paused
+from fastkde._runtime.pipelines import EntryPipeline, HelperPipeline, TaskPipeline
 
 if numba.config.DISABLE_JIT:
     raise RuntimeError(
@@ -22,16 +26,19 @@ if numba.config.DISABLE_JIT:
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(
     function: Callable[_Arguments, _Result], **options: Any
 ) -> Callable[_Arguments, _Result]:
     """Compile a serial entry point on first use, and keep it on disk if any folder is writable."""
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    attach_cache(dispatcher, on_disk=True)
-    return dispatcher
+    return _Dispatcher(function, EntryPipeline, **options)
+
+
+def compiled_task(function: Callable[..., None]) -> Any:
+    """Compile the task function of a `parallel` loop, and keep it likewise."""
+    return _Dispatcher(function, TaskPipeline, no_cpython_wrapper=True, no_cfunc_wrapper=False)
 
 
 def helper(
@@ -42,11 +49,29 @@ def helper(
     It counts no references, which would be atomic operations in the innermost loops. So it can
     neither allocate nor return an array.
     """
-    dispatcher = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, **options)(function)
-    attach_cache(dispatcher, on_disk=False)
-    return dispatcher
+    return _Dispatcher(function, HelperPipeline, _nrt=False, no_cpython_wrapper=True, **options)
 
 
 def inline(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """A `helper` that is always inlined, so that vectors stay in registers."""
     return helper(function, forceinline=True)
+
+
+class _Dispatcher(CPUDispatcher):
+    """What `numba.njit` gives, with our pipelines and our cache."""
+
+    def __init__(self, function: Callable[..., Any], pipeline: type, **options: Any) -> None:
+        super().__init__(function, {}, _OPTIONS | options, pipeline_class=pipeline)
+        attach_cache(self, on_disk=pipeline is not HelperPipeline)
+        # Numba calls this only for what the cache lacks.
+        self._compiler.compile = collector_paused()(notice.compiling()(self._compiler.compile))
+
+    def _compile_for_args(self, *args: Any) -> Any:
+        """Numba asks this what to call, when it has no code for the arguments' types."""
+        if patience.is_trying():  # Numba's own method would first search for its plug-ins
+            return self._code_for(args)
+        stand_in = patience.stand_in_for(self, args, self._code_for)
+        return stand_in or super()._compile_for_args(*args)
+
+    def _code_for(self, args: tuple[Any, ...]) -> Any:
+        return self.compile(tuple(map(self.typeof_pyval, args)))

@@ -1,6 +1,5 @@
 """Long work in short slices: between them Python sees Ctrl-C and a progress bar moves."""
 
-import sys
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -8,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fastkde._runtime.notice import someone_is_watching
 from fastkde._runtime.parallel import Arguments, parallel, run_slice
+from fastkde._runtime.patience import stand_in_for
 
 _SECONDS_BEFORE_BAR = 2.0
 VALUES_PER_SLICE = 1 << 23  # 64 MB of float64
@@ -28,6 +29,10 @@ def run(
     if named:  # a type checker follows `args` only if names are allowed too
         raise TypeError(f"a parallel loop takes its arguments by position, not as {list(named)}")
     if n_tasks == 0:
+        return
+    if stand_in := stand_in_for(loop, args, loop.launcher):
+        for task in range(n_tasks):
+            stand_in(task, *args)
         return
     code = loop.launcher(args)
     done = run_slice(code, 0, n_tasks, args)
@@ -101,21 +106,12 @@ class Progress:
             self._outer._report(share)
             return
         if self._bar is None and time.monotonic() - self._started > _SECONDS_BEFORE_BAR:
-            self._bar = _open_bar(share) if _someone_is_watching() else None
+            self._bar = _open_bar(share) if someone_is_watching() else None
         if self._bar is not None:
             self._bar.update(max(0.0, share - self._bar.n))
 
 
 _current: ContextVar[Progress | None] = ContextVar("fastkde_progress", default=None)
-
-
-def _someone_is_watching() -> bool:
-    if type(sys.stderr).__module__.startswith("ipykernel"):
-        return True
-    try:
-        return sys.stderr.isatty()
-    except (AttributeError, OSError, ValueError):  # None, a logger's stand-in, or a closed file
-        return False
 
 
 def _open_bar(share: float) -> Any:

@@ -16,7 +16,10 @@ PACKAGE = Path(__file__).parents[2] / "fastkde"
 # Only these files may use more of Numba than `PUBLIC`, or any of llvmlite.
 RUNTIME = [
     PACKAGE / "_runtime" / f"{name}.py"
-    for name in "cache cache_files clock elementary fingerprint jit parallel simd threads".split()  # noqa: SIM905
+    for name in (
+        *("cache", "cache_files", "clock", "elementary", "fingerprint", "jit", "packing"),
+        *("parallel", "pipelines", "signatures", "simd", "threads"),
+    )
 ]
 PUBLIC = {
     "numba.core.errors.NumbaError",
@@ -27,14 +30,20 @@ PUBLIC = {
 }
 # Attributes of objects, which cannot be read off the source as modules' attributes can.
 ATTRIBUTES = {
-    "dispatcher": "_cache.load_overload _cache.save_overload compile overloads targetoptions",
+    "dispatcher": (
+        "_cache.load_overload _cache.save_overload _compile_for_args _compiler.compile compile "
+        "overloads targetoptions typeof_pyval"
+    ),
     "result": (
-        "_rebuild _reduce codegen.magic_tuple fndesc.llvm_func_name "
+        "_rebuild _reduce codegen.magic_tuple fndesc.llvm_cfunc_wrapper_name fndesc.llvm_func_name "
+        "library._finalize_final_module library._finalized library._optimize_final_module "
+        "library._optimize_functions library.enable_object_caching "
         "library.get_pointer_to_function library.has_dynamic_globals"
     ),
     "context": (
         "call_conv.call_function call_conv.get_function_type call_conv.return_status_propagate "
-        "cast codegen enable_boundscheck get_value_type make_array refresh"
+        "cast codegen create_cfunc_wrapper create_module declare_function enable_boundscheck "
+        "get_executable get_python_api get_value_type make_array make_tuple refresh"
     ),
     "intrinsic": "__wrapped__ _prefer_literal",
     "overload": "_overload_func",
