@@ -13,6 +13,7 @@ import scipy.stats
 import sklearn.neighbors
 
 import fastkde
+from fastkde._runtime import patience
 from fastkde._sums.kernel_sum import KernelSum
 
 calls = collections.Counter()
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    patience.COMPILING_SECONDS = 0.0
     config.addinivalue_line("markers", "xslow: SciPy's mark for the tests that it seldom runs")
     if config.getoption("--drop-in") == "accelerate":
         fastkde.accelerate()

@@ -19,6 +19,7 @@ from fastkde._geometry.domain import TOO_MANY_IMAGES
 from fastkde._geometry.image_loops import MOST_IMAGES
 from fastkde._kernels.catalogue import GAUSSIAN, Hypercube
 from fastkde._kernels.normal import REACH
+from fastkde._runtime.patience import if_compiled
 from fastkde._runtime.slices import Progress, run, task_count
 
 _NO_RULE = np.empty((0, 3))
@@ -59,8 +60,9 @@ def _mass(unfolded: Unfolded, box: np.ndarray, rtol: float) -> float:
     correlated = len(axes) > 1 and unfolded.free.bandwidth.factor is not None
     tolerance = max(min(rtol, 0.01), _LEAST_QUADRATURE_TOLERANCE) if correlated else _ROUNDING
     guess = _FIRST_GUESS
-    if unfolded.kernel is GAUSSIAN and (len(axes) == 2 or not correlated):
-        mass, error = _rough_normal_mass(unfolded, axes, box, correlated)
+    has_rough = unfolded.kernel is GAUSSIAN and (len(axes) == 2 or not correlated)
+    if has_rough and (rough := if_compiled(_rough_normal_mass, unfolded, axes, box, correlated)):
+        mass, error = rough
         if error <= max(tolerance, ROUNDING) * mass:
             return mass
         guess = max(mass / 2, error, SMALLEST_MASS)

@@ -17,6 +17,7 @@ from fastkde._inputs.weights import Weights
 from fastkde._moments import loops
 from fastkde._moments.algebra import Arrays, finish_moments, merge_into, remove_noise, unit_for
 from fastkde._moments.loops import BLOCK, PRODUCTS, TILE, Matrix
+from fastkde._runtime.patience import if_compiled
 from fastkde._runtime.slices import VALUES_PER_SLICE, for_slices, run, task_count
 
 _WIDEST_COMPILED = 1024  # beyond this many columns BLAS is faster at the products
@@ -153,7 +154,8 @@ def _of_rows(
     if weight and (diagonal or d <= _WIDEST_COMPILED):
         moments = _unfilled(weight, d, diagonal)
         given = _NO_WEIGHTS if weights is None else weights
-        if _in_one_pass(as_matrix(rows), given, weight, moments.arrays()) == loops.DONE:
+        status = if_compiled(_in_one_pass, as_matrix(rows), given, weight, moments.arrays())
+        if status == loops.DONE:
             return moments
     points = table.points(start, stop)
     return _in_two_passes(points, weights, weight, diagonal) if weight else _of_nothing(d, diagonal)

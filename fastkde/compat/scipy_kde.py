@@ -13,16 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import gaussian_kde as Original
 
+from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._inputs.conversion import real_array
 from fastkde._inputs.limits import check_size
 from fastkde._inputs.parameters import read_count
 from fastkde._inputs.pickles import stamp
 from fastkde._inputs.scan import largest_magnitude
-from fastkde._inputs.tables import read_weights
+from fastkde._inputs.tables import Table, read_weights
 from fastkde._moments.algebra import log_diagonal
 from fastkde._moments.covariances import convolved, unbiased_covariance
 from fastkde._moments.mahalanobis import Mahalanobis
 from fastkde._runtime.arrays import for_loops
+from fastkde._runtime.patience import if_compiled
 from fastkde.compat.instances import UnchangedOnError, read_state
 from fastkde.compat.scipy_draws import resample
 from fastkde.compat.scipy_state import (
@@ -32,6 +34,7 @@ from fastkde.compat.scipy_state import (
     two_dimensional,
     unequal_weights,
 )
+from fastkde.compat.stand_ins import patient
 
 LENT = (
     "__init__",
@@ -104,6 +107,7 @@ class gaussian_kde(Original):
                 self.__dict__.update(_constant_rule(bw_method))
             self._compute_covariance()
 
+    @patient
     def _compute_covariance(self) -> None:
         factor = self.covariance_factor()
         multiple = real_array(factor, "bw_method")
@@ -127,6 +131,7 @@ class gaussian_kde(Original):
         """The log-density at points of shape (d, m), or at one of shape (d,)."""
         return _log_density(self, x, "x")
 
+    @patient
     def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> np.float64:
         """The integral of the density times the normal density with this mean and covariance."""
         centre = for_loops(real_array(mean, "mean").squeeze())
@@ -140,9 +145,13 @@ class gaussian_kde(Original):
                 raise ValueError(f"{name} must not contain infs or NaNs.")
         snapshot = snapshot_of(self)
         widened = convolved(snapshot.for_integrals(self).bandwidth, matrix)
-        normal = Mahalanobis(centre, np.zeros(self.d), widened)
-        return snapshot.total_of_exp(normal.log_density(snapshot.table))
+        logs = if_compiled(_normal_logs, centre, widened, snapshot.table)
+        if logs is not None:
+            return snapshot.total_of_exp(logs)
+        logs = snapshot.engine(widened).score(as_table(centre[:, None], "mean"))
+        return _density(logs)[0] * snapshot.mass
 
+    @patient
     def integrate_kde(self, other: Original) -> np.float64:
         """The integral of the product of this density and another."""
         if other.d != self.d:
@@ -172,6 +181,7 @@ class gaussian_kde(Original):
         """The mass of a box. The result is repeatable, and `maxpts` and `rng` have no effect."""
         return _box_mass(self, low_bounds, high_bounds)
 
+    @patient
     def resample(self, size: int | None = None, seed: Any = None) -> np.ndarray:
         """Draw `size` points, by default `neff`, as shape (d, size). A seed gives SciPy's draws."""
         count = read_count(int(self.neff) if size is None else size, "size", 0)
@@ -213,6 +223,7 @@ def release() -> None:
     SNAPSHOTS.clear()
 
 
+@patient
 def _start(model: Any, dataset: np.ndarray, bw_method: Any, weights: ArrayLike | None) -> None:
     """Initialise a model, which keeps the `dataset`."""
     model.dataset, (model.d, model.n) = dataset, dataset.shape
@@ -246,6 +257,7 @@ def _data_covariance(model: Any) -> tuple[np.ndarray, np.ndarray]:
     return covariance.astype(dataset.dtype) if dataset.itemsize > 8 else covariance, root
 
 
+@patient
 def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
     points, snapshot = two_dimensional(given, argument), snapshot_of(model)
     d = snapshot.points.shape[1]
@@ -261,11 +273,16 @@ def _log_density(model: Any, given: ArrayLike, argument: str) -> np.ndarray:
     return logs
 
 
+def _normal_logs(centre: np.ndarray, spread: Bandwidth, points: Table) -> np.ndarray:
+    return Mahalanobis(centre, np.zeros(len(centre)), spread).log_density(points)
+
+
 def _density(logs: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         return np.exp(logs, out=logs)
 
 
+@patient
 def _box_mass(model: Any, low: ArrayLike, high: ArrayLike) -> np.float64:
     snapshot = snapshot_of(model)
     corners = np.empty((2, d := snapshot.points.shape[1]))

@@ -6,9 +6,12 @@ SciPy evaluates from `dataset`, `weights` and `cho_cov`, and integrates and resa
 
 import math
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.stats import gaussian_kde as Original
 
 from fastkde._geometry.bandwidth import Bandwidth, read_bandwidth
 from fastkde._inputs.columns import Columns
@@ -19,8 +22,10 @@ from fastkde._inputs.weight_loops import weight_range
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.kernel import KernelModel
 from fastkde._moments.covariances import from_root
+from fastkde._runtime.patience import if_compiled
 from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable
+from fastkde.compat.patient_sum import PatientSum
 
 Engine = TypeVar("Engine")
 
@@ -29,6 +34,9 @@ _SMALLEST_VARIANCE = 1e-290  # below it, products of a covariance's entries lose
 _BOX_RTOL = {1: 0.0, 2: 0.0}
 _BOX_RTOL_BEYOND = 1e-6
 _FEWEST_TO_SORT = 4096  # samples on a line; sorting them costs about as much as one integral
+_SCIPY_SECONDS_PER_SAMPLE = 5e-8
+_LEAST_MASS_FROM_SCIPY = 1e-3  # its error is absolute, of the size of rounding
+_original_interval_mass = Original.integrate_box_1d
 
 
 class _Rows(Columns):
@@ -124,7 +132,7 @@ class Snapshot:
                 f"The dataset has dimension {d}, and the bandwidth {len(bandwidth.scales)}. "
                 "Make a new gaussian_kde for data of another dimension."
             )
-        return KernelSum(self.points, self.weights, GAUSSIAN, bandwidth, rtol, **options)
+        return PatientSum(self.points, self.weights, GAUSSIAN, bandwidth, rtol, **options)
 
     def for_densities(self, model: Any) -> KernelSum:
         root = two_dimensional(model.cho_cov, "cho_cov")
@@ -154,9 +162,9 @@ class Snapshot:
 
         def build() -> Callable[[np.ndarray], float]:
             density = KernelModel(self.for_integrals(model))
-            if self.points.shape[1] > 1 or len(self.points) < _FEWEST_TO_SORT:
+            if self.points.shape[1] > 1:
                 return lambda corners: density.mass(corners[:1], corners[1:])[0]
-            return lambda corners: density.interval_masses(*corners)[0]
+            return partial(_interval_mass, density)
 
         key = (
             np.asarray(model.covariance).tobytes(),
@@ -170,6 +178,25 @@ class Snapshot:
         if kept is None or kept[0] != key:
             kept = self._engines[use] = (key, build())
         return kept[1]
+
+
+def _interval_mass(density: KernelModel, ends: np.ndarray) -> float:
+    """The share of the mass of one variable between (2, 1) ends."""
+    sums, (low, high) = density.sums, ends
+    seconds = len(sums.points) * _SCIPY_SECONDS_PER_SAMPLE
+    if len(sums.points) < _FEWEST_TO_SORT:
+        masses = if_compiled(density.mass, low[None], high[None], seconds=seconds)
+    else:
+        masses = if_compiled(density.interval_masses, low, high, seconds=seconds)
+    if masses is not None:
+        return masses[0]
+    if fits_in_floats(covariance := sums.bandwidth.matrix()):
+        shares = sums.weights.shares()
+        view = SimpleNamespace(d=1, dataset=sums.points.T, weights=shares, covariance=covariance)
+        with np.errstate(all="ignore"):
+            if (mass := _original_interval_mass(view, low, high)) > _LEAST_MASS_FROM_SCIPY:
+                return min(mass, 1.0)
+    return density.mass(low[None], high[None])[0]
 
 
 SNAPSHOTS: SideTable[Snapshot] = SideTable()

@@ -27,6 +27,8 @@ from fastkde._runtime.arrays import for_loops
 from fastkde._runtime.lazy import cached_property
 from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
+from fastkde.compat.patient_sum import PatientSum
+from fastkde.compat.stand_ins import patient
 from fastkde.estimators.base import fitted_columns, set_fitted_columns, stored_attributes
 
 LENT = ("__dir__", "__getstate__", "fit", "sample", "score_samples", "tree_")
@@ -92,6 +94,7 @@ class KernelDensity(Original):
 
     __module__ = "fastkde"  # the name in pickles
 
+    @patient
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the samples X, of shape (n, d), and of their weights."""
         if not get_config()["skip_parameter_validation"]:
@@ -132,6 +135,7 @@ class KernelDensity(Original):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute 'tree_'")
         return _build_tree(self._fitted)
 
+    @patient
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log-density at each row of X, of shape (m, d)."""
         engine = _engine_of(self)
@@ -252,7 +256,7 @@ def _make_engine(
     points, weights = for_loops(fitted["points"]), fitted["weights"]
     if weights is not None and not (present := weights > 0).all():
         points, weights = points[present], weights[present]
-    return KernelSum(
+    return PatientSum(
         points,
         weights,
         KERNELS[read_choice(kernel, _KERNELS, "kernel")],
