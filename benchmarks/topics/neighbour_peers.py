@@ -4,7 +4,7 @@ import functools
 import os
 
 import numpy as np
-from threadpoolctl import threadpool_info
+from llvmlite.binding import get_host_cpu_features
 
 from benchmarks.case import Peer
 
@@ -79,11 +79,12 @@ def brute_force(k):
 def _import_faiss():
     """Its wheel has an old OpenBLAS, which runs SSE code on a processor that it does not know.
 
-    So it is told which kernels NumPy's OpenBLAS has chosen.
+    So it is told which kernels suit this one.
     """
-    pools = [pool for pool in threadpool_info() if "numpy" in pool["filepath"]]
-    if pools and "architecture" in pools[0]:
-        os.environ.setdefault("OPENBLAS_CORETYPE", pools[0]["architecture"])
+    features = get_host_cpu_features()
+    if features.get("avx2"):
+        kernels = "SkylakeX" if features.get("avx512vl") else "Haswell"
+        os.environ.setdefault("OPENBLAS_CORETYPE", kernels)
     import faiss
 
     return faiss
