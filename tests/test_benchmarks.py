@@ -124,9 +124,10 @@ def test_the_peers_that_are_written_here_do_the_whole_job():
     for kernel in questions.KERNEL_CDFS:
         expected = questions.naive_cdf(line, kernel)
         np.testing.assert_allclose(questions.binned_cdf(line, kernel), expected, atol=1e-4)
-    wide = dataclasses.replace(datasets.normals(3000, 150, 40)(), extra=0.1)
-    expected = log_density(wide.X, wide.Q, 0.1)
-    np.testing.assert_allclose(sum_peers.matrix_product(wide), expected, rtol=1e-12)
+    for bandwidth in (0.1, 1):
+        wide = dataclasses.replace(datasets.normals(3000, 150, 40)(), extra=bandwidth)
+        expected = log_density(wide.X, wide.Q, bandwidth)
+        np.testing.assert_allclose(sum_peers.matrix_product(wide), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", known.DENSITIES)

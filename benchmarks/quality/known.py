@@ -10,7 +10,7 @@ from scipy import special, stats
 from benchmarks.quality.estimators import log_densities
 from benchmarks.quality.mixtures import correlated_normal, marron_wand, on_a_line, random_mixture
 
-DRAWS = {200: 4, 2000: 2, 20_000: 1}  # for each sample size
+DRAWS = {200: 6, 2000: 4, 20_000: 1}  # for each sample size
 TEST_POINTS = 3000
 
 

@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import ndimage
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from benchmarks.case import Peer
 
 EPSILON = 1e-6
+_LEAST_POWER = -700
+_thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 _LEAST_DENSITY = 1e-300  # stands for the zeros and negative values of an approximate method
 
 # KDEpy's name for each kernel, and our bandwidth over its own.
@@ -38,26 +40,31 @@ def keops(data):
 
 
 def matrix_product(data):
-    """−|q − x|² / 2 = (q, 1) · (x, −|x|² / 2) − |q|² / 2, in blocks that threads share."""
+    """−|q − x|² / 2 = (q, 1, −|q|² / 2) · (x, −|x|² / 2, 1), in blocks that threads share."""
     X, Q = data.X / data.extra, data.Q / data.extra
-    left = np.column_stack([Q, np.ones(len(Q))])
-    right = np.column_stack([X, -0.5 * np.einsum("ij,ij->i", X, X)])
+    left = np.column_stack([Q, np.ones(len(Q)), -0.5 * np.einsum("ij,ij->i", Q, Q)])
+    right = np.column_stack([X, -0.5 * np.einsum("ij,ij->i", X, X), np.ones(len(X))])
     rows, columns = (128, 1024) if X.shape[1] < 64 else (512, 2048)
+    # Where exp would underflow, which is also slow, each row is shifted by its highest power.
+    underflows = (left[:64] @ right[:1024].T).min() < _LEAST_POWER
 
     def log_sums(start):
-        total = -np.inf
+        total, top = -np.inf, 0.0
         for first in range(0, len(X), columns):
             powers = left[start : start + rows] @ right[first : first + columns].T
-            top = powers.max(axis=1)
-            powers -= top[:, None]
-            if X.shape[1] >= 32:  # exp is slow where it underflows
-                np.maximum(powers, -700, out=powers)
+            if underflows:
+                top = powers.max(axis=1)
+                powers -= top[:, None]
+                np.maximum(powers, _LEAST_POWER, out=powers)
             total = np.logaddexp(total, np.log(np.exp(powers, out=powers).sum(axis=1)) + top)
         return total
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(os.cpu_count()) as threads:
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(os.cpu_count()) as threads,
+    ):
         logs = np.concatenate(list(threads.map(log_sums, range(0, len(Q), rows))))
-    return logs - 0.5 * np.einsum("ij,ij->i", Q, Q) - log_scale(data)
+    return logs - log_scale(data)
 
 
 def finufft(data, upsampling):
