@@ -35,7 +35,7 @@ class Edge(NamedTuple):
 
     measure: float
     weight: float
-    count: int  # of the points in the ring's leaves
+    points: int  # how many, of those in the ring's leaves
 
 
 class Ring(NamedTuple):
@@ -131,7 +131,7 @@ def select(
     """
     stuck = False
     for _ in range(_MOST_PASSES):
-        count, width = high.count - low.count, high.measure - low.measure
+        count, width = high.points - low.points, high.measure - low.measure
         if count <= LEAF:
             return _rank_few(ring, size, weights, low, high, goal)
         share = (goal - low.weight) / (high.weight - low.weight)
@@ -150,5 +150,5 @@ def select(
             low, high = near, far
         else:
             low = far
-        stuck = high.count - low.count == count
+        stuck = high.points - low.points == count
     return np.inf
