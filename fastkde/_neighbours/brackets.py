@@ -26,7 +26,13 @@ from fastkde._neighbours.packets import (
     measure_leaf,
 )
 from fastkde._neighbours.rings import Edge, Ring, select, weight_of
-from fastkde._neighbours.sketch import Sketch, may_reach, set_thresholds, sketch_packet
+from fastkde._neighbours.sketch import (
+    Sketch,
+    may_reach,
+    prefetch_rows,
+    set_thresholds,
+    sketch_packet,
+)
 from fastkde._runtime.bins import at
 from fastkde._runtime.jit import helper, inline
 from fastkde._runtime.parallel import parallel
@@ -49,6 +55,7 @@ _WIDTH = 3.0  # of half a first bracket, in mean errors of the latest guesses
 _MEMORY = 24  # about how many guesses that mean is over
 _FIRST_PACKET = 4  # later packets double in size, since the first guesses are poor
 _SCAN = 64  # entries of the list of leaves that are read at once
+_AHEAD = 3  # leaves, at which memory is asked for
 _HIGHEST = 1e300  # above any ordinary measure, and below that of an empty node or lane
 
 
@@ -97,10 +104,6 @@ def _list_leaves(
     """
     first_leaf, length = len(tree.low) // 2, 0
     store(lanes.inner, 0, splat(0.0, PACKET))
-    if sketch is not None:
-        high = load(lanes.high, 0, PACKET)
-        store(lanes.radius, 0, sqrt(high) if is_squared(metric) else high)
-        set_thresholds(metric, sketch, lanes.radius, rough)
     # Every other level is skipped, since most nodes in reach have children in reach.
     top = 1 + (lowest_bit(first_leaf) & 1)
     depth = _push(stack, 0, top, top, asking)
@@ -121,13 +124,39 @@ def _list_leaves(
                 cut ^= whole
             active |= cut << first
         if node < first_leaf:
+            if sketch is not None and active and 4 * node < first_leaf:
+                prefetch_rows(tree.low, 16 * node, 16)
+                prefetch_rows(tree.high, 16 * node, 16)
             depth = _push(stack, depth, 4 * node, 4 * (active != 0), active)
             continue
-        if sketch is not None:
-            active = may_reach(metric, sketch, tree.leaves, node - first_leaf, rough, active)
         listed[0, at(length)], listed[1, at(length)] = node - first_leaf, active
         length += active != 0
+    if sketch is not None:
+        return _screen(metric, tree, sketch, rough, lanes, listed, length)
     return length
+
+
+@helper
+def _screen(
+    metric: Metric,
+    tree: Tree,
+    sketch: Sketch,
+    rough: np.ndarray,
+    lanes: _Lanes,
+    listed: np.ndarray,
+    length: int,
+) -> int:
+    """Keep in the list only the queries that may have a point in each leaf. Give its new length."""
+    high, kept = load(lanes.high, 0, PACKET), 0
+    store(lanes.radius, 0, sqrt(high) if is_squared(metric) else high)
+    set_thresholds(metric, sketch, lanes.radius, rough)
+    for i in range(length):
+        prefetch_rows(sketch.leaves, listed[0, min(i + _AHEAD, length - 1)], 1)
+        leaf = listed[0, i]
+        active = may_reach(metric, sketch, None, leaf, rough, listed[1, i])
+        listed[0, at(kept)], listed[1, at(kept)] = leaf, active
+        kept += active != 0
+    return kept
 
 
 @inline

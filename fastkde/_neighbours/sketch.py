@@ -72,17 +72,33 @@ def _prefetch_some(leaves: np.ndarray, leaf: int, done: int) -> int:
 
 
 @inline
+def prefetch_rows(array: np.ndarray, first: int, count: int) -> None:
+    size = array.strides[0]
+    for byte in range(first * size, (first + count) * size, _CACHE_LINE):
+        prefetch(array, byte)
+
+
+@inline
 def may_reach(
-    metric: Metric, sketch: Sketch, exact: np.ndarray, leaf: int, rough: np.ndarray, active: int
+    metric: Metric,
+    sketch: Sketch,
+    exact: np.ndarray | None,
+    leaf: int,
+    rough: np.ndarray,
+    active: int,
 ) -> int:
-    """Those of the `active` queries that may have a point of this leaf within their radius."""
+    """Those of the `active` queries that may have a point of this leaf within their radius.
+
+    With the `exact` leaves, it prefetches for a search that goes on to them and to the next leaf.
+    """
     code, d = len(metric) - 1, len(rough) - 2
     passed = next_fetched = exact_fetched = 0
     while active:
         # Memory is idle during the arithmetic, unless it is told what will be read afterwards.
-        next_fetched = _prefetch_some(sketch.leaves, leaf + 1, next_fetched)
-        if passed:
-            exact_fetched = _prefetch_some(exact, leaf, exact_fetched)
+        if exact is not None:
+            next_fetched = _prefetch_some(sketch.leaves, leaf + 1, next_fetched)
+            if passed:
+                exact_fetched = _prefetch_some(exact, leaf, exact_fetched)
         # Four queries share each load. If fewer are left, the first stands in for the others.
         first = lowest_bit(active)
         second, active = _next_lane(active & (active - 1), first)
