@@ -12,7 +12,7 @@ from fastkde._tree.tree import LEAF, Tree
 
 SKETCHED_DIMENSION = 7  # and above: leaves are screened in float32
 _LEAST_K, _FEWEST_QUERIES = 24, 64
-_FEWEST_NEIGHBOURS = 1 << 20  # of all queries together; fewer are listed in milliseconds
+_FEWEST_NEIGHBOURS = 1 << 19  # of all queries together; fewer are listed in milliseconds
 _LARGEST_ROOM = 1 << 14  # leaves, which take 4 MB
 _WORK_PER_TASK = 1 << 22  # queries times k times d
 _LARGEST_SEED = 1e141  # beyond ordinary coordinates

@@ -50,7 +50,7 @@ from fastkde._runtime.simd import (
 )
 from fastkde._tree.tree import LEAF, Tree
 
-_MOST_TRIES = 8
+_MOST_TRIES = 10
 _WIDTH = 3.0  # of half a first bracket, in mean errors of the latest guesses
 _MEMORY = 24  # about how many guesses that mean is over
 _FIRST_PACKET = 4  # later packets double in size, since the first guesses are poor

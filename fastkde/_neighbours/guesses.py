@@ -63,7 +63,7 @@ def next_bracket(
     """The measures to try after these missed the `goal`, with bolder steps after more `misses`."""
     if 0 < low.weight < high.weight:
         seen = math.log(high.measure / low.measure) / math.log(high.weight / low.weight)
-        slope = min(max(seen, slope / 64), slope * (2 + misses))
+        slope = min(max(seen, slope * (1 << 2 * misses) / 256), slope * (2 + misses))
     else:
         slope *= 1 + misses
     spare = 1.15 + 0.25 * misses

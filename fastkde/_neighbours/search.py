@@ -101,8 +101,17 @@ class NeighbourSearch:
 
         A radius of 0, and a few others, are NaN. It gives None if listing neighbours is quicker.
         """
-        may_pay = self.d < _WIDE and bracketing_pays(len(queries), k) and self._is_ordinary(queries)
-        if not may_pay or self._share_met(queries, k) > _SHARE_WORTH_BRACKETS:
+        held = k
+        if self.weights is not None and len(
+            goals
+        ):  # among light samples, a ball holds far more than k
+            some = np.maximum(scattered(self.weights, _PROBE_SAMPLES), goals[0] / self.n)
+            held = max(k, int((goals[0] / some).mean())) if some.all() else k
+        may_pay = self.d < _WIDE and bracketing_pays(len(queries), held)
+        if (
+            not (may_pay and self._is_ordinary(queries))
+            or self._share_met(queries, k) > _SHARE_WORTH_BRACKETS
+        ):
             return None
 
         def estimate(few: np.ndarray) -> np.ndarray:
