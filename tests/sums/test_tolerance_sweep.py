@@ -111,7 +111,7 @@ def test_planes(shape, monkeypatch):
     """The box is small, so that it leaves out samples that matter to the queries near its sides."""
 
     def box(self, queries):
-        middle = np.quantile(self.problem.points, 0.8 if shape == "clustered" else 0.5, axis=0)
+        middle = np.quantile(self.problem.points, 0.5 if shape == "cauchy" else 0.8, axis=0)
         return middle - 18 * self._cell, cells, 0
 
     cells = np.array([36, 35, 34, 33])
