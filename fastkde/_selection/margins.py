@@ -64,7 +64,11 @@ class Margins:
         estimate = Estimate(self._lines[axis].bandwidth)
         pilot = _model_of(estimate, images).on_grid((y,), _RTOL)
         values = images.points if images.domain is None else images.domain.wrap(images.points)
-        heights = np.interp(values[:, 0], y, pilot / pilot.max()).clip(_FAINTEST)
+        order, heights = (
+            values[:, 0].argsort(),
+            np.empty(len(values)),
+        )  # lookups are faster in order
+        heights[order] = np.interp(values.take(order), y, pilot / pilot.max()).clip(_FAINTEST)
         weights = Weights(images.weights, len(values)).shares().clip(1e-200) / heights
         ratios = _model_of(estimate, images._replace(weights=weights)).on_grid((y,), _RTOL)
         sharpened, cells = pilot * (ratios / ratios.max()), np.gradient(y)

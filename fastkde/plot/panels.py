@@ -102,7 +102,7 @@ def _panels(
     def places_of(column: int, size: int) -> Places:
         return places_on(axis_of(column, size), points[:, column])
 
-    lines, pairs = [], {}
+    lines, pairs, ranks = [], {}, ((1 - masses) * (len(points) - 1)).astype(np.intp)
     with Progress(d * (d + 1) // 2) as progress:
         for column in range(d):
             progress.reach(column)
@@ -117,7 +117,7 @@ def _panels(
             density = model.on_grid(axes, _TOLERANCE)
             refuse_undrawable(density.max(), lengths[list(pair)].tolist())
             heights = interpolate(density, *map(places_of, pair, sizes))
-            pairs[pair] = Grid(axes, density), np.quantile(heights, 1 - masses)
+            pairs[pair] = Grid(axes, density), np.sort(heights)[ranks]
     return Panels(limits, lines, pairs)
 
 
