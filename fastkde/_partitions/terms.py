@@ -12,19 +12,22 @@ import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
+from fastkde._geometry.warp import Warp
 from fastkde._grids.task import Axes
 from fastkde._inputs.weights import log_sum
 from fastkde._kernels.base import RadialKernel
 from fastkde._kernels.catalogue import read_kernel
-from fastkde._models.folded import kernel_model
+from fastkde._models.estimate import build_model
 from fastkde._models.model import Model
 from fastkde._partitions.survey import Survey
 from fastkde._runtime.lazy import cached_property
+from fastkde._selection.choice import Choice, RungRule
 from fastkde._selection.samples import Samples
 
 ROWS_FOR_FLOORS = 1 << 14
 DROPPED_SHARE = 0.01  # of the tolerance
 _LEAST_DROPPED = 1e-14  # well inside the contract's allowance for rounding
+_ROUNDING = 1e-12  # which a model may add to its tolerance
 _FLOOR_RTOL = 1e-3
 _NEAR = 3.0  # bandwidths from a box, within which no term could be dropped
 _SLACK = 1 + 1e-9  # for the rounding of distances
@@ -55,14 +58,15 @@ class KernelSettings(NamedTuple):
     rtol: float
     algorithm: str = "auto"
     reused: bool = False  # whether a set-up will serve many calls
+    warp: Warp | None = None
+    rungs: RungRule | None = None
 
     def on(self, points: np.ndarray, weights: np.ndarray | None) -> Model:
         """The model with these settings on (n, d) points."""
         history = NoHistory(self.reused)
-        setting = (read_kernel(self.kernel), self.bandwidth, self.rtol)
-        return kernel_model(
-            self.domain, points, weights, *setting, algorithm=self.algorithm, early_calls=history
-        )
+        estimate = Choice(self.bandwidth, self.warp, self.rungs).estimate(points)
+        setting = (self.domain, points, weights, read_kernel(self.kernel), self.rtol)
+        return build_model(estimate, *setting, algorithm=self.algorithm, early_calls=history)
 
 
 class PartitionTerms:
@@ -89,7 +93,7 @@ class PartitionTerms:
         """At each query, the log of a term that is too small to matter."""
         thresholds = np.full(len(queries), -np.inf)
         if self._fades:
-            rows = np.flatnonzero(self._distances(self._shared_box, queries, queries) > _NEAR)
+            rows = np.flatnonzero(self._are_far(queries))
             with np.errstate(over="ignore"):
                 floors = self._drawn_model.log_density(queries[rows]) + self._log_drawn_share
                 thresholds[rows] = floors - np.abs(floors) * (_SLACK - 1) + self._droppable
@@ -128,6 +132,10 @@ class PartitionTerms:
         """Whether the boxes of these partitions share a point."""
         boxes = self._boxes[indices]
         return bool((boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all())
+
+    def _are_far(self, queries: np.ndarray) -> np.ndarray:
+        """Whether each query is far enough from some partition for a floor to be of use."""
+        return self._distances(self._shared_box, queries, queries) > _NEAR
 
     @cached_property
     def _drawn_model(self) -> Model:
@@ -174,6 +182,31 @@ class PartitionTerms:
                 counts = 2 + bandwidth.scales / domain.lengths * (2 * d / _SPENT_ON_IMAGES)
                 log_peak += np.log(counts[domain.confined]).sum()
             return ~(log_shares + log_peak - np.minimum(depths, 1e300) < thresholds)
+
+
+class UnboundedTerms(PartitionTerms):
+    """For a warped or adaptive estimate, whose kernels a partition's box does not bound.
+
+    Every partition is asked, and is told a floor below which it need not be accurate.
+    """
+
+    def log_terms(
+        self, index: int, model: Model, queries: np.ndarray, thresholds: np.ndarray
+    ) -> np.ndarray:
+        log_share, floors = self.log_shares[index], None
+        if thresholds.max(initial=-np.inf) > -np.inf:
+            floors = thresholds - log_share - math.log(self.settings.rtol + _ROUNDING)
+        return model.log_density(queries, floors) + log_share
+
+    def near(self, box: np.ndarray, threshold: float) -> list[int]:
+        return list(range(len(self.log_shares)))
+
+    def near_grid(self, axes: Axes, tol: float) -> list[int]:
+        return list(range(len(self.log_shares)))
+
+    def _are_far(self, queries: np.ndarray) -> np.ndarray:
+        low, high = self._shared_box
+        return ((queries < low) | (queries > high)).any(axis=1)
 
 
 def add_terms(terms: list[np.ndarray]) -> np.ndarray:

@@ -45,7 +45,7 @@ class Partitioned:
 
     why_not_pickled = (
         "A model fitted by fastkde.dask.fit cannot be pickled or copied, since its samples stay in "
-        "Dask. Save its results, or its bandwidth_matrix_ or n_neighbors_ for fitting it again."
+        "Dask. Save its results, or fit an AutoDensity, which does not need the samples."
     )
     rows_per_block: int
     needs_small_blocks = False

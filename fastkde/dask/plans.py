@@ -11,18 +11,25 @@ from fastkde._geometry.bandwidth import read_bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.domain_arguments import read_domain
 from fastkde._geometry.sphere import unit_vectors
+from fastkde._geometry.warp import Warp
 from fastkde._inputs.by_label import bandwidth_by_column
 from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import Labels
 from fastkde._inputs.places import check_place_columns, check_places
 from fastkde._inputs.tables import Table, check_total_weight
-from fastkde._models.estimate import Estimate
+from fastkde._models.estimate import Estimate, warped_samples
 from fastkde._partitions.neighbours import PartitionSearch
 from fastkde._partitions.sphere import SphereTerms, sphere_on
 from fastkde._partitions.survey import Extent, Survey, merge_surveys, survey_of
-from fastkde._partitions.terms import ROWS_FOR_FLOORS, KernelSettings, PartitionTerms, outline_model
+from fastkde._partitions.terms import (
+    ROWS_FOR_FLOORS,
+    KernelSettings,
+    PartitionTerms,
+    UnboundedTerms,
+    outline_model,
+)
+from fastkde._selection.named_warps import named_warp
 from fastkde._selection.samples import Samples, read_weighted
-from fastkde._selection.selectors import choose
 from fastkde.dask.engines import Partition, PartitionedMixture, PartitionedNeighbours
 from fastkde.dask.graphs import Blocks, Graph, naming_partition
 from fastkde.estimators.gaussian import GaussianDensity
@@ -144,9 +151,12 @@ class SurveyPlan(FitPlan):
 
     def summarise(self, rows: PartitionRows) -> Survey | None:
         samples, present = rows.samples()
+        self._check(samples, present)
+        return survey_of(samples, rows.number, self._most_drawn, moments=self._needs_moments)
+
+    def _check(self, samples: Samples, present: np.ndarray | None) -> None:
         if self._domain is not None:
             self._domain.check(samples.points, samples.columns, present)
-        return survey_of(samples, rows.number, self._most_drawn, moments=self._needs_moments)
 
     def subsample(self, survey: Survey, weighted: bool) -> Samples:
         weights = survey.draw.weights if weighted else None
@@ -155,42 +165,52 @@ class SurveyPlan(FitPlan):
 
 
 class KernelPlan(SurveyPlan):
-    """Chooses the bandwidth from a survey, and gives each partition its own kernel sum."""
+    """Chooses the estimate from a survey, and gives each partition its own kernel model."""
 
     def __init__(self, estimator: KDE, columns: Columns) -> None:
         frequencies, selector = estimator._read_settings()[-1], estimator.bandwidth
         domain = read_domain(estimator.bounds, estimator.period, columns)
-        if not isinstance(selector, str):
+        self._request = estimator._read_request(columns)
+        self._named_warp = named_warp(self._request.warp, domain, columns)
+        if not (selects := isinstance(selector, str)):
             read_bandwidth(bandwidth_by_column(selector, columns), columns.width)
-        by_moments = isinstance(selector, str) and selector in _RULES_OF_MOMENTS
-        most = (
-            ROWS_FOR_FLOORS if by_moments or not isinstance(selector, str) else _ROWS_FOR_SELECTORS
-        )
+        by_moments = selects and selector in _RULES_OF_MOMENTS
+        searches = (selects and not by_moments) or self._request.adaptive is True
+        most = _ROWS_FOR_SELECTORS if searches else ROWS_FOR_FLOORS
         super().__init__(estimator, columns, frequencies, domain, most, by_moments)
+
+    def _check(self, samples: Samples, present: np.ndarray | None) -> None:
+        super()._check(samples, present)
+        self._request.check(samples._replace(domain=self._domain))
 
     def finish(self, summary: Survey, data: LazyPartitions) -> KDE:
         model, drawn = clone(self.estimator), self.subsample(summary, data.weighted)
         kernel, rtol, algorithm, frequencies = model._read_settings()
-        bandwidth = choose(model.bandwidth, self._unrolled(drawn, data), kernel)
-        settings = KernelSettings(self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept)
-        outline, terms = outline_model(settings, drawn, summary), PartitionTerms(settings, summary)
-        partitions = build_partitions(terms.settings.on, summary, data)
-        engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
-        return model._adopt(
-            engine, {"frequencies": frequencies, **Estimate(bandwidth).state()}, self.columns
+        bandwidth, warp, rungs = self._request.choice(self._with_moments(drawn, data), kernel)
+        settings = KernelSettings(
+            self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept, warp, rungs
         )
+        plain = warp is None and rungs is None
+        terms = (PartitionTerms if plain else UnboundedTerms)(settings, summary)
+        partitions = build_partitions(terms.settings.on, summary, data)
+        outline = outline_model(settings, drawn, summary)
+        engine = PartitionedMixture(partitions, terms, outline, kept=data.kept)
+        fitted = {"frequencies": frequencies, **Estimate(bandwidth, warp).state()}
+        return model._adopt(engine, fitted, self.columns)
 
-    def _unrolled(self, drawn: Samples, data: LazyPartitions) -> Samples:
-        """With each cycle cut opposite the data. Moments about that cut take a second pass."""
-        if self._domain is None or not self._domain.periodic.any():
+    def _with_moments(self, drawn: Samples, data: LazyPartitions) -> Samples:
+        """The moments of warped rows, or about a cycle's cut, take a second pass."""
+        domain, points, warp = self._domain, drawn.points, self._named_warp
+        cyclic = domain is not None and domain.periodic.any()
+        if drawn.population is None or not (self._needs_moments and (cyclic or warp)):
             return drawn
-        cut, population = self._domain.centred(drawn.points, drawn.weights), drawn.population
-        if population is not None and self._needs_moments:
-            graph = Graph(data.blocks)
-            parts = [graph.call(_survey_unrolled, rows, cut=cut) for rows in data.blocks.keys]
-            (survey,) = graph.compute(graph.reduce(merge_surveys, parts))
-            population = population._replace(moments=survey.moments)
-        return drawn._replace(points=cut.wrap(drawn.points), population=population)
+        if warp is not None:
+            domain, points = warped_samples(warp, domain, points)
+        cut = domain.centred(points, drawn.weights) if domain is not None and cyclic else None
+        graph = Graph(data.blocks)
+        parts = [graph.call(_survey_placed, rows, warp=warp, cut=cut) for rows in data.blocks.keys]
+        (survey,) = graph.compute(graph.reduce(merge_surveys, parts))
+        return drawn._replace(population=drawn.population._replace(moments=survey.moments))
 
 
 class SpherePlan(FitPlan):
@@ -248,8 +268,8 @@ def _as_vectors(rows: PartitionRows) -> PartitionRows:
     return rows._replace(table=Table(vectors, Columns(3), "X"))
 
 
-def _survey_unrolled(rows: PartitionRows, cut: Domain) -> Survey | None:
+def _survey_placed(rows: PartitionRows, warp: Warp | None, cut: Domain | None) -> Survey | None:
     samples = rows.samples()[0]
-    return survey_of(
-        samples._replace(points=cut.wrap(samples.points)), rows.number, 1, moments=True
-    )
+    points = samples.points if warp is None else warp(samples.points)
+    samples = samples._replace(points=points if cut is None else cut.wrap(points))
+    return survey_of(samples, rows.number, 1, moments=True)
