@@ -9,6 +9,7 @@ _PAIRS, _PROBES, _MOST_COLUMNS = 4096, 512, 16
 _LEAST_TURNS = 0.2  # the share of a column's steps that go its less usual way, unless it is sorted
 _DRIFT = 1.3  # the distance after four steps over that after one; a random walk has 2
 _CLOSE = 0.05  # the share of random pairs that count as close
+_CLOSE_IN_A_CHAIN = 5.0  # times that share, among neighbours; less does a bandwidth little harm
 _STILL_CLOSE = 2.0  # times that share, among pairs a lag apart
 _ROWS_FOR_RETURNS, _IN_ORDER = 256, 0.45
 
@@ -56,6 +57,8 @@ def _lag_of_moves(points: np.ndarray) -> int:
     at_random = distances(others)
     close = np.quantile(at_random, _CLOSE) * (1 + 1e-9)  # rounding must not split equal distances
     chance, lag = np.mean(at_random <= close), 1
+    if np.mean(distances(points[starts + 1]) <= close) < min(_CLOSE_IN_A_CHAIN * chance, 0.5):
+        return 1
     while np.mean(distances(points[starts + lag]) <= close) >= _STILL_CLOSE * chance:
         lag = max(lag + 1, int(1.2 * lag))
         if lag > longest:  # they never part, as in a trend

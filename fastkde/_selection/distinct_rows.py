@@ -88,7 +88,7 @@ def with_safe_weights(samples: Samples) -> Samples:
     return samples._replace(weights=weights, frequencies=False)
 
 
-def distinct_rows(samples: Samples) -> DistinctRows:
+def combine_samples(samples: Samples) -> DistinctRows:
     return combine_equal_rows(samples.points, samples.weights, _weights_of_one(samples))
 
 

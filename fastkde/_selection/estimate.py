@@ -20,7 +20,7 @@ from fastkde._selection.choice import Choice, RungRule
 from fastkde._selection.cleaning import Cleaned, clean
 from fastkde._selection.factors import Factors, Law, Spacing
 from fastkde._selection.floors import floored_bandwidth, is_rounded, is_uneven
-from fastkde._selection.gate import Candidate, best_candidate
+from fastkde._selection.gate import Contender, best_contender
 from fastkde._selection.guard import find_guard
 from fastkde._selection.named_warps import named_warp
 from fastkde._selection.samples import Samples
@@ -30,7 +30,8 @@ from fastkde._selection.warped_rows import WarpedRows
 from fastkde._selection.warps import propose_warp
 
 _FEWEST_ROWS, _GATE_ROWS, _FIRST_ROWS, _MOST_ROWS = 20, 2048, 8192, 32768
-_SIZING_PAIRS = 1 << 25
+_MOST_COLUMNS_FOR_MORE_ROWS, _MOST_NARROWING = 3, 0.7
+_SIZING_PAIRS = 1 << 24
 _MOST_COLUMNS = 100  # beyond them, nothing is automatic but the bandwidth
 _PLAIN_LENGTHS = (1e-290, 1e290)
 _SHARE_HIDDEN_BY_H = 0.95  # of the rows' rounding steps, if no rung can hide the longer ones
@@ -91,34 +92,21 @@ def _with_given_bandwidth(rows: WarpedRows, gaussian: Bandwidth) -> RungRule | N
 
 def _learn(rows: WarpedRows, plain: Bandwidth, axes: Sequence[int], adaptive: bool | str) -> Choice:
     """The Gaussian estimate, given the `plain` bandwidth of all the samples, and `axes` to warp."""
-    cleaned, d = rows.cleaned, rows.points.shape[1]
-    uneven = is_uneven(cleaned.rounding, rows.warp)
+    cleaned, uneven = rows.cleaned, is_uneven(rows.cleaned.rounding, rows.warp)
     with contextlib.suppress(ValueError):  # what is left of the rows may have a constant column
         if uneven or (rows.warp is not None and cleaned.misleading):
             plain = rows.plain_bandwidth()
         elif cleaned.misleading:
             part = cleaned.as_samples(rows.samples, rows.recorded)
             plain = plain_bandwidth(part, GAUSSIAN, "auto", None)
-    if cleaned.own_size < _FEWEST_ROWS:
-        return Choice(
-            plain, rows.warp, _with_given_bandwidth(rows, plain) if adaptive is True else None
-        )
-
     few = WarpedRows(rows.samples, cleaned.first(_GATE_ROWS), rows.warp)
-    warps = [(few, plain.times(1 / few.narrowing))]
-    if (proposed := propose_warp(cleaned, rows.samples.domain, axes)) is not None:
-        warped = WarpedRows(rows.samples, few.cleaned, _joined(rows.warp, proposed))
-        with contextlib.suppress(ValueError):
-            warps.append((warped, warped.plain_bandwidth().times(1 / warped.narrowing)))
-    # The power 1 would speckle a plot.
-    powers = [0.0, 0.5, 1.0][adaptive is True : 1 if not adaptive else 2 if d <= 2 else 3]
-    factors, bandwidth, collinear = None, plain, few.are_collinear()
-    if adaptive is True and collinear:
-        return Choice(plain, rows.warp, _with_given_bandwidth(rows, plain))
-    if (len(warps) * len(powers) > 1 or adaptive is True) and not collinear:
-        winner = best_candidate(warps, powers)
-        if winner.law.power or winner.rows is not few:
+    bandwidth, factors, proposed = plain, None, None
+    if cleaned.own_size >= _FEWEST_ROWS and not few.are_collinear():
+        proposed = propose_warp(cleaned, rows.samples.domain, axes)
+        if winner := _winner(few, plain, proposed, adaptive):
             rows, bandwidth, factors = _on_more_rows(winner, cleaned, rows.warp)
+    elif adaptive is True:
+        return Choice(plain, rows.warp, _with_given_bandwidth(rows, plain))
     changed = bandwidth is not plain
 
     if is_rounded(rounding := rows.cleaned.rounding) and (changed or uneven):
@@ -126,29 +114,52 @@ def _learn(rows: WarpedRows, plain: Bandwidth, axes: Sequence[int], adaptive: bo
     if not adaptive:
         return Choice(bandwidth, rows.warp)
     guard = None
-    if adaptive == "auto":
+    if adaptive == "auto" and cleaned.own_size >= _FEWEST_ROWS:
         guard = find_guard(rows, bandwidth, needed=changed or proposed is not None)
     rule = RungRule(rows.warp, rows.domain, factors, rounding, bandwidth, guard)
     return Choice(bandwidth, rows.warp, rule)
 
 
+def _winner(
+    few: WarpedRows, plain: Bandwidth, proposed: Warp | None, adaptive: bool | str
+) -> Contender | None:
+    """The gate's pick on a few rows, or None if that is the plain estimate."""
+    warps = [(few, plain.times(1 / few.narrowing))]
+    if proposed is not None:
+        warped = WarpedRows(few.samples, few.cleaned, _joined(few.warp, proposed))
+        with contextlib.suppress(ValueError):  # the selector refuses the warped rows
+            warps.append((warped, warped.plain_bandwidth().times(1 / warped.narrowing)))
+    powers = [] if adaptive is True else [0.0]
+    if adaptive:  # the power 1 would speckle a plot
+        powers += [0.5] if few.points.shape[1] <= 2 else [0.5, 1.0]
+    if not adaptive and len(warps) == 1:
+        return None
+    winner = best_contender(warps, powers)
+    return winner if winner.law.power or winner.rows is not few else None
+
+
 def _on_more_rows(
-    winner: Candidate, cleaned: Cleaned, named: Warp | None
+    winner: Contender, cleaned: Cleaned, named: Warp | None
 ) -> tuple[WarpedRows, Bandwidth, Factors | None]:
     """The winner's bandwidth and factors, from as many rows as are affordable."""
     few, d = winner.rows, cleaned.points.shape[1]
-    if cleaned.size > 1.5 * cleaned.own_size and d <= 3:
+    if cleaned.size > 1.5 * cleaned.own_size and d <= _MOST_COLUMNS_FOR_MORE_ROWS:
         cleaned = _cleaned(few.samples, named, _MOST_ROWS)
     rows = WarpedRows(few.samples, cleaned, few.warp)
-    if d == 1 and not winner.law.power:
-        return rows, rows.plain_bandwidth(), None
-    bandwidth, factors = winner.size.smoothed().times(few.narrowing / rows.narrowing), None
+    bandwidth = expected = winner.size.smoothed().times(few.narrowing)
+    factors = None
     if winner.law.power:
-        factors, rungs = Spacing(rows, bandwidth).factors(winner.law)
+        own = expected.times(1 / rows.narrowing)
+        factors, rungs = Spacing(rows, own).factors(winner.law)
         if len(rungs) > 2 * _GATE_ROWS:
             sizing = Sizing(rows, min(_GATE_ROWS, _SIZING_PAIRS // len(rungs)))
-            bandwidth = sizing.best(bandwidth, rungs).smoothed()
-    return rows, bandwidth.times(rows.narrowing), factors
+            bandwidth = sizing.peak(own, rungs).smoothed().times(rows.narrowing)
+    elif d == 1:  # ISJ is steadier than the likelihood
+        bandwidth = rows.plain_bandwidth()
+    if d == 1 and is_rounded(cleaned.rounding):
+        # Among many rows, rounded values such as prices show clumps that are not worth a mode each.
+        bandwidth = Bandwidth(np.maximum(bandwidth.scales, _MOST_NARROWING * expected.scales))
+    return rows, bandwidth, factors
 
 
 def _cleaned(samples: Samples, named: Warp | None, most: int) -> Cleaned:

@@ -1,4 +1,4 @@
-"""Which of the candidates to use. Each must clearly beat the simpler ones on rows left out."""
+"""Which of the contenders to use. Each must clearly beat the simpler ones on rows left out."""
 
 import functools
 import itertools
@@ -21,16 +21,16 @@ _SPARE_LIKELIHOOD = 0.001
 _MOST_NARROWED_COLUMNS, _MOST_HALVINGS = 8, 4
 
 
-class Candidate(NamedTuple):
+class Contender(NamedTuple):
     rows: WarpedRows
     law: Law  # of the factors
     rungs: np.ndarray  # (m,)
     size: Size  # the best for these rows alone
 
 
-def best_candidate(
+def best_contender(
     warps: Sequence[tuple[WarpedRows, Bandwidth]], powers: Sequence[float]
-) -> Candidate:
+) -> Contender:
     """The winner among these powers and warps, each of which is listed simplest first.
 
     Every warp comes as the same cleaned rows, with the plain bandwidth that suits them.
@@ -39,17 +39,17 @@ def best_candidate(
     sizings = [Sizing(rows, len(shares)) for rows, _ in warps]
     spacings = [Spacing(*warp) if any(powers) else None for warp in warps]
 
-    def candidate(law: Law, k: int) -> Candidate:
+    def contender(law: Law, k: int) -> Contender:
         (rows, plain), spacing = warps[k], spacings[k]
         rungs = spacing.factors(law)[1] if spacing else np.zeros(len(shares), np.int8)
         as_it_is = (
             d == 1 and not law.power and not k
         )  # it would be used at ISJ's size, and no other
         size = sizings[k].at(plain, rungs) if as_it_is else sizings[k].best(plain, rungs)
-        return Candidate(rows, law, rungs, size)
+        return Contender(rows, law, rungs, size)
 
     best, *others = itertools.starmap(
-        candidate, itertools.product(map(Law, powers), range(len(warps)))
+        contender, itertools.product(map(Law, powers), range(len(warps)))
     )
     first = best
     for other in others:
@@ -64,7 +64,7 @@ def best_candidate(
             best = other
     if d == 1 and best.law.power:
         for k, start in enumerate([first, *others][-len(warps) :]):
-            jumped = _with_jump(start, functools.partial(candidate, k=k))
+            jumped = _with_jump(start, functools.partial(contender, k=k))
             if is_clear_gain(jumped.size, best.size, shares, _LEAST_GAIN_OF_A_CURVE):
                 best = jumped
     is_plain = best is first and not best.law.power
@@ -81,19 +81,19 @@ def is_clear_gain(
     return mean > max(errors * error, least)
 
 
-def _with_jump(start: Candidate, candidate: Callable[[Law], Candidate]) -> Candidate:
+def _with_jump(start: Contender, contender: Callable[[Law], Contender]) -> Contender:
     """The greatest jump in the factors that scores about as well as any smaller one."""
     shares, chosen = start.rows.shares, start
     top = float((shares * start.size.scores).sum())
     for jump in _JUMPS:
-        other = candidate(start.law._replace(jump=jump))
+        other = contender(start.law._replace(jump=jump))
         if (score := float((shares * other.size.scores).sum())) < top - _SPARE_LIKELIHOOD:
             break
         chosen, top = other, max(top, score)
     return chosen
 
 
-def _with_narrow_columns(best: Candidate) -> Candidate:
+def _with_narrow_columns(best: Contender) -> Contender:
     """Halve H along each column while that clearly gains, as it does where values come in lumps.
 
     The kernel keeps its spread in the other columns at a given value of this one.

@@ -47,7 +47,7 @@ def sum_both_ways(task: int, axes: np.ndarray, weights: np.ndarray, all_sums: np
 
 # Sample j ≠ i has the share rᵢⱼ ∝ wⱼ 2^(−|xᵢ − xⱼ|²) of the density at sample i, where Σⱼ rᵢⱼ = 1.
 @parallel
-def weigh_neighbours(
+def share_among_neighbours(
     task: int,
     rows_per_task: int,
     axes: np.ndarray,

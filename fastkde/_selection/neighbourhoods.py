@@ -15,8 +15,8 @@ from fastkde._runtime.slices import run, task_count
 from fastkde._selection.neighbourhood_loops import (
     LOWEST_POWER,
     WIDTH,
+    share_among_neighbours,
     sum_both_ways,
-    weigh_neighbours,
 )
 
 _ROWS_PER_TASK, _MOST_SYMMETRIC_TASKS = 128, 8
@@ -74,5 +74,5 @@ class Neighbourhoods:
             powers = np.log2(self._weights)
         results, received = np.empty((m, 2 + d * offsets)), np.zeros((n_tasks * offsets, padded))
         arguments = (self._axes, powers, rows, self._shares, results, received)
-        run(weigh_neighbours, n_tasks, _ROWS_PER_TASK, *arguments)
+        run(share_among_neighbours, n_tasks, _ROWS_PER_TASK, *arguments)
         return results, received

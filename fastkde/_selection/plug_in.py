@@ -12,7 +12,7 @@ from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._selection.column import SMOOTH_STEPS, ColumnSummary, summarise_column
 from fastkde._selection.distinct_rows import (
     DistinctRows,
-    distinct_rows,
+    combine_samples,
     narrowing,
     subsample,
     with_safe_weights,
@@ -159,7 +159,7 @@ def _summarise_draw(
 ) -> tuple[DistinctRows, ColumnSummary, bool]:
     """About `most` observations, their summary, and whether they are all that there are."""
     part = subsample(samples, most, slack)
-    drawn = distinct_rows(part)
+    drawn = combine_samples(part)
     return drawn, summarise_column(drawn), part.points is samples.points
 
 

@@ -11,7 +11,7 @@ _COMMON = 10  # copies, from which a value is a heap or has a step of its own
 _FEW_VALUES = 20  # so few are classes, whatever their counts
 _DILUTION = 4.0  # rows for each copy
 _PEER_RATIO = 3  # the most that its copies exceed those of a peer by
-_BESIDE = 10  # common values on each side, among which its peers are sought
+_BESIDE = 12  # values on each side, among which its peers are sought
 _MOST_BETWEEN, _LARGEST_SHARE = 10, 0.2  # rows up to a peer: over its copies, and over all
 _TWO_VALUES = 0.57  # of their distance, so that the kernels on them stay apart
 
@@ -69,26 +69,23 @@ def _steps_of_common_values(
 ) -> np.ndarray:
     """A common value is judged by its peers, which are about as common.
 
-    On a lattice the next value is a peer, and the step reaches to it. Where people favour round
-    figures, rarer values come between, and the step takes in enough rows to dilute the copies.
+    On a lattice few rows lie before the next peer, and the step reaches to it. Where people favour
+    round figures, many come between, and the step takes in enough rows to dilute the copies.
     A value with no peers near it is a heap, and its step is infinite.
     """
-    own = copies[common]
-    padded, gaps = np.pad(copies, 1), np.diff(values, prepend=-np.inf, append=np.inf)
-    sides = [
-        np.where(_PEER_RATIO * padded[common + 2 * side] >= own, gaps[common + side], np.inf)
-        for side in (0, 1)
-    ]
-    on_lattice = np.minimum(*sides)
+    own, below = copies[common, None], np.cumsum(copies) - copies / 2
 
-    below = np.cumsum(copies) - copies / 2
-    beside = np.arange(len(common))[:, None] + np.r_[-_BESIDE:0, 1 : _BESIDE + 1]
-    others = common[beside.clip(0, len(common) - 1)]
-    peers = (beside >= 0) & (beside < len(common)) & (_PEER_RATIO * copies[others] >= own[:, None])
+    def gaps_to_peers(among: np.ndarray, most_between: np.ndarray) -> np.ndarray:
+        beside = among.searchsorted(common)[:, None] + np.r_[-_BESIDE:0, 1 : _BESIDE + 1]
+        others = among[beside.clip(0, len(among) - 1)]
+        between = np.abs(below[others] - below[common, None]) - (own + copies[others]) / 2
+        peers = (others != common[:, None]) & (_PEER_RATIO * copies[others] >= own)
+        gaps = np.abs(values[others] - values[common, None])
+        return np.where(peers & (between < most_between), gaps, np.inf).min(axis=1)
+
+    on_lattice = gaps_to_peers(np.arange(len(values)), own / 2)
     most_between = np.minimum(_MOST_BETWEEN * own, _LARGEST_SHARE * copies.sum())
-    peers &= np.abs(below[others] - below[common, None]) < most_between[:, None]
-    ends = np.interp(
-        below[common] + _DILUTION * np.array([-own, own]), below, values, np.inf, np.inf
-    )
-    diluted = np.where(peers.any(axis=1), np.abs(ends - values[common]).min(axis=0), np.inf)
+    favoured = gaps_to_peers(common, most_between) < np.inf
+    ends = np.interp(below[common, None] + _DILUTION * own * [-1, 1], below, values, np.inf, np.inf)
+    diluted = np.where(favoured, np.abs(ends - values[common, None]).min(axis=1), np.inf)
     return np.where(on_lattice < np.inf, on_lattice, diluted)

@@ -17,7 +17,7 @@ from fastkde._selection.column import SMOOTH_STEPS, ColumnSummary, summarise_col
 from fastkde._selection.distinct_rows import (
     DistinctRows,
     combine_equal_rows,
-    distinct_rows,
+    combine_samples,
     narrowing,
     subsample,
     weighted_median,
@@ -66,7 +66,7 @@ class SearchSample:
             else:
                 most = int(most / 2 ** ((edges - 1) / 3))
         part = subsample(samples, most)
-        rows = distinct_rows(part)
+        rows = combine_samples(part)
         columns, self._floors = _describe_columns(rows)
         frames = [(column.unit, column.centre, column.scale) for column in columns]
         self._units, self._centres, self._scales = np.array(frames).T

@@ -45,16 +45,19 @@ class Sizing:
         return self._floored(Size(bandwidth, self._ladder(bandwidth, rungs)[_ABOVE]), rungs)
 
     def best(self, start: Bandwidth, rungs: np.ndarray) -> Size:
-        """The best multiple of `start`."""
+        """The best multiple of `start`, with its scores under the floors."""
+        return self._floored(self.peak(start, rungs), rungs)
+
+    def peak(self, start: Bandwidth, rungs: np.ndarray) -> Size:
+        """The best multiple of `start`, if no floors applied."""
         multiple = 1.0
         for _ in range(_MOST_MOVES):
             scores = self._ladder(start.times(multiple), rungs)
             best = int(np.einsum("si,i->s", scores, self.shares).argmax())
             multiple *= 2 ** ((_ABOVE - best) / 2)
             if 0 < best < SIZES - 1:
-                peak = _peak(start.times(multiple), scores[best - 1 : best + 2], self.shares)
-                return self._floored(peak, rungs)
-        return self._floored(Size(start.times(multiple), scores[best]), rungs)
+                return _peak(start.times(multiple), scores[best - 1 : best + 2], self.shares)
+        return Size(start.times(multiple), scores[best])
 
     def _floored(self, size: Size, rungs: np.ndarray) -> Size:
         """With the scores that remain under the floors of rounded rows, which may undo a gain."""

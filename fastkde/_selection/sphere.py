@@ -10,7 +10,7 @@ from fastkde._inputs.weights import Weights
 from fastkde._models.sphere import NARROWEST, Sphere, SphereKernel
 from fastkde._selection.cleaning import clean
 from fastkde._selection.distinct_rows import (
-    distinct_rows,
+    combine_samples,
     narrowing,
 )
 from fastkde._selection.rules import WAY_OUT
@@ -39,7 +39,7 @@ def choose_angle(samples: Samples) -> float:
         other = vectors[(vectors != drawn[0]).any(axis=1).argmax()]
         return max(math.dist(drawn[0], other) / math.sqrt(len(vectors)), NARROWEST)
     observations = cleaned.as_samples(samples._replace(columns=unnamed(2)), drawn)
-    rows = distinct_rows(observations)
+    rows = combine_samples(observations)
     angle = _likeliest(rows.points, _without_heaps(rows.weights))
     return max(angle * narrowing(observations, rows, rounded=False), NARROWEST)
 
