@@ -37,9 +37,12 @@ def test_ordinary_data_get_the_usual_grid(d, size):
     ],
 )
 def test_outliers_and_codes_do_not_hide_the_rest(X, mass, peak):
-    grid = KDE("auto" if mass > 0.9 else 0.012).fit(X).grid()
-    assert mass_of(grid) == pytest.approx(mass, abs=2e-3)
-    assert grid.density.max() == pytest.approx(peak, rel=0.15)
+    bandwidth = "auto" if mass > 0.9 else 0.012
+    for model in (KDE(bandwidth, warp=None, adaptive=False).fit(X), KDE(bandwidth).fit(X)):
+        grid, spread_far = model.grid(), np.mean(model.bandwidth_factors_ > 100)
+        assert spread_far <= 1 / len(X)  # the guard against outliers
+        assert mass_of(grid) == pytest.approx(mass - spread_far, abs=2e-3)
+        assert grid.density.max() == pytest.approx(peak, rel=0.15)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "exponential"])
