@@ -54,7 +54,8 @@ def diamonds():
 
 
 def far_queries():
-    return Data(datasets.normal(50_000, 2), 10 * datasets.normal(50_000, 2, seed=1), extra=0.15)
+    """Binning and Fourier methods give only noise so far out, so they are no peers here."""
+    return Data(datasets.normal(30_000, 2) / 20, 40 * datasets.normal(30_000, 2, seed=1), extra=1.0)
 
 
 def parabola(u):
@@ -139,8 +140,8 @@ CASES = [
     ),
     sum_case(
         "far-queries",
-        "Gaussian, 50,000 points in 2-D, with queries spread 10 times as widely, h = 0.15",
+        "Gaussian, a tight 2-D cluster of 30,000 points, at queries some 50 bandwidths away",
         far_queries,
-        [interpolated(), *FINUFFT],
+        [MATRIX_PRODUCT],
     ),
 ]
