@@ -26,11 +26,17 @@ BuildPart = Callable[[np.ndarray, np.ndarray | None, float], KernelModel]  # poi
 
 _LEAST_QUERIES_IN_BLOCKS = 4096
 _SHARE_NOT_WORTH_PICKING = 0.8  # of the queries
+_ROWS_PER_SLICE = 1 << 17
 _GUESS_MARGIN = 4.0  # nats
 
 
 def factors_of(rungs: np.ndarray) -> np.ndarray:
     return np.exp2(np.asarray(rungs, np.float64) / 2)
+
+
+def _distinct(rungs: np.ndarray) -> list[int]:
+    """In ascending order. There are few, so this is quicker than sorting."""
+    return [rung for rung in range(rungs.min(), int(rungs.max()) + 1) if (rungs == rung).any()]
 
 
 class Adaptive(Mixture):
@@ -42,21 +48,21 @@ class Adaptive(Mixture):
         self, points: np.ndarray, weights: np.ndarray | None, rungs: np.ndarray, build: BuildPart
     ) -> None:
         self._points, self._weights, self._rungs = points, Weights(weights, len(points)), rungs
-        order, counts = np.argsort(rungs, kind="stable"), np.bincount(rungs - np.int64(rungs.min()))
-        self._members = np.split(order, counts[counts > 0].cumsum()[:-1])[::-1]  # widest first
+        self._present = _distinct(rungs)[::-1]  # the rung of each part, widest first
         parts, log_totals = [], []
-        for rows in self._members:
-            own = self._weights.take(rows)
-            parts.append(
-                build(points.take(rows, axis=0), own.given, factors_of(rungs[rows[0]]).item())
-            )
+        for rung in self._present:
+            own = self._weights.take(rows := np.flatnonzero(rungs == rung))
+            parts.append(build(points.take(rows, axis=0), own.given, factors_of(rung).item()))
             log_totals.append(own.log_total)
         super().__init__(parts, np.array(log_totals))
 
     def score(self, queries: Table) -> np.ndarray:
-        if not same_rows(queries.values, self._points):
-            return queries.map(self.log_density)
-        return self._at_samples(lambda part, rows: part.sums.log_density_at_samples())
+        if same_rows(queries.values, self._points):
+            return self.log_density_at_samples()
+        return queries.map(self.log_density)
+
+    def log_density_at_samples(self) -> np.ndarray:
+        return self._at_samples(KernelModel.log_density_at_samples)
 
     def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
         if not self._blocks_pay(len(queries)):
@@ -66,11 +72,11 @@ class Adaptive(Mixture):
         return self._with_guessed_floors(queries, log_floors)
 
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
-        def left_out(part: KernelModel, rows: np.ndarray) -> np.ndarray:
-            given = self._weights.take(rows).given
-            if len(rows) == 1 and not (frequencies and given is not None and given[0] > 1):
+        def left_out(part: KernelModel) -> np.ndarray:
+            n, given = len(part.sums.points), part.sums.weights.given
+            if n == 1 and not (frequencies and given is not None and given[0] > 1):
                 return np.array([-np.inf])
-            remaining = log_shares(given, len(rows), frequencies).remaining
+            remaining = log_shares(given, n, frequencies).remaining
             return part.log_density_left_out(frequencies=frequencies) + remaining
 
         remaining = log_shares(self._weights.given, len(self._points), frequencies).remaining
@@ -82,21 +88,25 @@ class Adaptive(Mixture):
         return Adaptive(points, self._weights.given, self._rungs, lambda *_: next(parts))
 
     def _blocks_pay(self, m: int) -> bool:
-        return m >= _LEAST_QUERIES_IN_BLOCKS and sum(len(rows) > LEAF for rows in self._members) > 1
+        large_parts = sum(len(part.sums.points) > LEAF for part in self.parts)
+        return m >= _LEAST_QUERIES_IN_BLOCKS and large_parts > 1
 
-    def _at_samples(self, own_logs: Callable[[KernelModel, np.ndarray], np.ndarray]) -> np.ndarray:
-        """(n,): `own_logs(part, rows)` of each row's own part, which is a floor, plus the rest."""
-        n, points = len(self._points), self._points
-        totals, owners = np.empty(n), np.empty(n, np.uint8)
-        for k, (part, rows) in enumerate(zip(self.parts, self._members, strict=True)):
-            totals[rows], owners[rows] = own_logs(part, rows) + self.log_shares[k], k
-        if not self._blocks_pay(n):
-            self._add_parts(points, totals, None, None, owners)
+    def _at_samples(self, own_logs: Callable[[KernelModel], np.ndarray]) -> np.ndarray:
+        """(n,): `own_logs(part)` of each row's own part, which is a floor, plus the other parts."""
+        points, rungs, found = self._points, self._rungs, list(map(own_logs, self.parts))
+        totals = np.empty(len(points))
+        for rung, log_share in zip(self._present, self.log_shares, strict=True):
+            found[0] += log_share
+            totals[rungs == rung] = found.pop(0)
+        if not self._blocks_pay(len(points)):
+            for start in range(0, len(points), _ROWS_PER_SLICE):
+                rows = slice(start, start + _ROWS_PER_SLICE)
+                self._add_parts(points[rows], totals[rows], None, None, rungs[rows])
             return totals
         blocks = self._bounds.blocks(points)
         order = blocks.order
         ordered = totals.take(order)
-        self._add_parts(points.take(order, axis=0), ordered, None, blocks, owners.take(order))
+        self._add_parts(points.take(order, axis=0), ordered, None, blocks, rungs.take(order))
         totals[order] = ordered
         return totals
 
@@ -131,9 +141,9 @@ class Adaptive(Mixture):
         totals: np.ndarray,
         log_floors: np.ndarray | None,
         blocks: QueryBlocks | None,
-        owners: np.ndarray | None = None,
+        own_rungs: np.ndarray | None = None,
     ) -> None:
-        """Add each part to the (m,) `totals`, except at the queries that it is the owner of.
+        """Add each part to the (m,) `totals`, except at the queries that are on its own rung.
 
         Without `log_floors`, the totals so far are the floors.
         """
@@ -143,8 +153,8 @@ class Adaptive(Mixture):
                 progress.reach(k)
                 spared = math.log(len(self.parts)) + log_share
                 wanted = floors <= self._bounds.ample_floors(k, blocks) + spared
-                if owners is not None:
-                    wanted &= owners != k
+                if own_rungs is not None:
+                    wanted &= own_rungs != self._present[k]
                 if np.count_nonzero(wanted) > _SHARE_NOT_WORTH_PICKING * len(totals):
                     logs = part.log_density(queries, floors - spared)
                     np.putmask(logs, ~wanted, -np.inf)

@@ -54,6 +54,9 @@ class KernelModel(Model):
     def score(self, queries: Table) -> np.ndarray:
         return self.sums.score(queries)
 
+    def log_density_at_samples(self) -> np.ndarray:
+        return self.sums.log_density_at_samples()
+
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         return self.sums.log_density_left_out(frequencies=frequencies)
 

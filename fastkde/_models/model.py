@@ -91,6 +91,10 @@ class Model(ABC):
         """
         raise NotImplementedError(f"A {type(self).__name__} has no conditionals.")
 
+    def log_density_at_samples(self) -> np.ndarray:
+        """(n,) at the model's own samples, where symmetry can halve the work."""
+        raise NotImplementedError(f"A {type(self).__name__} holds no samples.")
+
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
         """(n,): at each sample, the density without it, or without one copy if `frequencies`."""
         raise NotImplementedError(f"A {type(self).__name__} holds no samples to leave out.")

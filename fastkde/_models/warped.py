@@ -11,9 +11,9 @@ from fastkde._geometry.domain import Domain
 from fastkde._geometry.warp import Warp
 from fastkde._grids.default_axes import Footprint
 from fastkde._grids.task import Axes
-from fastkde._inputs.columns import unnamed
 from fastkde._inputs.tables import Table
 from fastkde._models.model import Model, Outline, Section, unresolved_share
+from fastkde._sums.kernel_sum import same_rows
 
 _USUAL_MAGNIFICATION = 16.0  # of a grid's error by the slopes, beside that of its peak
 _EXACT_ENOUGH = 1e-13  # a grid with this tolerance is summed point by point
@@ -23,7 +23,7 @@ _LARGEST = sys.float_info.max
 class Warped(Model):
     """The `inner` model lives on the image of `domain`, which is free by default.
 
-    Leaving one out needs the (n, d) `samples` whose images the inner model holds.
+    If the inner model holds the images of some (n, d) `samples`, it can be asked at those.
     """
 
     def __init__(
@@ -47,17 +47,21 @@ class Warped(Model):
         for axis in self._walled:  # rounding in g must not take a point on a bound outside
             images[:, axis] = images[:, axis].clip(low[axis], high[axis])
         logs, log_slopes = np.full(len(queries), -np.inf), log_slopes[inside]
-        if log_floors is not None:
-            logs[inside] = self.inner.log_density(images, log_floors[inside] - log_slopes)
-        elif len(images):  # as a table, in which the inner model may recognise its samples
-            logs[inside] = self.inner.score(Table(images, unnamed(self.width), "Q"))
+        floors = None if log_floors is None else log_floors[inside] - log_slopes
+        logs[inside] = self.inner.log_density(images, floors)
         logs[inside] += log_slopes
         return logs
 
+    def score(self, queries: Table) -> np.ndarray:
+        if self.samples is not None and same_rows(queries.values, self.samples):
+            return self.log_density_at_samples()
+        return queries.map(self.log_density)
+
+    def log_density_at_samples(self) -> np.ndarray:
+        return self._with_slopes(self.inner.log_density_at_samples())
+
     def log_density_left_out(self, *, frequencies: bool = False) -> np.ndarray:
-        logs = self.inner.log_density_left_out(frequencies=frequencies)
-        assert self.samples is not None
-        return logs + self.warp.log_slope(self.samples)
+        return self._with_slopes(self.inner.log_density_left_out(frequencies=frequencies))
 
     def mass(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         low, high = self.warp(low), self.warp(high)
@@ -150,6 +154,11 @@ class Warped(Model):
         """The warped axes on which the inner model has a bound."""
         confined = self.inner.domain.confined
         return [axis for axis in self.warp.axes if confined[axis]]
+
+    def _with_slopes(self, logs: np.ndarray) -> np.ndarray:
+        """The inner model's log-densities at its samples, overwritten by this model's."""
+        assert self.samples is not None
+        return np.add(logs, self.warp.log_slope(self.samples), out=logs)
 
     def _inside(self, queries: np.ndarray, log_slopes: np.ndarray) -> np.ndarray | slice:
         """The rows in the domain, less those at an end of the support, where g is infinite."""

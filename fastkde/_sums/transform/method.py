@@ -36,7 +36,13 @@ class TransformMethod(SumMethod):
 
     def cost(self, request: Request) -> costs.Cost:
         design, size = self._design(), self.problem.size(request)
-        return size.transform(design.order, design.tiling.side, self._tiles_in_use)
+        cost = size.transform(design.order, design.tiling.side, self._tiles_in_use)
+        if request.at_samples or request.extra is None or size.m < costs.MANY_TO_SORT:
+            return cost
+        # Queries with floors are those of a whole mixture, and lie apart from this part's samples.
+        tiles = self._tiles_of(request.queries)
+        again = size.transform(design.order, design.tiling.side, tiles)
+        return costs.Cost(0.0, again.setup + again.call)
 
     def evaluate(self, request: Request) -> np.ndarray:
         """Use the transform where its bound holds, longer ones where they pay, and last a tree."""
@@ -121,9 +127,11 @@ class TransformMethod(SumMethod):
 
     @cached_property
     def _tiles_in_use(self) -> float:
+        return self._tiles_of(self.problem.points)
+
+    def _tiles_of(self, points: np.ndarray) -> float:
         tile_size = self._design().tiling.tile_size * self._profile.radius
-        size = costs.probe_size(self._n, self._n)
-        return probes.tiles_in_use(self.problem.points, tile_size, size)
+        return probes.tiles_in_use(points, tile_size, costs.probe_size(self._n, len(points)))
 
     @cached_property
     def _tile_tree(self) -> PairSum:
