@@ -12,7 +12,19 @@ from fastkde._inputs.tables import Table
 from fastkde._models.mixture import Mixture
 from fastkde._models.model import Model, Outline
 from fastkde._neighbours.knn import DensityFormula
-from fastkde._partitions.neighbours import NearestSamples, merge_nearest, queries_per_block
+from fastkde._partitions.neighbours import (
+    NearestSamples,
+    Rest,
+    Share,
+    bounds_on_kth,
+    complete,
+    merge_nearest,
+    merge_rests,
+    merge_shares,
+    queries_per_block,
+    two_rounds_pay,
+)
+from fastkde._partitions.survey import Survey
 from fastkde._partitions.terms import DROPPED_SHARE, PartitionTerms, add_terms
 from fastkde._runtime.arrays import for_loops
 from fastkde.dask.graphs import Blocks, Graph, Key
@@ -92,18 +104,30 @@ class PartitionedNeighbours(Partitioned):
     needs_small_blocks = True  # a query's answer from a partition is k values, and not one
 
     def __init__(
-        self, partitions: Blocks, formula: DensityFormula, rows: int, *, kept: bool
+        self, partitions: Blocks, formula: DensityFormula, survey: Survey, *, kept: bool
     ) -> None:
         super().__init__(partitions, kept=kept)
-        self._formula, self.rows_per_block = formula, queries_per_block(formula, rows)
+        self._formula, self.rows_per_block = formula, queries_per_block(formula, survey.rows)
+        # A second round would hold in memory a partition that is read for one call alone.
+        self._two_rounds = kept and two_rounds_pay(formula, survey)
 
     def schedule(self, graph: Graph, blocks: list[Key]) -> list[Key]:
         results = []
         for block in self._in_turn(graph, blocks):
-            parts = [graph.call(_nearest, partition, block) for partition in self.partitions.keys]
-            merged = graph.reduce(merge_nearest, parts, k=self._formula.k)
+            merged = self._nearest_of_all(graph, block)
             results.append(graph.call(_neighbour_density, merged, formula=self._formula))
         return results
+
+    def _nearest_of_all(self, graph: Graph, block: Key) -> Key:
+        keys, k = self.partitions.keys, self._formula.k
+        if not self._two_rounds:
+            parts = [graph.call(_nearest, partition, block) for partition in keys]
+            return graph.reduce(merge_nearest, parts, k=k)
+        shares = [graph.call(_share, partition, block) for partition in keys]
+        merged = graph.reduce(merge_shares, shares, k=k)
+        bounds, pairs = graph.call(bounds_on_kth, merged, k=k), zip(keys, shares, strict=True)
+        rests = [graph.call(_rest, partition, block, share, bounds) for partition, share in pairs]
+        return graph.call(complete, merged, graph.reduce(merge_rests, rests, k=k), k=k)
 
 
 class PartitionedMixture(Partitioned, Mixture):
@@ -189,6 +213,16 @@ def _release(block: Any, ready: None) -> Any:
 def _nearest(partition: Partition, queries: np.ndarray) -> NearestSamples:
     with partition.lock:
         return partition.model.nearest(for_loops(queries))
+
+
+def _share(partition: Partition, queries: np.ndarray) -> Share:
+    with partition.lock:
+        return partition.model.share(for_loops(queries))
+
+
+def _rest(partition: Partition, queries: np.ndarray, share: Share, bounds: np.ndarray) -> Rest:
+    with partition.lock:
+        return partition.model.rest(for_loops(queries), share.edges, bounds)
 
 
 def _neighbour_density(nearest: NearestSamples, formula: DensityFormula) -> np.ndarray:

@@ -129,7 +129,7 @@ class NeighbourPlan(FitPlan):
         partitions = build_partitions(
             functools.partial(PartitionSearch, formula=formula), summary, data
         )
-        engine = PartitionedNeighbours(partitions, formula, summary.rows, kept=data.kept)
+        engine = PartitionedNeighbours(partitions, formula, summary, kept=data.kept)
         return model._adopt(engine, formula, self.columns)
 
 
