@@ -89,21 +89,22 @@ class SumSize(NamedTuple):
         visited = min(1.5 * n * share + 500, n)
         again = min(exact + 16 * d * exact**0.6 + 200, visited)
         single = (0.03 if coarse else 0.045) + 0.005 * d
-        query = (visited - again**2 / visited) * single + 1.2 * again * self.pair + 30 + 12 * d
+        query = (visited - again**2 / visited) * single + 1.2 * again * self.pair + 100 + 25 * d
         ordering = 0 if self.at_samples else kd_build(m, d)
-        return Cost(kd_build(n, d) + n * (10 + 2 * d) + 3e5, ordering + m * (query + n * d / 4e4))
+        return Cost(kd_build(n, d) + n * (10 + 3.5 * d) + 5e5, ordering + m * (query + n * d / 4e4))
 
     def product(self, itemsize: int, exact: float) -> Cost:
         """A matrix product of numbers of this size. `exact` terms of each sum are done again."""
         n, m, d = self.n, self.m, self.d
         again = min(exact * (50 + 0.1 * d), exact * (2 + 0.07 * d) + 0.5 * n)
-        query = n * itemsize * (0.012 + 0.00135 * d) + again + 200 + 3 * d
+        power = 0.05 if itemsize == 4 else 0.13 if self.profile.rough else 0.22
+        query = n * (power + 0.0013 * itemsize * d) + again + 200 + 3 * d
         return Cost(n * (5 + (0.6 + 0.1 * itemsize) * d) + 3e5, (m + 3) * query)
 
     def planes(self, widths: np.ndarray, cells: float) -> Cost:
         """`widths` are a stencil's nodes on each axis, and `cells` is the volume of the box."""
         nodes = float(np.prod(widths))
-        point = 120 + 15 * widths[0] + 0.012 * nodes
+        point = 60 + 10 * widths[0] + 0.011 * nodes
         sparse = sum(min(points, cells / 1000) for points in (self.n, self.m)) * 0.06 * nodes
         return Cost(0.0, 1e7 + (self.n + self.m) * point + sparse + 4 * cells)
 

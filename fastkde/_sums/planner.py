@@ -57,7 +57,8 @@ class Planner:
             return simplest
         calls = self._calls_to_come(request, plain.call)
         n, d = self.problem.points.shape
-        if plain.call * calls < costs.least_setup(n, d, len(request.queries)):
+        # More columns than three lengthen the set-up of the direct sum as well.
+        if plain.call * calls < costs.least_setup(n, min(d, 3), len(request.queries)):
             return simplest
         best, lowest = simplest, plain.per_call(calls)
         bounds = {method: method.least_cost(request).per_call(calls) for method in others}

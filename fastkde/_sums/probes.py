@@ -12,6 +12,7 @@ from fastkde._tree.tree import CHEBYSHEV, EUCLIDEAN, LEAF
 
 _QUERIES = 12
 _COLUMNS = 32
+_CUT_WIDTHS = 2.0
 _NEAR, _FAR = 2, 16  # the neighbours whose distances give the data's own dimension
 
 
@@ -37,7 +38,7 @@ def share_visited(
     so they are extrapolated: the number of samples within r grows as a power of r.
     """
     n = len(points)
-    if n <= 2 * LEAF:
+    if n <= 4 * LEAF:
         return 1.0
     samples, own = scattered(points, size), scattered(points[1:], _QUERIES)
     probes = own if queries is points else np.concatenate([own, scattered(queries, _QUERIES)])
@@ -54,6 +55,12 @@ def share_visited(
         radius = np.broadcast_to(reach + leaf, far.shape)
         counted = np.count_nonzero(distances <= radius[:, None], axis=1)
         counts = np.where(radius < far, _FAR * (radius / far) ** (1 / growth), counted)
+        # In many dimensions a box is far smaller than the ball around it, and only a query within
+        # reach of a node's cut opens both its children.
+        both = np.fmin(
+            _CUT_WIDTHS * reach / (leaf * np.sqrt(np.maximum(growth, 1 / _COLUMNS))), 1.0
+        )
+        counts = np.fmin(counts, len(samples) * ((1 + both) / 2) ** math.log2(n / (4 * LEAF)))
     return float(counts[-_QUERIES:].mean()) / len(samples)
 
 

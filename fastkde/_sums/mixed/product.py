@@ -45,6 +45,11 @@ class ProductMethod(SumMethod):
         return size.product(self._itemsize, exact)
 
     def evaluate(self, request: Request) -> np.ndarray:
+        if request.at_samples and request.extra is None:  # a sum that starts large affords more
+            weights = self.problem.weights
+            request = request._replace(
+                extra=np.ones(len(request.queries)) if weights is None else weights
+            )
         queries, extra, _ = request
         points, precision = self.problem.points, self._precision
         rows, panels = np.arange(len(queries)), self._panels
