@@ -32,7 +32,7 @@ LAYERS = [
     ({"_partitions"}, set()),
     ({"one_call"}, set()),
     ({"estimators"}, {"sklearn"}),
-    ({"compat", "plot", "dask"}, {"matplotlib", "dask", "distributed", "pandas"}),
+    ({"compat", "plot", "dask", "precompile"}, {"matplotlib", "dask", "distributed", "pandas"}),
 ]
 MODULES = sorted(
     str(path.relative_to(PACKAGE))

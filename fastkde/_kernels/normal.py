@@ -50,9 +50,18 @@ def normal_between(a: float, b: float, width: float) -> float:
 
 
 def _fit(function: Callable[[float], float], degree: int) -> np.ndarray:
-    """A polynomial on [−1, 1], highest power first. Spare nodes average out the rounding."""
-    nodes = chebyshev.chebpts1(6 * degree)
-    series = chebyshev.chebfit(nodes, list(map(function, nodes.tolist())), degree)
+    """A polynomial on [−1, 1], highest power first. Spare nodes average out the rounding.
+
+    It uses no BLAS, whose last bits vary with the processor, and would then miss the cache.
+    """
+    count = 6 * degree
+    cosines = [math.cos(math.pi * step / (2 * count)) for step in range(4 * count)]
+    values = {step: function(cosines[step]) for step in range(1, 2 * count, 2)}
+    series = [
+        math.fsum(value * cosines[k * step % (4 * count)] for step, value in values.items())
+        * ((2 if k else 1) / count)
+        for k in range(degree + 1)
+    ]
     return np.array(chebyshev.cheb2poly(series)[::-1], np.float64)
 
 

@@ -64,6 +64,11 @@ class _Cache(caching.NullCache):
         context.refresh()
         return compiler.CompileResult._rebuild(context, *pickle.loads(content))
 
+    def holds(self, signature: Any) -> bool:
+        """Whether the disk has the present code for these types."""
+        digest, codegen = Fingerprint(self._dispatcher).digest, self._dispatcher.targetctx.codegen()
+        return bool(digest and cache_files.read(self._file_name(digest, signature, codegen)))
+
     def _allow_compiling(self, signature: Any) -> None:
         self._missed.add(signature)
         if patience.is_trying():

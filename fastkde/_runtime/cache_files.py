@@ -72,14 +72,15 @@ def _trim(folder: Path) -> None:
 @functools.cache
 def _folders() -> list[Path]:
     """The folders to read, of which the last is the one to write."""
+    # A read-only folder may have been filled when an image was built, so it is read all the same.
+    folders = []
     if numba.config.CACHE_DIR:
-        chosen = Path(numba.config.CACHE_DIR, "fastkde").absolute()
-        if _can_write(chosen):
-            return [chosen]
-    # A read-only install may have been warmed when it was built, so it is read all the same.
-    folders = [Path(__file__).absolute().parents[1] / "__pycache__"]
+        folders.append(Path(numba.config.CACHE_DIR, "fastkde").absolute())
+        if _can_write(folders[0]):
+            return folders
+    folders.append(Path(__file__).absolute().parents[1] / "__pycache__")
     # A frozen program may be unpacked to a new temporary folder on every run.
-    if getattr(sys, "frozen", False) or not _can_write(folders[0]):
+    if getattr(sys, "frozen", False) or not _can_write(folders[-1]):
         folders.append(Path(user_cache_dir("numba", appauthor=False), "fastkde"))
         _can_write(folders[-1])
     return folders

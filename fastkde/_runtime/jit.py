@@ -10,12 +10,14 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from fastkde._runtime import notice, patience
 from fastkde._runtime.cache import attach_cache
 from fastkde._runtime.collector import collector_paused
 from fastkde._runtime.pipelines import EntryPipeline, HelperPipeline, TaskPipeline
+from fastkde._runtime.signatures import canonical
 
 if numba.config.DISABLE_JIT:
     raise RuntimeError(
@@ -62,16 +64,20 @@ class _Dispatcher(CPUDispatcher):
 
     def __init__(self, function: Callable[..., Any], pipeline: type, **options: Any) -> None:
         super().__init__(function, {}, _OPTIONS | options, pipeline_class=pipeline)
+        self._aliases: set[tuple[Any, ...]] = set()  # types that use the code of others
         attach_cache(self, on_disk=pipeline is not HelperPipeline)
         # Numba calls this only for what the cache lacks.
         self._compiler.compile = collector_paused()(notice.compiling()(self._compiler.compile))
 
     def _compile_for_args(self, *args: Any) -> Any:
         """Numba asks this what to call, when it has no code for the arguments' types."""
-        if patience.is_trying():  # Numba's own method would first search for its plug-ins
-            return self._code_for(args)
-        stand_in = patience.stand_in_for(self, args, self._code_for)
-        return stand_in or super()._compile_for_args(*args)
+        return patience.stand_in_for(self, args, self._code_for) or self._code_for(args)
 
     def _code_for(self, args: tuple[Any, ...]) -> Any:
-        return self.compile(tuple(map(self.typeof_pyval, args)))
+        given = tuple(map(self.typeof_pyval, args))
+        code = self.compile(kinds := tuple(map(canonical, given)))
+        with global_compiler_lock:
+            if given != kinds and given not in self._aliases:
+                self._aliases.add(given)
+                self._insert([kind._code for kind in given], code, False)
+        return code

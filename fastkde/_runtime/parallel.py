@@ -26,6 +26,7 @@ from fastkde._runtime.clock import nanoseconds
 from fastkde._runtime.jit import compiled, compiled_task, helper
 from fastkde._runtime.packing import WORD, layout_of, pack
 from fastkde._runtime.pipelines import TASK_ENTRY_ARGUMENTS
+from fastkde._runtime.signatures import canonical
 from fastkde._runtime.threads import thread_count
 
 Arguments = ParamSpec("Arguments")  # of a task function, after the task's number
@@ -63,7 +64,7 @@ class parallel(Generic[Arguments]):
         """The code for these arguments' types. Compiles it if need be."""
         fingerprint = compute_fingerprint(args)
         if fingerprint not in self._launchers:
-            kinds = numba.typeof(args)
+            kinds = canonical(numba.typeof(args))
             table = layout_of(kinds)
             layout = (ctypes.c_int64 * len(table))(*table)
             entry = _address_of(self.dispatcher, (types.int64, *kinds), "llvm_cfunc_wrapper_name")
@@ -161,7 +162,8 @@ def _work_alone(workers: int, job: int, stop: int, timings: int) -> None:
     _work(job, stop, nanoseconds() + _SLICE_NANOSECONDS)
 
 
-def _work_in_threads(workers: int, job: int, stop: int, timings: int) -> None:
+@functools.partial(compiled, parallel=True)
+def _work_as_team(workers: int, job: int, stop: int, timings: int) -> None:
     began = nanoseconds()
     for _ in numba.prange(workers):
         _raise_to(timings, _LAST_BEGAN, nanoseconds())
@@ -170,9 +172,6 @@ def _work_in_threads(workers: int, job: int, stop: int, timings: int) -> None:
     late_start = _raise_to(timings, _LAST_BEGAN, 0) - began
     late_end = nanoseconds() - _raise_to(timings, _LAST_ENDED, 0)
     _raise_to(timings, _STALL, late_start + late_end)
-
-
-_work_as_team = compiled(_work_in_threads, parallel=True)
 
 
 def _call_address(context: Any, builder: Any, address: Any, kinds: Any, values: Any) -> Any:

@@ -2,8 +2,8 @@
 
     _tree.tree.enclose_leaves(_tree.tree.Tree(float64[3], int64[1], float64[2], float64[2]))
 
-Names are relative to the package. `float64[2]` is a writable array of two dimensions in C order.
-Others are marked, as in `float64[2, F]`, `float64[1, readonly]` and, if strided, `float64[1, A]`.
+Names are relative to the package. `float64[2]` is an array of two dimensions in C order,
+`float64[2, F]` one in Fortran order, and `float64[2, A]` one with any strides.
 """
 
 import ast
@@ -13,6 +13,19 @@ from typing import Any
 from numba import types
 
 _PREFIX = __name__.partition(".")[0] + "."
+
+
+def canonical(kind: Any) -> Any:
+    """The type that a loop is compiled for, when an argument has this one.
+
+    Read-only arrays, as from a memory map, and short integers get no code of their own.
+    """
+    if isinstance(kind, types.BaseTuple):
+        named = getattr(kind, "instance_class", None)
+        return types.BaseTuple.from_types(list(map(canonical, kind)), named)
+    if isinstance(kind, types.Array):
+        return kind.copy(readonly=False)
+    return types.int64 if isinstance(kind, types.Integer) and kind.bitwidth < 64 else kind
 
 
 def describe(function: Any, kinds: tuple[Any, ...]) -> str:
@@ -31,13 +44,13 @@ def parse(line: str) -> tuple[Any, tuple[Any, ...]]:
 def _describe_type(kind: Any) -> str:
     if isinstance(kind, types.BaseNamedTuple):
         return describe(kind.instance_class, tuple(kind))
+    if isinstance(kind, types.UniTuple):
+        return f"{len(kind)} * ({_describe_type(kind.dtype)},)"
     if isinstance(kind, types.BaseTuple):
-        return f"({', '.join(map(_describe_type, kind))}{',' * (len(kind) == 1)})"
+        return f"({', '.join(map(_describe_type, kind))})"
     if isinstance(kind, types.Array):
-        marks = {kind.layout: kind.layout != "C", "readonly": not kind.mutable}
-        marks["unaligned"] = not kind.aligned
-        parts = [str(kind.ndim), *(mark for mark, applies in marks.items() if applies)]
-        return f"{kind.dtype}[{', '.join(parts)}]"
+        layout = "" if kind.layout == "C" else f", {kind.layout}"
+        return f"{kind.dtype}[{kind.ndim}{layout}]"
     return str(kind)
 
 
@@ -46,11 +59,11 @@ def _parse_type(node: Any) -> Any:
         return types.BaseTuple.from_types(list(map(_parse_type, node.args)), _resolve(node.func))
     if isinstance(node, ast.Tuple):
         return types.BaseTuple.from_types(list(map(_parse_type, node.elts)))
+    if isinstance(node, ast.BinOp):
+        return types.UniTuple(_parse_type(node.right)[0], ast.literal_eval(node.left))
     if isinstance(node, ast.Subscript):
-        ndim, *marks = map(ast.unparse, getattr(node.slice, "elts", [node.slice]))
-        layout = next((mark for mark in marks if mark in ("F", "A")), "C")
-        options = {"readonly": "readonly" in marks, "aligned": "unaligned" not in marks}
-        return types.Array(_parse_type(node.value), int(ndim), layout, **options)
+        ndim, _, layout = ast.unparse(node.slice).strip("()").partition(", ")
+        return types.Array(_parse_type(node.value), int(ndim), layout or "C")
     return types.boolean if node.id == "bool" else getattr(types, node.id)
 
 

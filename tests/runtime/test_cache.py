@@ -2,13 +2,10 @@
 
 import compileall
 import importlib
-import itertools
 import os
 import pkgutil
+import platform
 import shutil
-import sys
-import textwrap
-from types import ModuleType
 
 import numba
 import numpy as np
@@ -17,42 +14,12 @@ import pytest
 import fastkde
 from fastkde._runtime import cache, cache_files
 from fastkde._runtime.fingerprint import Fingerprint
+from tests.runtime.conftest import HEADER
 from tests.runtime.test_process_safety import (
     COUNT_COMPILATIONS,
     add_probe,
     run,
 )
-
-HEADER = """
-import dataclasses, functools, typing
-import numba
-import numpy as np
-from numba.extending import intrinsic, overload
-from fastkde._runtime.jit import compiled, helper
-"""
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """An empty cache for what this process compiles."""
-    monkeypatch.setattr(cache_files, "_folders", lambda: [tmp_path])
-    return tmp_path
-
-
-@pytest.fixture
-def load(monkeypatch):
-    """Make a module of the package from its source, as a new process would."""
-    numbers = itertools.count()
-
-    def load(source, name="fastkde.probe", **names):
-        module = ModuleType(name)
-        monkeypatch.setitem(sys.modules, name, module)
-        vars(module).update(names)
-        code = compile(HEADER + textwrap.dedent(source), f"/copy{next(numbers)}/probe.py", "exec")
-        exec(code, vars(module))
-        return module
-
-    return load
 
 
 def digest(module):
@@ -133,17 +100,23 @@ def test_every_loop_of_the_package_has_a_fingerprint_that_any_process_agrees_on(
     digests = package_digests()
     assert len(digests) > 50
     assert [name for name, value in digests.items() if value is None] == []
-    assert run(script, PYTHONHASHSEED="1") == str(digests)
+    # An image is often built on another processor than it runs on, where BLAS rounds otherwise.
+    blas = {"OPENBLAS_CORETYPE": "Nehalem"} if platform.machine() == "x86_64" else {}
+    assert run(script, PYTHONHASHSEED="1", **blas) == str(digests)
 
 
-def package_digests():
-    digests = {}
+def package_dispatchers():
+    dispatchers = {}
     for found in pkgutil.walk_packages(fastkde.__path__, "fastkde."):
         if found.name.startswith("fastkde._"):
             for name, value in vars(importlib.import_module(found.name)).items():
                 if numba.extending.is_jitted(dispatcher := getattr(value, "dispatcher", value)):
-                    digests[f"{found.name}.{name}"] = Fingerprint(dispatcher).digest
-    return digests
+                    dispatchers[f"{found.name}.{name}"] = dispatcher
+    return dispatchers
+
+
+def package_digests():
+    return {name: Fingerprint(each).digest for name, each in package_dispatchers().items()}
 
 
 def test_a_users_function_is_never_stored(load, folder):

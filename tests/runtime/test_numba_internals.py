@@ -31,8 +31,8 @@ PUBLIC = {
 # Attributes of objects, which cannot be read off the source as modules' attributes can.
 ATTRIBUTES = {
     "dispatcher": (
-        "_cache.load_overload _cache.save_overload _compile_for_args _compiler.compile compile "
-        "overloads targetoptions typeof_pyval"
+        "_cache.load_overload _cache.save_overload _compile_for_args _compiler.compile _insert "
+        "compile overloads targetoptions typeof_pyval"
     ),
     "result": (
         "_rebuild _reduce codegen.magic_tuple fndesc.llvm_cfunc_wrapper_name fndesc.llvm_func_name "
