@@ -70,7 +70,7 @@ def _column_map(cleaned: Cleaned, axis: int, low: float, high: float) -> ColumnM
         terms = [*lower, *upper, *core, _LINE]
         ends = [(i, len(lower) + j) for i in range(len(lower)) for j in range(len(upper))]
         fits = [
-            _best_weights(_Normality(terms, x, shares, walls, reflected), ends, cleaned.own_size)
+            _best_weights(Normality(terms, x, shares, walls, reflected), ends, cleaned.own_size)
             for reflected in ([False, True] if np.isfinite(walls).any() else [False])
         ]
     weights = max(fits, key=lambda fit: fit[0])[1]
@@ -99,7 +99,7 @@ def _end_terms(x: np.ndarray, wall: float, finest: float) -> list[Term]:
     return [(float(end - s), s) for s in sorted({float(max(s, finest)) for s in scales})]
 
 
-class _Normality:
+class Normality:
     """The mean log-likelihood of sorted x, if its image is normal.
 
     If `reflected`, the image is half-normal from a bound or uniform between two, as suits it best.
@@ -146,7 +146,7 @@ class _Normality:
 
 
 def _best_weights(
-    normality: _Normality, ends: list[tuple[int, int]], size: float
+    normality: Normality, ends: list[tuple[int, int]], size: float
 ) -> tuple[float, np.ndarray]:
     """A likelihood less the price of its terms, and each term's weight.
 

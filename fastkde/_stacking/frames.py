@@ -13,6 +13,7 @@ from fastkde._models.model import Model
 from fastkde._models.warped import Warped
 from fastkde._selection.warps import propose_warp
 from fastkde._stacking.observations import Observations
+from fastkde._stacking.tuned_warps import tuned
 
 _MOST_WALLED_AXES = 2  # with more, a tilted Gaussian has too many images
 _END_ROWS, _FEWEST_ROWS = 8, 40
@@ -100,7 +101,7 @@ def propose_frames(observations: Observations, domain: Domain | None) -> list[Fr
     for own in domains:
         frames.append(Frame(None, own))
         if (warp := propose_warp(observations.cleaned, own)) is not None:
-            frames.append(Frame(warp, own))
+            frames.append(Frame(tuned(warp, observations.cleaned, own), own))
     if domain is not None and not frames[0].allows_tilt:
         frames.append(Frame(_without_walls(observations, domain), domain))
     return frames

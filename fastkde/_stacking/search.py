@@ -74,7 +74,7 @@ class _Race:
         ladders.sort(key=lambda ladder: -max(ladder.scores))
         for rank, ladder in enumerate(ladders[: 1 + (self.observations.points.shape[1] <= 2)]):
             if rank == 0 or id(ladder.rows.frame) in useful:
-                guide = max(ladder.candidates[:5], key=lambda own: own.score).member
+                guide = max(ladder.candidates, key=lambda own: own.score).member
                 assert isinstance(guide, Mixtures)
                 self.kernels += kernel_candidates(ladder.rows, guide, stacked)
 
