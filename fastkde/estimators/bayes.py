@@ -14,8 +14,10 @@ from fastkde._inputs.columns import Columns, check_columns
 from fastkde._inputs.labels import Labels, join_classes, naming_class, read_labels, read_priors
 from fastkde._inputs.tables import Table, check_total_weight, read_weights
 from fastkde._runtime.slices import Progress
+from fastkde.estimators.auto import AutoDensity
 from fastkde.estimators.base import fitted_columns
 from fastkde.estimators.class_kernels import ClassSamples, fit_class_kernels
+from fastkde.estimators.class_stacks import fit_class_stacks
 from fastkde.estimators.classifier import Classifier, read_labelled
 from fastkde.estimators.wrapping import check_density, train
 
@@ -33,7 +35,7 @@ class BayesClassifier(Classifier):
         Anything with `fit` and `score_samples`; each class gets a clone. The default is
         ``KDE(warp=None, adaptive=False)``, except that a class which is too small for it, or
         constant in a column, borrows its scale from the other classes, and a column that is
-        constant throughout is left out.
+        constant throughout is left out. An `AutoDensity` is helped in the same ways.
     priors : array-like of shape (n_classes,), mapping or Series, optional
         Probabilities that sum to 1, in the order of `classes_` or by label. The default is each
         class's share of the sample weight.
@@ -86,8 +88,11 @@ class BayesClassifier(Classifier):
         counts = labels.counts(weights)
         priors = read_priors(self.priors, labels.classes, counts)
         samples = split_classes(table, labels, weights)
+        densities: Mapping[int, Any]
         if self.estimator is None:
             densities, used = fit_class_kernels(samples)
+        elif isinstance(self.estimator, AutoDensity):
+            densities, used = fit_class_stacks(samples, self.estimator, table.columns)
         else:
             densities, used = self._train("fit", samples, {}), None
         return self._become(table.columns, labels.classes, counts, priors, densities, used)

@@ -11,6 +11,7 @@ from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import naming_class
 from fastkde._inputs.tables import Table
 from fastkde._moments.moments import merge_moments, moments_of
+from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import Progress
 from fastkde._selection.samples import Samples
 from fastkde.estimators.kde import KDE
@@ -35,34 +36,44 @@ def plain_kde() -> KDE:
 
 def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KDE], np.ndarray]:
     """A fitted density for each class, and the columns that they take."""
-    sizes = np.array([own.size() for own in classes.values()])
-    moments = [moments_of(own.table, own.weights, diagonal=True) for own in classes.values()]
-    sized = (part._replace(weight=size) for part, size in zip(moments, sizes, strict=True))
-    overall = functools.reduce(merge_moments, sized)
-    # A column that never varies says nothing about the class, and has no scale for a bandwidth.
-    used, spread = np.flatnonzero(overall.varies()), overall.std
-    if len(used) == 0:  # equal densities, so that the posteriors are the priors
-        used, spread, sizes = np.arange(1), np.ones(1), np.ones_like(sizes)
-    if len(used) < len(moments[0].std):
-        classes = {
-            code: own._replace(table=only_columns(own.table, used)) for code, own in classes.items()
-        }
-
-    densities: dict[int, KDE] = {}
-    borrowed = None
+    scales, densities = ClassScales(classes), {}
     with Progress(len(classes)) as progress:
-        for step, (code, (label, table, weights)) in enumerate(classes.items()):
+        for step, (code, (label, table, weights)) in enumerate(scales.classes.items()):
             progress.reach(step)
             rows: Any = table
-            if sizes[step] > 2 * (len(used) + 1) and moments[step].varies()[used].all():
+            if scales.sizes[step] > 2 * (len(scales.used) + 1) and scales.varies[step].all():
                 with contextlib.suppress(ValueError):  # the selector's verdict, such as collinear
                     densities[code] = plain_kde().fit(rows, sample_weight=weights)
                     continue
-            if borrowed is None:
-                borrowed = _borrowed_bandwidths(classes, sizes, spread[used])
             with naming_class(label):
-                densities[code] = KDE(borrowed[step]).fit(rows, sample_weight=weights)
-    return densities, used
+                densities[code] = KDE(scales.borrowed[step]).fit(rows, sample_weight=weights)
+    return densities, scales.used
+
+
+class ClassScales:
+    """The `classes` in the columns that are `used`, and the scales that they can lend each other."""
+
+    def __init__(self, classes: Mapping[int, ClassSamples]) -> None:
+        sizes = np.array([own.size() for own in classes.values()])
+        moments = [moments_of(own.table, own.weights, diagonal=True) for own in classes.values()]
+        sized = (part._replace(weight=size) for part, size in zip(moments, sizes, strict=True))
+        overall = functools.reduce(merge_moments, sized)
+        # A column that never varies says nothing about the class, and has no scale for a bandwidth.
+        used, spread = np.flatnonzero(overall.varies()), overall.std
+        if len(used) == 0:  # equal densities, so that the posteriors are the priors
+            used, spread, sizes = np.arange(1), np.ones(1), np.ones_like(sizes)
+        if len(used) < len(moments[0].std):
+            classes = {
+                code: own._replace(table=only_columns(own.table, used))
+                for code, own in classes.items()
+            }
+        self.classes, self.used, self.sizes, self._spread = classes, used, sizes, spread[used]
+        self.varies = np.array([own.varies()[used] for own in moments])  # (classes, columns)
+
+    @cached_property
+    def borrowed(self) -> np.ndarray:
+        """(classes, columns) bandwidths, for a class that cannot choose its own."""
+        return _borrowed_bandwidths(self.classes, self.sizes, self._spread)
 
 
 def _borrowed_bandwidths(
