@@ -10,7 +10,7 @@ import numpy as np
 
 from fastkde._mixtures.algebra import maximise
 from fastkde._mixtures.components import PRODUCTS_PER_TASK, Components
-from fastkde._mixtures.loops import WEIGHT, sum_statistics
+from fastkde._mixtures.loops import NEGLIGIBLE, WEIGHT, sum_statistics
 from fastkde._moments.loops import BLOCK, PRODUCTS
 from fastkde._runtime.slices import VALUES_PER_SLICE, Progress, run, task_count
 
@@ -58,7 +58,8 @@ class Rows:
 
     Each of the `spans` is (mixture, start, stop), and gives those rows to that mixture. They come
     in the order of the mixtures. By default there is one mixture, of all rows. A row is ignored
-    if no component has a density of exp(`log_floor`) there.
+    if no component has a density of exp(`log_floor`) there. A component ignores a row where it is
+    `depth` nats below another, which saves most if neighbouring rows lie close together.
     """
 
     def __init__(
@@ -67,9 +68,10 @@ class Rows:
         weights: np.ndarray | None,
         spans: list[tuple[int, int, int]] | None = None,
         log_floor: float = -np.inf,
+        depth: float = NEGLIGIBLE,
     ) -> None:
         self.points, self.weights = points, _NO_WEIGHTS if weights is None else weights
-        self.spans, self.log_floor = spans or [(0, 0, len(points))], float(log_floor)
+        self.spans, self._limits = spans or [(0, 0, len(points))], (float(log_floor), depth)
         self.n_mixtures = self.spans[-1][0] + 1
         self._total = sum(stop - start for _, start, stop in self.spans)
         self._plans: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -86,7 +88,7 @@ class Rows:
         )
         sums, likelihoods = np.zeros((len(jobs), *shape)), np.zeros(len(jobs))
         step = len(jobs) if products < PRODUCTS_PER_TASK else 1
-        arguments = step, jobs, self.points, self.weights, terms, self.log_floor, sums, likelihoods
+        arguments = step, jobs, self.points, self.weights, terms, self._limits, sums, likelihoods
         run(sum_statistics, len(jobs) // step, *arguments)
         if len(jobs) == len(firsts):
             return Statistics(sums, likelihoods)

@@ -20,6 +20,7 @@ from fastkde._moments.loops import (
     add_triangular_form,
     lay_out,
 )
+from fastkde._runtime.bins import at
 from fastkde._runtime.elementary import LOG2_E, exp2, log
 from fastkde._runtime.jit import helper
 from fastkde._runtime.parallel import parallel
@@ -40,10 +41,13 @@ from fastkde._runtime.simd import (
 # (unit, zeros, means, inverses, log_peaks): the term of component k at x is
 # log_peaks[k] − |inverses[k] (x·unit − means[k])|² / 2. Each inverse is a `QuadraticForm`'s A.
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# (log_floor, depth): a row is ignored if all its terms are under the floor, and a term if it is
+# more than `depth` under the row's largest.
+Limits = tuple[float, float]
 
 WEIGHT = 2  # the row of a component's sums that starts with its weight
 _LOWEST = -sys.float_info.max
-_NEGLIGIBLE = -45.0  # nats below the largest term
+NEGLIGIBLE = 45.0  # nats below the largest term
 
 
 @helper
@@ -52,6 +56,15 @@ def _squared_distances(
 ) -> None:
     """Put the Mahalanobis distances of a block's rows from component k in `out`."""
     unit, zeros, means, inverses, _ = terms
+    if len(unit) <= 2:  # a tile of the general loop would be mostly padding
+        last, row = len(unit) - 1, min(len(unit), inverses.shape[1]) - 1
+        a, c = inverses[k, 0, 0], inverses[k, row, last] * last
+        b, first_mean, last_mean = inverses[k, row, 0] * row, means[k, 0], means[k, last]
+        for i in range(0, count, WIDE):
+            x, y = load(block, i, WIDE) - first_mean, load(block, last * PITCH + i, WIDE) - last_mean
+            u, v = x * a, fma(x, b, y * c)
+            store(out, i, fma(u, u, v * v))
+        return
     for axis in range(len(unit)):
         mean = means[k, axis]
         for i in range(axis * PITCH, axis * PITCH + count, WIDE):
@@ -90,7 +103,7 @@ def log_densities(
             for i in range(0, count, WIDE):
                 term = maximum(fma(load(squares, i, WIDE), -0.5, log_peaks[k]), _LOWEST)
                 top, total = load(tops, i, WIDE), load(totals, i, WIDE)
-                if bits(term - top > _NEGLIGIBLE):
+                if bits(term - top > -NEGLIGIBLE):
                     ratio = exp2(-LOG2_E * abs(term - top))
                     store(totals, i, where(term > top, fma(total, ratio, 1.0), total + ratio))
                     store(tops, i, maximum(term, top))
@@ -102,21 +115,23 @@ def log_densities(
 
 @helper
 def _root_responsibilities(
-    log_peaks: np.ndarray, log_floor: float, count: int, roots: np.ndarray, factors: np.ndarray
+    log_peaks: np.ndarray, limits: Limits, count: int, roots: np.ndarray, factors: np.ndarray
 ) -> float:
     """Turn K rows of squared distances in `roots`, and weights w in `factors`, into the two factors
     of √(w r), where r is a component's share of the density at a row. Gives Σ w log p.
     """
-    likelihood = splat(0.0, WIDE)
+    (log_floor, depth), likelihood = limits, splat(0.0, WIDE)
     for i in range(0, count, WIDE):
         top, total = splat(_LOWEST, WIDE), splat(0.0, WIDE)
         for k in range(len(log_peaks)):
             top = maximum(fma(load(roots, k * PITCH + i, WIDE), -0.5, log_peaks[k]), top)
         for k in range(len(log_peaks)):
             gap = fma(load(roots, k * PITCH + i, WIDE), -0.5, log_peaks[k]) - top
-            root = where(gap > _NEGLIGIBLE, exp2(0.5 * LOG2_E * gap), 0.0)
+            root = splat(0.0, WIDE)
+            if bits(gap > -depth):
+                root = where(gap > -depth, exp2(0.5 * LOG2_E * gap), 0.0)
+                total = fma(root, root, total)
             store(roots, k * PITCH + i, root)
-            total = fma(root, root, total)
         total = maximum(total, 1.0)
         weight = where(
             (lane_numbers(WIDE) < count - i) & (top > log_floor), load(factors, i, WIDE), 0.0
@@ -134,29 +149,34 @@ def _add_moments(
     roots: np.ndarray,
     factors: np.ndarray,
     offsets: np.ndarray,
+    places: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """With y = x − mean, add Σ w r, Σ w r y, Σ w r y² and, if there is room, Σ w r y yᵀ."""
-    weight = splat(0.0, WIDE)
+    """With y = x − mean, add Σ w r, Σ w r y, Σ w r y² and, if there is room, Σ w r y yᵀ.
+
+    Only the vectors of rows in which some r is not 0 are visited, and `places` lists those.
+    """
+    weight, found = splat(0.0, WIDE), 0
     for i in range(0, count, WIDE):
         root = load(roots, i, WIDE) * load(factors, i, WIDE)
-        store(roots, i, root)
-        weight = fma(root, root, weight)
-    if not bits(weight > 0.0):
+        store(roots, found * WIDE, root)
+        weight, places[at(found)] = fma(root, root, weight), i
+        found += bits(root > 0.0) != 0
+    if not found:
         return
     sums[WEIGHT, 0] += sum_lanes(weight)
     for axis in range(len(mean)):
         total = squares = splat(0.0, WIDE)
         centre = mean[axis]
-        for i in range(0, count, WIDE):
-            root = load(roots, i, WIDE)
-            y = (load(block, axis * PITCH + i, WIDE) - centre) * root
-            store(offsets, axis * PITCH + i, y)
+        for i in range(found):
+            root = load(roots, i * WIDE, WIDE)
+            y = (load(block, axis * PITCH + places[at(i)], WIDE) - centre) * root
+            store(offsets, axis * PITCH + i * WIDE, y)
             total, squares = fma(y, root, total), fma(y, y, squares)
         sums[SUM, axis] += sum_lanes(total)
         sums[SQUARES, axis] += sum_lanes(squares)
     if len(sums) > PRODUCTS:
-        add_products(offsets, count, sums)
+        add_products(offsets, found * WIDE, sums)
 
 
 @parallel
@@ -167,7 +187,7 @@ def sum_statistics(
     points: np.ndarray,
     weights: np.ndarray,
     terms: Terms,
-    log_floor: float,
+    limits: Limits,
     sums: np.ndarray,
     likelihoods: np.ndarray,
 ) -> None:
@@ -179,7 +199,7 @@ def sum_statistics(
     memory = np.zeros(2 * size + (K + 1) * PITCH + 8)
     block = memory[to_cache_line(memory) :]
     offsets, factors, roots = block[size:], block[2 * size :], block[2 * size + PITCH :]
-    matrix = points.reshape(-1), n, d, d, 1
+    matrix, places = (points.reshape(-1), n, d, d, 1), np.empty(BLOCK // WIDE, np.int64)
     for job in range(task * jobs_per_task, min(len(jobs), (task + 1) * jobs_per_task)):
         first, stop = jobs[job, 0] * K, jobs[job, 2]
         for start in range(jobs[job, 1], stop, BLOCK):
@@ -190,7 +210,7 @@ def sum_statistics(
             for k in range(K):
                 _squared_distances(terms, first + k, block, count, offsets, roots[k * PITCH :])
             peaks = log_peaks[first : first + K]
-            likelihoods[job] += _root_responsibilities(peaks, log_floor, count, roots, factors)
+            likelihoods[job] += _root_responsibilities(peaks, limits, count, roots, factors)
             for k in range(K):
                 own = roots[k * PITCH :]
-                _add_moments(means[first + k], block, count, own, factors, offsets, sums[job, k])
+                _add_moments(means[first + k], block, count, own, factors, offsets, places, sums[job, k])

@@ -54,7 +54,7 @@ def kernel_candidates(rows: FramedRows, guide: Mixtures, stacked: np.ndarray) ->
 
     candidates, top = [], -np.inf
     for _ in range(_MOST_SIZES):
-        whole = d == 1 or len(probed) * 2 > m
+        whole = len(probed) * 2 > m
         logs = held_out(size, rows.folds if whole else probes)
         at = slice(None) if whole else probed
         ratios = np.exp((logs - stacked[at]).clip(-50, 50))

@@ -9,6 +9,7 @@ from fastkde._mixtures.em import Restraint, Rows, improve
 from fastkde._mixtures.starts import Scales, around_centres, scales_of, split
 from fastkde._models.gaussians import Gaussians
 from fastkde._runtime.lazy import cached_property
+from fastkde._stacking.compacting import DEPTH, compacted
 from fastkde._stacking.frames import Frame
 from fastkde._stacking.members import Member, Mixtures, gather_in, settled
 from fastkde._stacking.observations import Observations
@@ -66,14 +67,16 @@ class FramedRows:
     @cached_property
     def training(self) -> Rows:
         """Mixture f has all the rows but fold f."""
-        m = len(self.points)
+        counts = self.observations.counts
+        points, weights = zip(*(compacted(self.points[fold], counts[fold]) for fold in self.folds), strict=True)
+        ends = np.cumsum([0, *map(len, points)]).tolist()
         spans = [
             (number, start, stop)
-            for number, fold in enumerate(self.folds)
-            for start, stop in ((0, fold.start), (fold.stop, m))
+            for number in range(len(self.folds))
+            for start, stop in ((0, ends[number]), (ends[number + 1], ends[-1]))
             if start < stop
         ]
-        return Rows(self.points, self.observations.weights, spans)
+        return Rows(np.concatenate(points), np.concatenate(weights), spans, depth=DEPTH)
 
 
 class MixtureLadder:
@@ -107,10 +110,11 @@ class MixtureLadder:
         One Gaussian, and a few, each choose how far correlations are shrunk from there on.
         """
         d, passes = self.rows.points.shape[1], _PASSES if K > 1 or self.rows.frame.image else 1
+        splits = K > 1 and K & (K - 1) == 0 and 2 * self.top.n_components >= K
         if K <= 2:
             self._restraint = self._restraint._replace(decorrelation=0.0)
         best = self._fitted(
-            self._grown(K) if K > 1 and K & (K - 1) == 0 else self._afresh(K), passes
+            self._grown(K) if splits else self._afresh(K), passes
         )
         chooses = not self.diagonal and (K == 1 or K == _FEW <= d)
         for rows_per_column in _DECORRELATIONS if chooses else ():
@@ -163,7 +167,7 @@ class MixtureLadder:
     def _fitted(self, components: Components, passes: int) -> Candidate:
         rows, F = self.rows, len(self.rows.folds)
         n_parameters = components.mixture(0, F).n_parameters()
-        products = len(rows.points) * len(components.means) * components.cost
+        products = len(rows.training.points) * len(components.means) * components.cost
         passes = min(passes, max(_PRODUCTS_PER_RUNG // products, _FEWEST_PASSES))
         tol = tolerance(n_parameters, rows.training_size)
         components = improve(components, self._gather, self._restraint, passes, tol).components

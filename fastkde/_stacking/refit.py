@@ -7,6 +7,7 @@ import numpy as np
 
 from fastkde._mixtures.em import Gather, Rows, improve
 from fastkde._runtime.slices import Progress
+from fastkde._stacking.compacting import DEPTH, nearby_order
 from fastkde._stacking.kernel_ladders import FEW_COLUMNS, MOST_ROWS
 from fastkde._stacking.members import Kernels, Member, Mixtures, gather_in
 from fastkde._stacking.mixture_ladders import tolerance
@@ -27,9 +28,11 @@ class Training:
 
     def __init__(self, member: Mixtures, points: np.ndarray) -> None:
         self._member, n, F = member, len(points), member.n_fits
-        self._order, self._spans = None, [(f, 0, n) for f in range(F)]
+        self._spans = [(f, 0, n) for f in range(F)]
         if member.restraint.size < _ROWS_TO_SHARE:
-            self._placed = member.frame.place(points)
+            placed = member.frame.place(points)
+            self._order = nearby_order(placed)
+            self._placed = placed[self._order]
             return
         self._order, self._placed = np.random.default_rng(0).permutation(n), np.empty(points.shape)
         self._spans = [(f, n * f // F, n * (f + 1) // F) for f in range(F)]
@@ -39,9 +42,9 @@ class Training:
 
     def gather(self, weights: np.ndarray | None) -> Gather:
         """The pass under (n,) weights of moderate size."""
-        if weights is not None and self._order is not None:
+        if weights is not None:
             weights = weights[self._order]
-        rows = Rows(self._placed, weights, self._spans, self._member.log_floor)
+        rows = Rows(self._placed, weights, self._spans, self._member.log_floor, DEPTH)
         return gather_in(self._member.frame, rows)
 
 

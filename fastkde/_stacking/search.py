@@ -24,7 +24,8 @@ _FIRST_ROWS, _MOST_ROWS = 1 << 14, 1 << 17
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _MOST_TILTED_COLUMNS = 256
 _ROWS_PER_ENTRY = 8  # of a covariance; with fewer, diagonal ones are tried too
-_CHEAP = 1 << 21  # products in a pass; such rungs get more patience
+_ALWAYS = 6  # components, up to which every ladder is patient
+_CHEAP = 1 << 19  # products in a pass; such rungs get more patience
 _STRAGGLING = 10.0  # nats
 _RESUMED = 3  # mixtures
 _PRICE = 2.0  # times the root of the number of parameters
@@ -113,16 +114,30 @@ def _first_race(
             if step:
                 leader = max(max(ladder.scores) for ladder in race.ladders)
                 running = [ladder for ladder in running if _goes_on(ladder, K, leader)]
-            for ladder in running:
+            for ladder in _takers(running, K):
                 ladder.climb(K)
     race.add_kernels()
     return race
 
 
+def _takers(running: list[MixtureLadder], K: int) -> list[MixtureLadder]:
+    """The ladders that try K components. The best two take turns at the costly rungs."""
+    if K <= _ALWAYS or all(_is_cheap(ladder, K) for ladder in running):
+        return running
+    best = sorted(running, key=lambda ladder: -max(ladder.scores))[:2]
+    if K & (K - 1):
+        return best[-1:]
+    return [next((ladder for ladder in best if 2 * ladder.top.n_components >= K), best[0])]
+
+
+def _is_cheap(ladder: MixtureLadder, K: int) -> bool:
+    return K * ladder.top.components.cost * len(ladder.rows.training.points) < _CHEAP
+
+
 def _goes_on(ladder: MixtureLadder, K: int, leader: float) -> bool:
     """Whether a ladder still gains, and quickly enough to catch the best score so far."""
     scores = ladder.scores
-    cheap = K <= 6 or K * ladder.top.components.cost * len(ladder.rows.points) < _CHEAP
+    cheap = K <= _ALWAYS or _is_cheap(ladder, K)
     if not ladder.has_room_for(K) or len(scores) - 1 - np.argmax(scores) >= (3 if cheap else 2):
         return False
     return (
