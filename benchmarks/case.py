@@ -33,7 +33,7 @@ class Data:
     weights: Any = None
     extra: Any = None  # whatever else the sides share, such as a bandwidth or a fitted model
 
-    def with_queries(self, count: int) -> "Data":
+    def with_queries(self, count: int) -> Data:
         """About `count` of the queries, in evenly spread runs, so that they keep their locality."""
         if count >= len(self.Q):
             return self
@@ -41,7 +41,7 @@ class Data:
         starts = np.arange(runs) * len(self.Q) // runs
         return replace(self, Q=self.Q[(starts[:, None] + np.arange(count // runs)).ravel()])
 
-    def shrunk(self, most: int) -> "Data":
+    def shrunk(self, most: int) -> Data:
         """At most so many samples and queries, evenly spread."""
 
         def thinned(rows: Any) -> Any:

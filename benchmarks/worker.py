@@ -45,7 +45,7 @@ class Worker:
             pickle.dump((function, arguments), process.stdin)
             process.stdin.flush()
             result, problem = pickle.load(process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             self.close()
             reason = f"took over {cap:.0f} s" if late.is_set() else "ended its process"
             raise Failure(reason) from None

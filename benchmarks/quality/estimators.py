@@ -144,6 +144,6 @@ def log_densities(X, Q, bounds=None):
             try:
                 logs = peer.log_density(X, Q, bounds)
                 found[name] = None if np.isnan(logs).any() else logs
-            except (ValueError, ArithmeticError, RuntimeError):
+            except ValueError, ArithmeticError, RuntimeError:
                 found[name] = None
     return found

@@ -33,7 +33,7 @@ def grid_case(name, work, samples, deviation, size, kernel="gaussian", target=No
         ranked = np.argsort(density, axis=None)[::-1]
         ranks = np.unique(np.geomspace(1, density.size // 2, 8).astype(int)) - 1
         indices = np.unravel_index(ranked[ranks], density.shape)
-        points = np.column_stack(list(map(np.take, axes, indices)))
+        points = np.column_stack(list(map(np.take, axes, indices, strict=True)))
         expected = np.exp(log_density(data.X, points, bandwidth, kernel, data.weights))
         return error_over_peak(density[indices], expected)
 

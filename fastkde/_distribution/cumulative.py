@@ -1,5 +1,7 @@
 """The masses of many intervals under a density of one variable, in O((n + m) log n)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._distribution.cumulative_loops import (
@@ -15,7 +17,6 @@ from fastkde._distribution.cumulative_loops import (
 )
 from fastkde._distribution.intervals import Unfolded, interval_images
 from fastkde._kernels.base import RadialKernel
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 
 _ROUNDING_DEPTH, _UNDERFLOW_DEPTH = 37.0, 760.0  # nats

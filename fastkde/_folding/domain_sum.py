@@ -7,6 +7,7 @@ mass is 1 for any kernel and any H.
 
 import math
 import operator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ from fastkde._inputs.scan import largest_magnitude
 from fastkde._inputs.tables import Table
 from fastkde._kernels.base import Kernel
 from fastkde._kernels.catalogue import GAUSSIAN
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs
 from fastkde._sums.kernel_sum import KernelSum, same_rows
 
@@ -38,7 +38,7 @@ def flat_axes(domain: Domain, kernel: Kernel, bandwidth: Bandwidth, tolerance: f
     By Poisson's formula, its sum over a lattice of step P is within 2 exp(−2π² σ² / P²) of that.
     """
     d = len(bandwidth.scales)
-    lengths = map(operator.sub, domain.high.tolist(), domain.low.tolist())
+    lengths = map(operator.sub, domain.high.tolist(), domain.low.tolist(), strict=True)
     if kernel is not GAUSSIAN or 10 * max(bandwidth.scales.tolist()) < min(lengths):
         return np.zeros(d, np.bool_)
     widths = bandwidth.scales / np.where(domain.periodic, 1, 2)
@@ -81,7 +81,7 @@ class DomainSum:
         self.weights = self.free.weights
 
     @staticmethod
-    def around(free: KernelSum, domain: Domain) -> "DomainSum":
+    def around(free: KernelSum, domain: Domain) -> DomainSum:
         """A free sum, folded onto a domain that holds its samples."""
         setting = (free.points, free.weights.given, free.kernel, free.bandwidth, free.rtol)
         return DomainSum(domain, *setting, algorithm=free.algorithm)

@@ -5,6 +5,7 @@ uniform one. It gives NaN for the rest.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,6 @@ from fastkde._folding.series_loops import (
 )
 from fastkde._folding.spectrum import ROUNDOFF, Spectrum, all_but_smallest
 from fastkde._geometry.domain import Domain
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import Progress, run, task_count
 from fastkde._sums.kernel_sum import KernelSum
 

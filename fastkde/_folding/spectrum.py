@@ -7,12 +7,12 @@ errors here, are multiples of the uniform density. docs/domains.md derives the b
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth, inverse_factor
 from fastkde._geometry.domain import Domain
-from fastkde._runtime.lazy import cached_property
 
 ROUNDOFF = 2.0**-53
 _ROUNDINGS_PER_ORDER = 128  # of a sample's wave and a query's, each one rotation from the last

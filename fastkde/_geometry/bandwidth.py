@@ -16,7 +16,7 @@ class Bandwidth(NamedTuple):
     scales: np.ndarray  # (d,)
     factor: np.ndarray | None = None  # the lower Cholesky factor of H's correlations, if any
 
-    def times(self, multiple: float) -> "Bandwidth":
+    def times(self, multiple: float) -> Bandwidth:
         return Bandwidth(self.scales * multiple, self.factor)
 
     def matrix(self) -> np.ndarray:

@@ -27,7 +27,7 @@ class Domain(NamedTuple):
 
     @staticmethod
     @functools.lru_cache(maxsize=8)
-    def free(d: int) -> "Domain":
+    def free(d: int) -> Domain:
         return Domain(*np.array([[-np.inf] * d, [np.inf] * d, [np.inf] * d]))
 
     @property
@@ -50,11 +50,11 @@ class Domain(NamedTuple):
         periodic = self.periodic
         return np.where(periodic, -np.inf, self.low), np.where(periodic, np.inf, self.high)
 
-    def without(self, axes: np.ndarray) -> "Domain":
+    def without(self, axes: np.ndarray) -> Domain:
         """The domain with the axes of a mask set free."""
         return Domain(*np.where(axes, self.free(len(axes)), self))
 
-    def on_axes(self, axes: np.ndarray) -> "Domain":
+    def on_axes(self, axes: np.ndarray) -> Domain:
         """The domain of the axes with these numbers."""
         return Domain(self.low[axes], self.high[axes], self.period[axes])
 
@@ -128,7 +128,7 @@ class Domain(NamedTuple):
         """The points with each cycle cut opposite their circular mean, so moments make sense."""
         return self.centred(points, weights).wrap(points)
 
-    def centred(self, points: np.ndarray, weights: np.ndarray | None) -> "Domain":
+    def centred(self, points: np.ndarray, weights: np.ndarray | None) -> Domain:
         """The domain with each cycle moved to have the points' circular mean in its middle."""
         moved = Domain(self.low.copy(), self.high.copy(), self.period)
         step = 1 + len(points) // _ROWS_FOR_CENTRE

@@ -181,7 +181,7 @@ class Warp:
         return [{"kind": names[type(own)], **own._asdict()} for own in self.columns]
 
     @staticmethod
-    def from_state(state: list[dict[str, Any]]) -> "Warp":
+    def from_state(state: list[dict[str, Any]]) -> Warp:
         fields = [{name: value for name, value in own.items() if name != "kind"} for own in state]
         return Warp([_KINDS[own["kind"]](**rest) for own, rest in zip(state, fields, strict=True)])
 

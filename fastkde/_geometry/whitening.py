@@ -1,12 +1,13 @@
 """The coordinates in which a kernel needs only a radius."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth, inverse_factor
 from fastkde._geometry.whitening_loops import FARTHEST, whiten
 from fastkde._inputs.scan import largest_magnitude
 from fastkde._runtime.arrays import rough_median, unrolled
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 
 _NO_MIXING = np.empty((0, 0))

@@ -49,7 +49,7 @@ class Grid(_GridFields):
 
     names: tuple[Any, ...] | None = None
 
-    def named(self, names: Sequence[Any] | None) -> "Grid":
+    def named(self, names: Sequence[Any] | None) -> Grid:
         """The same grid with these names for its axes."""
         grid = Grid(*self)
         grid.names = None if names is None else tuple(names)
@@ -99,7 +99,7 @@ def density_at(
 
     def logs(start: int, stop: int) -> np.ndarray:
         indices = np.unravel_index(places[start:stop], tuple(map(len, axes)))
-        return log_density(np.column_stack(list(map(np.take, axes, indices))))
+        return log_density(np.column_stack(list(map(np.take, axes, indices, strict=True))))
 
     with np.errstate(over="ignore", under="ignore"):
         return np.exp(map_rows(logs, len(places), 2 * len(axes)))

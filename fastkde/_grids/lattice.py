@@ -75,7 +75,7 @@ class SpreadSamples(NamedTuple):
         widening = deviation / self.step / self.width
         return _HIGHER_ORDERS * float(self.values.max()) * widening**self.values.ndim
 
-    def coarsened(self) -> "SpreadSamples":
+    def coarsened(self) -> SpreadSamples:
         """The lattice of a Gaussian twice as wide, on nodes twice as far apart."""
         margin = STENCIL // 2
         sizes = [TAPS * task_count(size // 2 + STENCIL, TAPS) for size in self.values.shape]

@@ -83,7 +83,7 @@ def sum_shape(task: GridTask, shape: KernelPolynomial) -> BoundedSums | None:
     proxies_pay = np.count_nonzero(stencil.smooth) > _CELLS_TO_REPAY_PROXIES
     samples = _sorted(task, tiling, shape.coefficients is not None and bool(proxies_pay))
     own_cells = np.arange(math.prod(cells)).reshape(cells)
-    own_cells = own_cells[tuple(map(slice, pads, pads + n_patches))].flatten()
+    own_cells = own_cells[tuple(map(slice, pads, pads + n_patches, strict=True))].flatten()
     sums, errors = np.empty((2, stride**d, len(own_cells), PATCH))
     visits = len(stencil.deltas) * (4 + len(task.model.points) // len(own_cells))
     per_task = 1 + _VISITS_PER_TASK // visits

@@ -15,7 +15,7 @@ class Columns(NamedTuple):
     def label(self, axis: int) -> str:
         return f"column {axis if self.names is None else repr(self.names[axis])}"
 
-    def on_axes(self, axes: Sequence[int]) -> "Columns":
+    def on_axes(self, axes: Sequence[int]) -> Columns:
         """These columns, in this order. Labels that only count places are dropped."""
         if self.names is None or are_positions(self.names):
             return Columns(len(axes), None, self.series_name)

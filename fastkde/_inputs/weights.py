@@ -2,12 +2,12 @@
 
 import math
 import sys
+from functools import cached_property
 
 import numpy as np
 
 from fastkde._inputs.picking import VALUES_PER_TASK, count_ends, index_bins
 from fastkde._inputs.weight_loops import unit_of_weights, weight_range, weight_sums
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 
 _HEAVIEST = 900  # log₂ of the largest centred weight, which leaves room for sums
@@ -116,7 +116,7 @@ class Weights:
         middles = np.arange(0.5, count) * (self._running[-1] / count)
         return self._running[:-1].searchsorted(middles, "right")
 
-    def take(self, rows: np.ndarray) -> "Weights":
+    def take(self, rows: np.ndarray) -> Weights:
         """The weights of the rows with these numbers."""
         return Weights(None if self.given is None else self.given[rows], len(rows))
 

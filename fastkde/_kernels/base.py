@@ -33,7 +33,7 @@ class Kernel(ABC):
         """(n, d) independent offsets."""
 
     @abstractmethod
-    def on_a_line(self) -> tuple["RadialKernel", float]:
+    def on_a_line(self) -> tuple[RadialKernel, float]:
         """The radial kernel that this one is in one dimension, and its radius."""
 
 
@@ -128,5 +128,5 @@ class RadialKernel(Kernel):
         offsets *= (self.draw_radii(n, d, generator) / np.maximum(lengths, 1e-150))[:, None]
         return offsets
 
-    def on_a_line(self) -> tuple["RadialKernel", float]:
+    def on_a_line(self) -> tuple[RadialKernel, float]:
         return self, 1.0

@@ -39,15 +39,15 @@ class Components(NamedTuple):
         K, height, d = self.roots.shape
         return K * (1 + d + d * (height + 1) // 2) - 1
 
-    def take(self, which: Any) -> "Components":
+    def take(self, which: Any) -> Components:
         return Components(self.log_shares[which], self.means[which], self.roots[which], self.unit)
 
-    def mixture(self, number: int, of: int) -> "Components":
+    def mixture(self, number: int, of: int) -> Components:
         """One of several mixtures."""
         K = len(self.means) // of
         return self.take(slice(number * K, (number + 1) * K))
 
-    def normalised(self) -> "Components":
+    def normalised(self) -> Components:
         """With shares that add up to 1. Several mixtures so become their mean."""
         return self._replace(log_shares=self.log_shares - log_sum(self.log_shares))
 
@@ -55,7 +55,7 @@ class Components(NamedTuple):
         """(K, d) standard deviations."""
         return self.roots[:, 0] if self.diagonal else np.linalg.norm(self.roots, axis=2)
 
-    def on_axes(self, axes: np.ndarray) -> "Components":
+    def on_axes(self, axes: np.ndarray) -> Components:
         """The marginal of these columns."""
         roots = self.roots[:, :, axes]
         if not self.diagonal:

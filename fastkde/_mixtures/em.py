@@ -23,7 +23,7 @@ class Statistics(NamedTuple):
     sums: np.ndarray  # (F, K, rows, columns): each component's moments about its present mean
     log_likelihoods: np.ndarray  # (F,): Σ w log p
 
-    def merged(self, other: "Statistics") -> "Statistics":
+    def merged(self, other: Statistics) -> Statistics:
         return Statistics(self.sums + other.sums, self.log_likelihoods + other.log_likelihoods)
 
     def mean_log_likelihoods(self) -> np.ndarray:

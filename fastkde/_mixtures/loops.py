@@ -61,7 +61,10 @@ def _squared_distances(
         a, c = inverses[k, 0, 0], inverses[k, row, last] * last
         b, first_mean, last_mean = inverses[k, row, 0] * row, means[k, 0], means[k, last]
         for i in range(0, count, WIDE):
-            x, y = load(block, i, WIDE) - first_mean, load(block, last * PITCH + i, WIDE) - last_mean
+            x, y = (
+                load(block, i, WIDE) - first_mean,
+                load(block, last * PITCH + i, WIDE) - last_mean,
+            )
             u, v = x * a, fma(x, b, y * c)
             store(out, i, fma(u, u, v * v))
         return
@@ -213,4 +216,6 @@ def sum_statistics(
             likelihoods[job] += _root_responsibilities(peaks, limits, count, roots, factors)
             for k in range(K):
                 own = roots[k * PITCH :]
-                _add_moments(means[first + k], block, count, own, factors, offsets, places, sums[job, k])
+                _add_moments(
+                    means[first + k], block, count, own, factors, offsets, places, sums[job, k]
+                )

@@ -5,6 +5,7 @@ The factors are powers of √2, and a row's rung is that power.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from fastkde._inputs.weights import Weights
 from fastkde._models.kernel import KernelModel
 from fastkde._models.mixture import Mixture
 from fastkde._models.query_blocks import PartBounds, QueryBlocks
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.log_sums import add_logs
 from fastkde._runtime.slices import Progress
 from fastkde._sums.kernel_sum import same_rows
@@ -30,7 +30,7 @@ _ROWS_PER_SLICE = 1 << 17
 _GUESS_MARGIN = 4.0  # nats
 
 
-def factors_of(rungs: np.ndarray) -> np.ndarray:
+def factors_of(rungs: np.ndarray | int) -> np.ndarray:
     return np.exp2(np.asarray(rungs, np.float64) / 2)
 
 
@@ -82,7 +82,7 @@ class Adaptive(Mixture):
         remaining = log_shares(self._weights.given, len(self._points), frequencies).remaining
         return self._at_samples(left_out) - remaining
 
-    def marginal(self, axes: np.ndarray) -> "Adaptive":
+    def marginal(self, axes: np.ndarray) -> Adaptive:
         parts = (part.marginal(axes) for part in self.parts)  # in the order that they are built
         points = self._points.take(axes, axis=1)
         return Adaptive(points, self._weights.given, self._rungs, lambda *_: next(parts))

@@ -1,12 +1,12 @@
 """Any model with some of its variables held fixed: p(b | a) = p(a, b) / p(a)."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from fastkde._grids.task import Axes
 from fastkde._models.model import RANDOM_DRAWS, Model, Outline
-from fastkde._runtime.lazy import cached_property
 
 _DEEP = 30.0  # nats below a typical density
 _ROUNDING = 4e-12  # of a log-density

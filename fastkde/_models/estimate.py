@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
         return {**self.bandwidth._asdict(), "warp": warp, "rungs": self.rungs}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Estimate":
+    def from_state(state: dict[str, Any]) -> Estimate:
         warp = None if state["warp"] is None else Warp.from_state(state["warp"])
         return Estimate(Bandwidth(state["scales"], state["factor"]), warp, state["rungs"])
 

@@ -1,5 +1,7 @@
 """A mixture of Gaussians, whose density comes from one loop over all of them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
@@ -12,7 +14,6 @@ from fastkde._models.folded import kernel_model
 from fastkde._models.mixture import Mixture
 from fastkde._models.model import Model
 from fastkde._moments.covariances import from_root
-from fastkde._runtime.lazy import cached_property
 
 _RTOL = 1e-9  # of the parts
 
@@ -39,7 +40,7 @@ class Gaussians(Mixture):
             spread = Bandwidth(root[0] / unit) if len(root) == 1 else from_root(root, 1 / unit)
             return kernel_model(self._walls, mean[None] / unit, None, GAUSSIAN, spread, _RTOL)
 
-        return list(map(part, means, roots))
+        return list(map(part, means, roots, strict=True))
 
     def log_density(self, queries: np.ndarray, log_floors: np.ndarray | None = None) -> np.ndarray:
         if self._images is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,6 @@ from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.mixture import sum_of
 from fastkde._models.model import RANDOM_DRAWS, Model, Outline, Section
 from fastkde._runtime.arrays import for_loops
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import map_rows
 from fastkde._sums.kernel_sum import KernelSum
 
@@ -118,7 +118,7 @@ class KernelModel(Model):
 
         return Folded(DomainSum.around(self._free, domain))
 
-    def marginal(self, axes: np.ndarray) -> "KernelModel":
+    def marginal(self, axes: np.ndarray) -> KernelModel:
         if axes.tolist() == list(range(self.width)):
             return self
         sums = self.sums
@@ -140,7 +140,7 @@ class KernelModel(Model):
             sections.append(Section(model, float(top + np.log(own.sum()))))
         return sum_of(sections)
 
-    def _like(self, domain: Domain, *terms: Any) -> "KernelModel":
+    def _like(self, domain: Domain, *terms: Any) -> KernelModel:
         """A model as accurate as this, of other points, weights, kernel and bandwidth."""
         from fastkde._models.folded import kernel_model  # which is built on this class
 

@@ -27,7 +27,7 @@ class Outline(NamedTuple):
 class Section(NamedTuple):
     """A model where some of its variables, a, are fixed: p(a, b) = exp(log_weight) model(b)."""
 
-    model: "Model"
+    model: Model
     log_weight: float
 
 
@@ -76,11 +76,11 @@ class Model(ABC):
         They come in any order, and the least and the greatest have all the mass between them.
         """
 
-    def folded(self, domain: Domain) -> "Model":
+    def folded(self, domain: Domain) -> Model:
         """This model, which has no bounds or periods, with its mass reflected and wrapped."""
         raise NotImplementedError(f"A {type(self).__name__} cannot be folded.")
 
-    def marginal(self, axes: np.ndarray) -> "Model":
+    def marginal(self, axes: np.ndarray) -> Model:
         """The density of the variables with these distinct numbers, in this order."""
         raise NotImplementedError(f"A {type(self).__name__} has no marginals.")
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from fastkde._geometry.whitening import Whitening
 from fastkde._kernels.base import RadialKernel
 from fastkde._models.kernel import KernelModel
 from fastkde._neighbours.search import NeighbourSearch
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums.profile import tolerance_for
 from fastkde._tree.build import kd_tree
 from fastkde._tree.tree import LEAF

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from fastkde._models.intervals import highest_intervals
 from fastkde._models.model import RANDOM_DRAWS, Model
 from fastkde._models.modes import find_modes
 from fastkde._models.regions import region_above
-from fastkde._runtime.lazy import cached_property
 
 _FINEST_SHARE = 1e-4  # of the mass, that the typical points can tell
 

@@ -30,7 +30,7 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
     aim = _MISPLACED_AIM * min(1.0, 10 * mass, 10 * (1 - mass)) + 2 / len(points)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         grid, peak = _heights_on(model, axes, level, peak)
-        places = list(map(places_on, axes, points.T))
+        places = list(map(places_on, axes, points.T, strict=True))
         guesses = interpolate(grid, *places)
         misplaced = ((guesses >= 1 - _PLATEAU) != inside) & (clear | (np.abs(guesses - 1) > 0.1))
         finer = tuple(

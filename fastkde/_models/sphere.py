@@ -7,6 +7,7 @@ unit of area.
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -21,7 +22,6 @@ from fastkde._grids.task import Axes
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.model import Model, Outline
 from fastkde._neighbours.search import NeighbourSearch
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import map_rows
 from fastkde._sums.kernel_sum import KernelSum, same_rows
 from fastkde._sums.planner import EarlyCalls

@@ -84,7 +84,9 @@ class Warped(Model):
     def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
         """The slopes magnify the inner grid's error, so its tolerance is tightened to match."""
         density = np.zeros(tuple(map(len, axes)))
-        places, images, slopes = zip(*map(self._warped_axis, range(len(axes)), axes), strict=True)
+        places, images, slopes = zip(
+            *map(self._warped_axis, range(len(axes)), axes, strict=True), strict=True
+        )
         if not all(map(len, places)):
             return density
         inner_tol = tol / _USUAL_MAGNIFICATION

@@ -1,6 +1,7 @@
 """The normal distribution that a set of moments stands for."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ from fastkde._moments.moments import (
     rows_per_task,
 )
 from fastkde._moments.normal_draws import ROWS, normal_points
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import for_slices, run, task_count
 
 

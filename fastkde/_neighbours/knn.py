@@ -6,6 +6,7 @@ distance to the nearest other sample, p = c / (n sᵈ), which is exact for a ful
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from fastkde._inputs.tables import read_queries, read_samples
 from fastkde._neighbours.counting import ROUNDING, finish_densities, weigh_neighbours
 from fastkde._neighbours.kdtree import read_neighbour_count
 from fastkde._neighbours.search import NeighbourSearch
-from fastkde._runtime.lazy import cached_property
 from fastkde._tree.build import METRICS
 
 _NONE_LEFT_OUT, _ONE_LEFT_OUT = np.zeros(1), np.ones(1)

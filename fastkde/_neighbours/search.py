@@ -1,6 +1,7 @@
 """Exact searches around checked queries: the k nearest samples, and those within a radius."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from fastkde._neighbours.nearest import NeighbourOutput, NodeSplits, find_neares
 from fastkde._neighbours.packets import PACKET, WIDE_EUCLIDEAN, Metric, Queries, squares_are_safe
 from fastkde._neighbours.sketch import Sketch, sketch_leaves
 from fastkde._runtime.arrays import aligned_empty, rough_median, scattered
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.parallel import thread_count
 from fastkde._runtime.slices import Progress, run, task_count
 from fastkde._tree.build import METRICS, TOO_FEW_TO_PRUNE, kd_tree, query_order, tree_in_order
@@ -162,7 +162,9 @@ class NeighbourSearch:
         stops = counts.cumsum()
         starts, rows = stops - counts, np.empty(counts.sum(), np.int64)
         search(Balls(radii, starts.copy(), rows))
-        parts = list(map(rows.__getitem__, map(slice, starts.tolist(), stops.tolist())))
+        parts = list(
+            map(rows.__getitem__, map(slice, starts.tolist(), stops.tolist(), strict=True))
+        )
         if self.n > TOO_FEW_TO_PRUNE:  # or else they were met in order
             for part in parts:
                 part.sort()

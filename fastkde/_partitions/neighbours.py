@@ -5,6 +5,7 @@ far the k-th neighbour can be, and a second round asks for any others that lie w
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from fastkde._neighbours.kdtree import total_weight
 from fastkde._neighbours.knn import DensityFormula, distinct_search, neighbours_likely_needed
 from fastkde._neighbours.search import NeighbourSearch
 from fastkde._partitions.survey import Survey
-from fastkde._runtime.lazy import cached_property
 
 _NEIGHBOURS_PER_BLOCK = 1 << 20
 _LEAST_FOR_TWO_ROUNDS = 64  # neighbours
@@ -42,7 +42,7 @@ class NearestSamples(NamedTuple):
         """A mask of the samples at which a ball could end. A weight of 0 marks an empty place."""
         return (self.weights.cumsum(axis=1) >= k) & (self.distances > 0) & (self.weights > 0)
 
-    def first(self, count: int | None) -> "NearestSamples":
+    def first(self, count: int | None) -> NearestSamples:
         return NearestSamples(*(field[:, :count].copy() for field in self))
 
 
@@ -171,7 +171,7 @@ def two_rounds_pay(formula: DensityFormula, survey: Survey) -> bool:
     middle = np.quantile(lows / 2 + highs / 2, 0.5, axis=0, method="lower")
     overlapping = np.count_nonzero(((lows <= middle) & (middle <= highs)).all(axis=1))
     count = neighbours_likely_needed(formula.k, formula.total, survey.rows)
-    return overlapping > max(2, len(lows) / 2) and count >= _LEAST_FOR_TWO_ROUNDS
+    return bool(overlapping > max(2, len(lows) / 2)) and count >= _LEAST_FOR_TWO_ROUNDS
 
 
 def queries_per_block(formula: DensityFormula, rows: int) -> int:

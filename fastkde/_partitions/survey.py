@@ -37,7 +37,7 @@ class PrioritySample(NamedTuple):
     weights: np.ndarray
     log_keys: np.ndarray
 
-    def least(self, size: int) -> "PrioritySample":
+    def least(self, size: int) -> PrioritySample:
         if len(self.log_keys) <= size:
             return self
         rows = np.argpartition(self.log_keys, size - 1)[:size]
@@ -72,7 +72,7 @@ class Survey(NamedTuple):
         lows, highs = zip(*(extent.ranges for extent in self.extents), strict=True)
         return np.array([np.min(lows, axis=0), np.max(highs, axis=0)])
 
-    def only(self, axes: np.ndarray) -> "Survey":
+    def only(self, axes: np.ndarray) -> Survey:
         """The survey of some of the columns, for one without moments."""
         extents = tuple(
             extent._replace(ranges=extent.ranges[:, axes], checksums=extent.checksums[axes])

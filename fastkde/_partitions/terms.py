@@ -6,6 +6,7 @@ on it, from its partition's box, is negligible beside a floor on p, from the sur
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from fastkde._kernels.catalogue import read_kernel
 from fastkde._models.estimate import build_model
 from fastkde._models.model import Model
 from fastkde._partitions.survey import Survey
-from fastkde._runtime.lazy import cached_property
 from fastkde._selection.choice import Choice, RungRule
 from fastkde._selection.samples import Samples
 

@@ -7,7 +7,7 @@ Select behaviour with integer codes. A jitted function passed as an argument mis
 """
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
@@ -25,15 +25,13 @@ if numba.config.DISABLE_JIT:
         "instructions that exist only in compiled code. Unset the variable."
     )
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled(
-    function: Callable[_Arguments, _Result], **options: Any
-) -> Callable[_Arguments, _Result]:
+def compiled[**Arguments, Result](
+    function: Callable[Arguments, Result], **options: Any
+) -> Callable[Arguments, Result]:
     """Compile a serial entry point on first use, and keep it on disk if any folder is writable."""
     return _Dispatcher(function, EntryPipeline, **options)
 
@@ -43,9 +41,9 @@ def compiled_task(function: Callable[..., None]) -> Any:
     return _Dispatcher(function, TaskPipeline, no_cpython_wrapper=True, no_cfunc_wrapper=False)
 
 
-def helper(
-    function: Callable[_Arguments, _Result], **options: Any
-) -> Callable[_Arguments, _Result]:
+def helper[**Arguments, Result](
+    function: Callable[Arguments, Result], **options: Any
+) -> Callable[Arguments, Result]:
     """Compile a function that only compiled code calls.
 
     It counts no references, which would be atomic operations in the innermost loops. So it can
@@ -54,7 +52,9 @@ def helper(
     return _Dispatcher(function, HelperPipeline, _nrt=False, no_cpython_wrapper=True, **options)
 
 
-def inline(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def inline[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """A `helper` that is always inlined, so that vectors stay in registers."""
     return helper(function, forceinline=True)
 

@@ -48,7 +48,7 @@ def someone_is_watching() -> bool:
         return True
     try:
         return sys.stderr.isatty()
-    except (AttributeError, OSError, ValueError):  # None, a logger's stand-in, or a closed file
+    except AttributeError, OSError, ValueError:  # None, a logger's stand-in, or a closed file
         return False
 
 

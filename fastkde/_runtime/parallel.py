@@ -12,7 +12,7 @@ arguments travel as packed words, so the code here is compiled once for all loop
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
+from typing import Any, Concatenate, NamedTuple
 
 import numba
 from llvmlite import ir
@@ -28,8 +28,6 @@ from fastkde._runtime.packing import WORD, layout_of, pack
 from fastkde._runtime.pipelines import TASK_ENTRY_ARGUMENTS
 from fastkde._runtime.signatures import canonical
 from fastkde._runtime.threads import thread_count
-
-Arguments = ParamSpec("Arguments")  # of a task function, after the task's number
 
 _SLICE_NANOSECONDS = 100_000_000
 _RUNNER_ARGUMENTS = (types.int64,) * 4  # of `_work_alone` and `_work_as_team`
@@ -53,7 +51,7 @@ class Launcher(NamedTuple):
     launch: Callable[..., int]  # called directly, since a dispatcher would find the types again
 
 
-class parallel(Generic[Arguments]):
+class parallel[**Arguments]:
     """Decorator for `function(task, *args)`. Run the result with `slices.run`."""
 
     def __init__(self, function: Callable[Concatenate[int, Arguments], None]) -> None:

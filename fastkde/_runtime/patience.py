@@ -12,13 +12,10 @@ import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import CellType, FunctionType
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import is_jitted
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 COMPILING_SECONDS = 3.0  # about what the loops of one call take to compile
 
@@ -56,11 +53,13 @@ class Patience:
     def __init__(self, stand_ins: Mapping[Any, StandIn]) -> None:
         self._stand_ins = stand_ins
 
-    def __call__(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    def __call__[**Arguments, Result](
+        self, function: Callable[Arguments, Result]
+    ) -> Callable[Arguments, Result]:
         spent = 0.0
 
         @functools.wraps(function)
-        def patient(*args: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        def patient(*args: Arguments.args, **named: Arguments.kwargs) -> Result:
             nonlocal spent
             call, started = _Call(self._stand_ins, COMPILING_SECONDS - spent), time.perf_counter()
             token = _current.set(call)
@@ -74,7 +73,9 @@ class Patience:
         return patient
 
 
-def if_compiled(route: Callable[..., _Result], *args: Any, seconds: float = 0.0) -> _Result | None:
+def if_compiled[Result](
+    route: Callable[..., Result], *args: Any, seconds: float = 0.0
+) -> Result | None:
     """`route(*args)`, or None if that would wait for the compiler and the caller should not.
 
     The caller then takes a plainer route, of so many `seconds`. Unless a decorated function is

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastkde._runtime.notice import someone_is_watching
-from fastkde._runtime.parallel import Arguments, parallel, run_slice
+from fastkde._runtime.parallel import parallel, run_slice
 from fastkde._runtime.patience import stand_in_for
 
 _SECONDS_BEFORE_BAR = 2.0
@@ -19,7 +19,7 @@ def task_count(items: int, items_per_task: int) -> int:
     return -(-items // items_per_task)
 
 
-def run(
+def run[**Arguments](
     loop: parallel[Arguments], n_tasks: int, /, *args: Arguments.args, **named: Arguments.kwargs
 ) -> None:
     """Call `loop(task, *args)` for each task, on all threads unless there is only one task.
@@ -85,7 +85,7 @@ class Progress:
         self._started = time.monotonic()
         self._bar: Any = None
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         self._outer = _current.get()
         self._token = _current.set(self)
         return self

@@ -48,7 +48,7 @@ class Cleaned(NamedTuple):
         """(d,): the step to which each column was rounded, or 0."""
         return np.array([own.step for own in self.rounding])
 
-    def first(self, count: int) -> "Cleaned":
+    def first(self, count: int) -> Cleaned:
         weights = None if self.weights is None else without_majority(self.weights[:count])
         return self._replace(points=self.points[:count], rows=self.rows[:count], weights=weights)
 

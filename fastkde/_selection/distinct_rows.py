@@ -39,7 +39,7 @@ class DistinctRows(NamedTuple):
     def has_ties(self) -> bool:
         return bool(self.copies.max() > 1.01)
 
-    def only(self, kept: np.ndarray) -> "DistinctRows":
+    def only(self, kept: np.ndarray) -> DistinctRows:
         """The rows of an (m,) mask, or all the rows if it marks fewer than two."""
         if not 2 <= np.count_nonzero(kept) < len(kept):
             return self
@@ -54,7 +54,7 @@ class DistinctRows(NamedTuple):
         beside = np.maximum(np.append(copies[1:], 0), np.append(0, copies[:-1]))
         return np.minimum(1, _TALLEST_HEAP * (beside + 1) / copies)
 
-    def without_heaps(self) -> "DistinctRows":
+    def without_heaps(self) -> DistinctRows:
         """With each heap cut down to a few times the height of the rows beside it.
 
         A heap is a value that is far commoner than its neighbours, such as 0 in rainfall. Left
@@ -65,7 +65,7 @@ class DistinctRows(NamedTuple):
             self.points, weights / weights.sum(), self.weight_of_one / weights.sum()
         )
 
-    def without_ties(self) -> "DistinctRows":
+    def without_ties(self) -> DistinctRows:
         """With the copies of a row as one heavier observation."""
         weights = without_majority(self.weights)
         weights = weights / weights.sum()

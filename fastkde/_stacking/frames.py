@@ -87,7 +87,7 @@ class Frame(NamedTuple):
         }
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Frame":
+    def from_state(state: dict[str, Any]) -> Frame:
         warp, domain = state["warp"], state["domain"]
         return Frame(warp and Warp.from_state(warp), domain and Domain(**domain))
 

@@ -30,7 +30,7 @@ class Background(NamedTuple):
     components: Components
 
     @staticmethod
-    def around(scales: Scales, domain: Domain | None) -> "Background":
+    def around(scales: Scales, domain: Domain | None) -> Background:
         with np.errstate(over="ignore"):
             roots = np.ldexp(scales.spreads, _WIDENINGS[:, None])
             roots = np.minimum(roots, _WIDEST * scales.unit)

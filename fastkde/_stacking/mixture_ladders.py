@@ -1,5 +1,6 @@
 """Gaussian mixtures of ever more components, each fitted once for every fold that it leaves out."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from fastkde._mixtures.components import Components, joined
 from fastkde._mixtures.em import Restraint, Rows, improve
 from fastkde._mixtures.starts import Scales, around_centres, scales_of, split
 from fastkde._models.gaussians import Gaussians
-from fastkde._runtime.lazy import cached_property
 from fastkde._stacking.compacting import DEPTH, compacted
 from fastkde._stacking.frames import Frame
 from fastkde._stacking.members import Member, Mixtures, gather_in, settled
@@ -68,7 +68,9 @@ class FramedRows:
     def training(self) -> Rows:
         """Mixture f has all the rows but fold f."""
         counts = self.observations.counts
-        points, weights = zip(*(compacted(self.points[fold], counts[fold]) for fold in self.folds), strict=True)
+        points, weights = zip(
+            *(compacted(self.points[fold], counts[fold]) for fold in self.folds), strict=True
+        )
         ends = np.cumsum([0, *map(len, points)]).tolist()
         spans = [
             (number, start, stop)
@@ -113,9 +115,7 @@ class MixtureLadder:
         splits = K > 1 and K & (K - 1) == 0 and 2 * self.top.n_components >= K
         if K <= 2:
             self._restraint = self._restraint._replace(decorrelation=0.0)
-        best = self._fitted(
-            self._grown(K) if splits else self._afresh(K), passes
-        )
+        best = self._fitted(self._grown(K) if splits else self._afresh(K), passes)
         chooses = not self.diagonal and (K == 1 or K == _FEW <= d)
         for rows_per_column in _DECORRELATIONS if chooses else ():
             before = self._restraint

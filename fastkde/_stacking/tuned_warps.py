@@ -19,7 +19,15 @@ _LEAST_STEPS = 3.0  # of rounding, in a scale
 _MOST_CHANGE = 30.0  # of a scale
 _IDLE_GAIN, _LEAST_GAIN = 0.1, 1.5  # nats for all the rows, from a move and from all the moves
 # To a term's centre, the log of its scale, and the log of its weight.
-_MOVES = np.array([*itertools.product((-1, 0, 1), (-1, 0, 1), (0,)), (0, 0, 1), (0, 0, -1), (0, 1, 1), (0, -1, -1)])
+_MOVES = np.array(
+    [
+        *itertools.product((-1, 0, 1), (-1, 0, 1), (0,)),
+        (0, 0, 1),
+        (0, 0, -1),
+        (0, 1, 1),
+        (0, -1, -1),
+    ]
+)
 
 
 def tuned(warp: Warp, cleaned: Cleaned, domain: Domain | None) -> Warp:
@@ -53,7 +61,10 @@ def _tuned_map(own: Asinh, cleaned: Cleaned, axis: int, walls: np.ndarray) -> As
         return Normality(every, x, shares, walls, reflected)(weights)
 
     with np.errstate(all="ignore"):
-        shapes = [likelihoods(start, start[:0], own)[0] for own in (False, True)[: 1 + np.isfinite(walls).any()]]
+        shapes = [
+            likelihoods(start, start[:0], own)[0]
+            for own in (False, True)[: 1 + np.isfinite(walls).any()]
+        ]
         terms, stride, best, reflected = start.copy(), 1.0, max(shapes), bool(np.argmax(shapes))
         for _ in range(_MOST_ROUNDS):
             moved, moves = terms[owners], np.tile(_MOVES, (count, 1)) * stride

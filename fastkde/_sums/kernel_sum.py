@@ -1,6 +1,7 @@
 """The one way into the kernel sums: a weighted density, in logs, to a tolerance."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from fastkde._inputs.weights import Weights, weight_of_others
 from fastkde._kernels.base import Kernel, RadialKernel
 from fastkde._kernels.catalogue import Hypercube
 from fastkde._kernels.user import UserKernel
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.log_sums import subtract_logs
 from fastkde._sums import costs
 from fastkde._sums.merged import MergedRows
@@ -75,7 +75,7 @@ class KernelSum:
         self._refuse_unfit_algorithm()
         self._peak = peak_of(kernel, d)  # this compiles a user's kernel, so faults show in `fit`
 
-    def like(self, points: np.ndarray, weights: np.ndarray | None, rtol: float) -> "KernelSum":
+    def like(self, points: np.ndarray, weights: np.ndarray | None, rtol: float) -> KernelSum:
         """The same Euclidean sum over other samples."""
         options: Any = {"algorithm": self.algorithm, "early_calls": self._early_calls}
         return KernelSum(points, weights, self.kernel, self.bandwidth, rtol, **options)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastkde._kernels.base import Kernel, RadialKernel
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs, probes
 from fastkde._sums.profile import Profile
 from fastkde._tree.build import kd_tree

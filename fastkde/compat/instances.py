@@ -1,11 +1,9 @@
 """Keeping state for instances of other libraries' classes."""
 
 import weakref
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastkde._inputs.pickles import stamp, unstamp
-
-Value = TypeVar("Value")
 
 
 def read_state(stored: dict[str, Any]) -> dict[str, Any]:
@@ -13,7 +11,7 @@ def read_state(stored: dict[str, Any]) -> dict[str, Any]:
     return unstamp(stamp({}) | stored)
 
 
-class SideTable(Generic[Value]):
+class SideTable[Value]:
     """A value for each model, which lives as long as the model and is no attribute of it.
 
     So the model pickles and copies as if fastkde had never seen it. A `WeakKeyDictionary` would

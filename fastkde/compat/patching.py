@@ -11,7 +11,7 @@ _LOANS = [
 ]
 _ABSENT = object()
 _lock = threading.RLock()
-_active: set["Acceleration"] = set()
+_active: set[Acceleration] = set()
 _replaced: list[tuple[type, str, Any]] = []
 
 

@@ -1,6 +1,7 @@
 """The drop-ins' kernel sums, which NumPy does while they are small and not compiled."""
 
 import sys
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -11,7 +12,6 @@ from fastkde._geometry.whitening_loops import FARTHEST
 from fastkde._inputs.tables import Table
 from fastkde._inputs.weights import log_sum
 from fastkde._kernels.base import RadialKernel
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.patience import if_compiled
 from fastkde._sums.kernel_sum import KernelSum
 from fastkde._sums.profile import Profile

@@ -188,7 +188,7 @@ class gaussian_kde(Original):
         check_size(count, self.d, "Drawing so many points")
         return resample(self, count, seed)
 
-    def marginal(self, dimensions: ArrayLike) -> "gaussian_kde":
+    def marginal(self, dimensions: ArrayLike) -> gaussian_kde:
         """The density of the variables with these indices, with the same bandwidth factor."""
         asked, d = np.atleast_1d(dimensions), len(self.dataset)
         if asked.dtype.kind not in "iu" or asked.ndim > 1:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.stats import gaussian_kde as Original
@@ -26,8 +26,6 @@ from fastkde._runtime.patience import if_compiled
 from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable
 from fastkde.compat.patient_sum import PatientSum
-
-Engine = TypeVar("Engine")
 
 _SMALLEST_VARIANCE = 1e-290  # below it, products of a covariance's entries lose digits
 # Of a box's mass, by dimension. The cost of quadrature grows fast with both.
@@ -172,7 +170,7 @@ class Snapshot:
         )
         return self.latest("boxes", key, build)
 
-    def latest(self, use: str, key: Any, build: Callable[[], Engine]) -> Engine:
+    def latest[Engine](self, use: str, key: Any, build: Callable[[], Engine]) -> Engine:
         """What is kept for a use, which is built again when its key changes."""
         kept = self._engines.get(use)
         if kept is None or kept[0] != key:

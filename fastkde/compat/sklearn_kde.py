@@ -5,6 +5,7 @@ and an instance of that class gets its `tree_` before it is pickled or the loan 
 """
 
 import math
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -24,7 +25,6 @@ from fastkde._inputs.pickles import stamp
 from fastkde._inputs.tables import Table, read_samples, read_weights
 from fastkde._kernels.catalogue import KERNELS
 from fastkde._runtime.arrays import for_loops
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums.kernel_sum import KernelSum
 from fastkde.compat.instances import SideTable, UnchangedOnError, read_state
 from fastkde.compat.patient_sum import PatientSum
@@ -292,6 +292,6 @@ def _plain_table(X: Any) -> Table | None:
         return None
     try:
         table = read_samples(X)
-    except (TypeError, ValueError):  # scikit-learn has its own words, and converts more types
+    except TypeError, ValueError:  # scikit-learn has its own words, and converts more types
         return None
     return table if len(set(table.columns.feature_names or ())) == table.columns.width else None

@@ -30,7 +30,7 @@ class Source(NamedTuple):
     def columns(self, argument: str) -> Columns:
         return read_samples(self.empty, argument, allow_empty=True).columns
 
-    def counted(self) -> "Source":
+    def counted(self) -> Source:
         """With known lengths, which may take a pass over the data."""
         if self.lengths_are_known:
             return self

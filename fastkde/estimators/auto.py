@@ -106,7 +106,7 @@ class AutoDensity(ModelDensity):
         return self._adopt(members, weights, domain, training, samples.columns)
 
     @property
-    def members_(self) -> list[tuple[float, "AutoDensity"]]:
+    def members_(self) -> list[tuple[float, AutoDensity]]:
         columns, fitted = self._columns, self._fitted
 
         def alone(member: Member) -> AutoDensity:

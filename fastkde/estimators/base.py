@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +13,9 @@ from sklearn.exceptions import NotFittedError
 from fastkde._inputs.columns import Columns, unnamed
 from fastkde._inputs.pickles import stamp, unstamp
 from fastkde._inputs.tables import Table, read_queries
-from fastkde._runtime.lazy import cached_property
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def also_named_q(method: Method) -> Method:
+def also_named_q[Method: Callable[..., Any]](method: Method) -> Method:
     """Let the queries, which scikit-learn calls X, be passed as Q too.
 
     Q stays out of the signature, where scikit-learn would take it for metadata to route.

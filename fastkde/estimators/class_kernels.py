@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from fastkde._inputs.columns import Columns
 from fastkde._inputs.labels import naming_class
 from fastkde._inputs.tables import Table
 from fastkde._moments.moments import merge_moments, moments_of
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import Progress
 from fastkde._selection.samples import Samples
 from fastkde.estimators.kde import KDE
@@ -51,7 +51,7 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
 
 
 class ClassScales:
-    """The `classes` in the columns that are `used`, and the scales that they can lend each other."""
+    """The `classes` in the columns that are `used`, and the scales that they lend each other."""
 
     def __init__(self, classes: Mapping[int, ClassSamples]) -> None:
         sizes = np.array([own.size() for own in classes.values()])

@@ -26,7 +26,7 @@ def fit_class_stacks(
     A rare class gets a kernel estimate with a borrowed bandwidth. Where a class is constant, its
     rows are spread over such a bandwidth.
     """
-    scales, frequencies = ClassScales(classes), template._read_settings()[0]
+    scales, frequencies = ClassScales(classes), template._read_settings()
     settings: dict[str, Any] = {"weight_type": template.weight_type, "bounds": None}
     if (domain := read_domain(template.bounds, None, columns)) is not None:
         domain = domain.on_axes(scales.used)
@@ -42,7 +42,9 @@ def fit_class_stacks(
             elif not scales.varies[step].all():
                 noise = np.random.default_rng(0).standard_normal(table.values.shape)
                 points = table.values + noise * (scales.borrowed[step] * ~scales.varies[step])
-                if domain is not None and domain.outside(table.values) is None:  # else `fit` objects
+                if (
+                    domain is not None and domain.outside(table.values) is None
+                ):  # else `fit` objects
                     points = domain.fold(points)
                 table = table._replace(values=points)
             with naming_class(label):

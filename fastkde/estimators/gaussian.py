@@ -108,7 +108,7 @@ class GaussianDensity(ModelDensity):
         moments = moments_of(table, weights, diagonal=settings.covariance_type != "full")
         return self._add(moments, settings, table.columns)
 
-    def merge(self, other: "GaussianDensity") -> Self:
+    def merge(self, other: GaussianDensity) -> Self:
         """Add the samples that another model has seen. That model is left as it is.
 
         Parameters

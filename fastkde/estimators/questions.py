@@ -176,7 +176,7 @@ class ModelDensity(SampledDensity):
         """
         return self._questions.ppf(q)
 
-    def marginal(self, columns: Any) -> "ModelDensity":
+    def marginal(self, columns: Any) -> ModelDensity:
         """Integrate out the other columns.
 
         The result is exact for the fitted model. It keeps that model's bandwidth, so a new fit to
@@ -204,7 +204,7 @@ class ModelDensity(SampledDensity):
             raise ValueError("columns is empty, and a marginal needs at least one.")
         return self._derived(axes, None)
 
-    def conditional(self, given: Any) -> "ModelDensity":
+    def conditional(self, given: Any) -> ModelDensity:
         """Find the density of the other columns, where some columns have given values.
 
         The result is exact for the fitted model, and has mass 1 however far in a tail the values
@@ -321,7 +321,7 @@ class ModelDensity(SampledDensity):
         """
         return self._questions.contours(mass)
 
-    def _derived(self, axes: np.ndarray, values: np.ndarray | None) -> "ModelDensity":
+    def _derived(self, axes: np.ndarray, values: np.ndarray | None) -> ModelDensity:
         from fastkde.estimators.derived import DerivedDensity  # which is built on this class
 
         return DerivedDensity._of(self, axes, values)

@@ -113,10 +113,10 @@ def _panels(
             model, widths = model_of_pair(list(pair), lengths[list(pair)])
             needed = lengths[list(pair)] / widths / _WIDTHS_IN_A_STEP
             sizes = np.take(_SIZES, np.searchsorted(_SIZES, needed), mode="clip").tolist()
-            axes = tuple(map(axis_of, pair, sizes))
+            axes = tuple(map(axis_of, pair, sizes, strict=True))
             density = model.on_grid(axes, _TOLERANCE)
             refuse_undrawable(density.max(), lengths[list(pair)].tolist())
-            heights = interpolate(density, *map(places_of, pair, sizes))
+            heights = interpolate(density, *map(places_of, pair, sizes, strict=True))
             pairs[pair] = Grid(axes, density), np.sort(heights)[ranks]
     return Panels(limits, lines, pairs)
 

@@ -65,7 +65,7 @@ def rescaled_grid(
     even = spaced(read_sizes(_SIZES[d] if size is None else size, d), given, defaults)
     axes = tuple(scale.inverse(axis) for scale, axis in zip(scales, even, strict=True))
     if walls is not None:  # rounding must not take an end at a bound beyond it
-        axes = tuple(map(_onto_walls, axes, walls.low, walls.high))
+        axes = tuple(map(_onto_walls, axes, walls.low, walls.high, strict=True))
     density = rescaled_density(model, mesh_points(axes), scales)
     return Grid(axes, density.reshape([len(axis) for axis in axes]))
 

@@ -51,7 +51,7 @@ class Triangle:
         setattr(figure, _KEY, self)
 
     @staticmethod
-    def of(figure: Any) -> "Triangle | None":
+    def of(figure: Any) -> Triangle | None:
         """The frame of an earlier corner plot, or None for no figure or an empty one."""
         if figure is None:
             return None

@@ -75,7 +75,7 @@ def exists(name, owner=None):
         else:
             for part in name.split("."):
                 owner = getattr(owner, part)
-    except (AttributeError, ImportError):
+    except AttributeError, ImportError:
         return False
     return True
 

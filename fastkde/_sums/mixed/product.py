@@ -1,13 +1,12 @@
 """The Gaussian sum over all pairs as a matrix product, in float32 or in float64."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
 from fastkde._kernels.base import Kernel
 from fastkde._runtime.arrays import rough_median
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import Progress, run, task_count
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod

@@ -1,9 +1,10 @@
 """The Gaussian sum over a KD-tree's leaves in mixed precision."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._kernels.base import Kernel
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod

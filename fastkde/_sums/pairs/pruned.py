@@ -1,9 +1,10 @@
 """The sum of a radial kernel over a KD-tree, without the nodes that cannot matter."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._kernels.base import Kernel
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod
 from fastkde._sums.pairs.pair_sum import PairSum

@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from fastkde._geometry.groups import Groups, RowIndex, sort_by_cell
 from fastkde._runtime.arrays import aligned_empty, unrolled
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 from fastkde._sums import costs
 from fastkde._sums.transform.design import TransformDesign, tile_offsets

@@ -1,13 +1,13 @@
 """Gaussian sums in few dimensions: by the transform, and by a tree for the queries it misses."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from fastkde._kernels.base import Kernel
 from fastkde._runtime.arrays import scattered
 from fastkde._runtime.elementary import LOG2_E
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs, probes
 from fastkde._sums.method import SumMethod
 from fastkde._sums.mixed.tree import MixedTreeMethod

@@ -1,10 +1,11 @@
 """Sums of the hypercube kernel, which are the total weights in windows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._kernels.base import Kernel
 from fastkde._kernels.catalogue import Hypercube
-from fastkde._runtime.lazy import cached_property
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod
 from fastkde._sums.problem import Request

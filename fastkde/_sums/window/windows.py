@@ -1,12 +1,13 @@
 """Exact counts and total weights in axis-aligned windows."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkde._inputs.by_label import by_column
 from fastkde._inputs.parameters import read_lengths
 from fastkde._inputs.tables import read_queries, read_samples
-from fastkde._runtime.lazy import cached_property
 from fastkde._runtime.slices import run, task_count
 from fastkde._sums.window.loops import BLOCK, WindowIndex, add_up_nodes, sum_windows
 from fastkde._tree.build import kd_tree, query_order
