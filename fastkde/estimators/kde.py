@@ -220,6 +220,8 @@ class KDE(ModelDensity, KernelEstimator):
     def _log_density_left_out(self) -> np.ndarray:
         """At the rows that have weight."""
         fitted, frequencies = self._fitted, self._fitted["frequencies"]
+        if "points" not in fitted:  # they stay in Dask, and that model says what to do instead
+            return self._engine.log_density_left_out(frequencies=frequencies)
         bandwidth, warp, rungs = self._estimate
         samples = Samples(fitted["points"], fitted["weights"], frequencies, self._columns)
         selector, kernel = fitted.get("selector"), read_kernel(fitted["kernel"])

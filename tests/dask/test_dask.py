@@ -433,7 +433,7 @@ def test_a_nan_is_named_with_its_partition(scheduler, estimator):
         (lambda: fit(KDE("scott"), cut(X[:, [0, 0]])), ValueError, "collinear"),
         (lambda: fit(KDE(-1), cut(X)), ValueError, "bandwidth must be positive"),
         (lambda: fit(KNNDensity(901), cut(X)), ValueError, "X has only 900 samples"),
-        (lambda: fit(KNNClassifier(), cut(X), Y), TypeError, "takes a KDE"),
+        (lambda: fit(KNNClassifier(), cut(X), Y), TypeError, "takes one of KDE"),
         (lambda: fit(BayesClassifier(), cut(X)), ValueError, "requires y"),
         (lambda: score_samples(KDE(), cut(X)), NotFittedError, "not fitted"),
         (lambda: score_samples(KDE(1).fit(X), cut(X[:, 0])), ValueError, "wrong width"),
