@@ -17,11 +17,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PUBLIC = {name: getattr(fastkde, name) for name in fastkde.__all__} | {
     f"{module}.{name}": getattr(getattr(fastkde, module), name)
-    for module, names in [
-        ("plot", ["density", "scatter", "decision_regions"]),
-        ("dask", ["fit", "score_samples"]),
-    ]
-    for name in names
+    for module in ("plot", "dask")
+    for name in getattr(fastkde, module).__all__
 }
 
 
