@@ -20,7 +20,7 @@ import numpy as np
 OURS = "fastkde"
 # A peer is another library, an earlier revision of this one, or another call of this one.
 LIBRARY, RELEASE, OWN = "library", "release", "own"
-_RUNS, _LONG_RUN = 32, 256
+_RUNS, _LONG_RUN = 8, 512
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ class Data:
         if count >= len(self.Q):
             return self
         runs = min(count, max(_RUNS, count // _LONG_RUN))
-        starts = np.arange(runs) * len(self.Q) // runs
-        return replace(self, Q=self.Q[(starts[:, None] + np.arange(count // runs)).ravel()])
+        length = count // runs
+        # Each is in the middle of its stretch, since the ends of a spatial order are not typical.
+        starts = np.arange(runs) * len(self.Q) // runs + (len(self.Q) // runs - length) // 2
+        return replace(self, Q=self.Q[(starts[:, None] + np.arange(length)).ravel()])
 
     def shrunk(self, most: int) -> Data:
         """At most so many samples and queries, evenly spread."""
@@ -56,15 +58,16 @@ class Data:
 class Peer:
     """Another way to do the same work: `call(data)`, or `call(fit(data), data)`.
 
-    Give a slow peer a `fit` for the part that does not grow with the queries. It then answers as
-    many of them as take about `patience` seconds, and the time of `call` is scaled up.
+    Give a slow peer a `fit` for the part that does not grow with the queries. It then answers
+    `share` of them, or by default as many as take half a second, and that time is scaled up.
     """
 
     name: str
     call: Callable[..., Any] | None  # None stands for the case's own call
     fit: Callable[[Data], Any] | None = None
     kind: str = LIBRARY
-    patience: float = 0.5
+    share: float | None = None
+    remote: bool = False  # whether it works in a process of its own, whose memory we cannot see
 
 
 def last_release() -> Peer:
@@ -78,7 +81,7 @@ class Case:
     name: str  # what filters match; it starts with its topic
     work: str  # the row's label on the page
     data: Callable[[], Data]
-    ours: Callable[[Data], Any]
+    ours: Callable[..., Any]  # like a peer's `call`
     peers: Sequence[Peer]  # the one that is likely to be fastest comes first, which saves time
     error: Callable[[Data, Any], float]  # of an answer, against an independent reference
     tolerance: float  # the run fails if our error is larger
@@ -87,11 +90,13 @@ class Case:
     grid_points: int = 0  # stands for the number of queries where the sides make their own
     rounds: int = 3
     warm: bool = False  # whether the sides reuse a model that was fitted beforehand
-    long: bool = False  # whether it takes minutes, so that only --long runs it
+    fit: Callable[[Data], Any] | None = None  # these two are for `ours`, as they are for a peer
+    share: float | None = None
 
     def sides(self) -> dict[str, Peer]:
+        own = {"call": self.ours, "fit": self.fit, "share": self.share}
         sides = [Peer(OURS, None, kind=OWN), *self.peers]
-        return {side.name: replace(side, call=side.call or self.ours) for side in sides}
+        return {side.name: side if side.call else replace(side, **own) for side in sides}
 
 
 def one_at_a_time(fit: Callable[[Data], Any], ask: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,11 @@ def ordered(make: Callable[[], Data]) -> Callable[[], Data]:
         return Data(X, X if given.Q is given.X else in_spatial_order(given.Q))
 
     return data
+
+
+def with_ordered_queries(make: Callable[[], Data]) -> Callable[[], Data]:
+    """Makes the same data with Q in spatial order, so that runs of it are as dense as the whole."""
+    return lambda: replace(given := make(), Q=in_spatial_order(given.Q))
 
 
 def standardised(X: np.ndarray) -> np.ndarray:

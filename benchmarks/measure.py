@@ -9,6 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from benchmarks.case import LIBRARY, Case, Data, Peer
 # A side is run `Case.rounds` times, and more often if a round is shorter than the first of these.
 # It is not started again once it has used the second.
 ROUND_SECONDS, ENOUGH_SECONDS = 0.13, 1.5
+PATIENCE = 0.5  # seconds for the queries of a slow peer
 TINY_ROWS = 1500
 _FIRST_QUERIES = 8
 
@@ -30,6 +32,7 @@ class Round(NamedTuple):
     seconds: float
     query_seconds: float  # the part that grows with the queries
     compile_seconds: float  # the part spent compiling loops, or loading compiled ones
+    model: tuple[Any, ...]  # what `fit` gave, if the side has one
     answer: Any
 
 
@@ -41,23 +44,25 @@ def run_once(side: Peer, data: Data, clock: Clock = time.perf_counter) -> Round:
         fitted = clock()
         answer = side.call(*model, data)
         ended = clock()
-    return Round(ended - started, ended - fitted, sum(compiling), answer)
+    return Round(ended - started, ended - fitted, sum(compiling), model, answer)
 
 
 def affordable_part(side: Peer, data: Data, clock: Clock = time.perf_counter) -> Data:
     """The data with as many queries as a slow peer has the patience for."""
     if side.fit is None:
         return data
+    if side.share is not None:
+        return data.with_queries(round(side.share * len(data.Q)))
     model, count = side.fit(data), _FIRST_QUERIES
-    side.call(model, data.with_queries(1))  # what it builds at first use must not be scaled up
+    side.call(model, data.with_queries(1))
     while count < len(data.Q):
         started = clock()
         side.call(model, data.with_queries(count))
         seconds = clock() - started
-        if seconds > side.patience / 5:
-            if seconds * len(data.Q) / count < 3 * side.patience:
+        if seconds > PATIENCE / 5:
+            if seconds * len(data.Q) / count < 3 * PATIENCE:
                 return data
-            return data.with_queries(max(count, int(count * side.patience / seconds)))
+            return data.with_queries(max(count, int(count * PATIENCE / seconds)))
         count *= 4
     return data
 
@@ -81,15 +86,18 @@ def measure(
         if first.compile_seconds < first.seconds / 50:
             break
 
-    def scaled(one: Round) -> float:
-        return one.seconds + one.query_seconds * (1 / share - 1)
-
-    best, used, rounds = scaled(first), first.seconds, 1
-    while used < ENOUGH_SECONDS and (rounds < case.rounds or used < case.rounds * ROUND_SECONDS):
-        if (best > 2 * to_beat and used > 2 * ROUND_SECONDS) or (share < 1 and rounds > 1):
+    best, used, rounds = first.seconds, first.seconds, 1
+    if share < 1:
+        # The other queries are priced by a second call, which builds no tree at first use.
+        started = clock()
+        side.call(*first.model, part)
+        best += min(clock() - started, first.query_seconds) * (1 / share - 1)
+    while share == 1 and used < ENOUGH_SECONDS:
+        has_enough = rounds >= case.rounds and used >= case.rounds * ROUND_SECONDS
+        if has_enough or (best > 2 * to_beat and used > 2 * ROUND_SECONDS):
             break
-        again = run_once(side, part, clock)._replace(answer=None)
-        best, used, rounds = min(best, scaled(again)), used + again.seconds, rounds + 1
+        seconds = run_once(side, part, clock).seconds
+        best, used, rounds = min(best, seconds), used + seconds, rounds + 1
     error = float(case.error(part, first.answer)) if best < to_beat else None
     wait_for_idle_threads()  # the next side may be in another process
     return {
@@ -98,23 +106,24 @@ def measure(
         "share": share,
         "queries": 0 if data.Q is None else len(data.Q),
         "bytes": data.X.nbytes,
-        "megabytes": megabytes,
+        "megabytes": None if side.remote else megabytes,
         "error": error,
         "compile_seconds": compile_seconds,
     }
 
 
 def measure_by_name(
-    table: str, name: str, side: str, to_beat: float, tiny: bool, cpu: bool
+    table: str, name: str, side_name: str, to_beat: float, tiny: bool, cpu: bool, whole: bool
 ) -> dict[str, Any]:
     """`measure` for one of the `CASES` of the module `table`."""
     case, data = _prepared(table, name, tiny)
-    clock = time.process_time if cpu else time.perf_counter
+    side = case.sides()[side_name]
+    clock = time.process_time if cpu and not side.remote else time.perf_counter
     if tiny:  # only the answer matters
-        once = run_once(case.sides()[side], data, clock)
+        once = run_once(side, data, clock)
         error = float(case.error(data, once.answer))
         return {"seconds": once.seconds, "share": 1.0, "megabytes": None, "error": error}
-    return measure(case, case.sides()[side], data, to_beat, clock)
+    return measure(case, replace(side, share=1) if whole else side, data, to_beat, clock)
 
 
 @functools.lru_cache(maxsize=1)

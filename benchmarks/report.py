@@ -27,9 +27,10 @@ grows with the data. The page is generated. To measure again, from a clone:
 
 ```sh
 pip install -e ".[bench]"
-python -m benchmarks grid          # print the rows whose name contains "grid"
-python -m benchmarks --publish     # measure speed, quality and start-up afresh, and write the pages
-python -m benchmarks --long --write  # add the rows that take minutes each
+python -m benchmarks --publish             # measure speed, quality and growth, and write the pages
+python -m benchmarks grid                  # print the rows whose name contains "grid"
+python -m benchmarks grid --write          # replace those rows on this page
+python -m benchmarks kde-4d-1e6 --whole    # time every query, where the page times a share
 ```
 
 A ratio is the peer's time over ours, so one below 1x is a loss. "a vs b" gives our figure first.
@@ -48,8 +49,9 @@ _METHOD = """\
 - A side's best round counts. It runs at least three times, unless it has used 1.5 s or is far
   behind another peer. Times on a shared machine vary by tens of percent, so a ratio near 1x is a
   tie.
-- A peer marked "on 1%" answered that share of the queries, in evenly spread runs, and was timed
-  twice. Its query time is scaled up. Its error and memory are those of that share.
+- Where a side is marked "on 1%", it answered that share of the queries, in evenly spread runs.
+  Its time is that of fitting and answering them, plus the time of a second such call scaled up to
+  the other queries. Its error and memory are those of that share.
 - Errors are against a naive reference, at a sample of the answers. For densities at points, the
   error is in the log-density, and the sample includes the lowest values. If our error is over the
   row's tolerance, the run fails and the row loses its figure.
@@ -63,7 +65,11 @@ _RELEASE = """\
 ## Against the last release
 
 The peer here is revision {} of this repository, which runs the same call in another process
-during the same run, unless the row names another call."""
+during the same run, unless the row names another call. The rows with a target are the slowest
+kinds of work. Where they would take minutes, both sides answer the same share of the queries,
+which are put in spatial order so that the share is as dense as the whole."""
+
+_UNCHANGED = "The other rows are ordinary work, which should be no slower than it was."
 
 
 def write_page() -> None:
@@ -79,8 +85,12 @@ def write_page() -> None:
             parts += [f"## {topic.TITLE}", topic.NOTE, _table(shown)]
     if earlier:
         revisions = sorted({rows[pair.case.name]["release"] for pair in earlier})
-        parts += [_RELEASE.format(" or ".join(revisions)), _table(earlier)]
-    names = [case.name for case in topics.CASES if not case.long or case.name in rows]
+        parts.append(_RELEASE.format(" or ".join(revisions)))
+        if hard := [pair for pair in earlier if pair.target is not None]:
+            parts.append(_table(hard))
+        if ordinary := [pair for pair in earlier if pair.target is None]:
+            parts += [_UNCHANGED, _table(ordinary)]
+    names = [case.name for case in topics.CASES]
     PAGE.write_text("\n\n".join([*parts, _METHOD, SAVED.closing(names)]), encoding="utf-8")
     PAGE.with_suffix(".svg").unlink(missing_ok=True)
     if others:
@@ -94,8 +104,17 @@ def _summary(others: list[Comparison], pairs: list[Comparison]) -> str:
         f"Of {len(others)} comparisons with other libraries, we lose {len(losses)}. "
         f"Of {len(targets)} targets, we miss {sum(pair.missed for pair in targets)}."
     )
-    listed = [f"- {pair.case.work}: {times(pair.ratio)} {pair.peer}." for pair in losses]
-    return "\n".join([f"{text} These are the losses:\n", *listed]) if losses else text
+    missed = [pair for pair in targets if pair.missed]
+    parts = [text]
+    for words, listed in [("We lose these:", losses), ("We miss these targets:", missed)]:
+        if listed:
+            parts += [words, "\n".join(map(_bullet, listed))]
+    return "\n\n".join(parts)
+
+
+def _bullet(pair: Comparison) -> str:
+    target = "" if pair.target is None else f", where the target is {times(pair.target)}"
+    return f"- {pair.case.work}: {times(pair.ratio)} {pair.peer}{target}."
 
 
 def _table(pairs: list[Comparison]) -> str:
@@ -108,7 +127,7 @@ def _cells(pair: Comparison) -> list[str]:
     following = [f" (next: {name}, {times(ratio)})" for name, ratio in pair.slower.items()]
     return [
         f"{pair.case.work} (`{pair.case.name}`)",
-        (f"{queries:,}" if queries else "none") + ", warm" * pair.case.warm,
+        label(f"{queries:,}" if queries else "none", pair.ours) + ", warm" * pair.case.warm,
         f"**{times(pair.ratio)}**",
         times(pair.target) + " (missed)" * pair.missed,
         label(pair.peer, pair.theirs) + "".join(following[:1]),

@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks import mlpack_peer
 from benchmarks.case import OURS, RELEASE, Case
 from benchmarks.worker import git
 
@@ -90,12 +91,12 @@ def comparisons(case: Case, row: Row) -> list[Comparison]:
     return found
 
 
-def lines(case: Case, row: Row) -> str:
+def lines(case: Case, row: Row, with_ratios: bool = True) -> str:
     """For the terminal: one line for each side, ours first."""
     if "failure" in row:
         return f"{case.name:36}FAILED: {row['failure']}"
     notes = {OURS: f"(row took {row['took']} s)"}
-    for pair in comparisons(case, row):
+    for pair in comparisons(case, row) if with_ratios else []:
         notes[pair.peer] = times(pair.ratio) + f", MISSES {times(pair.target)}" * pair.missed
     return "\n".join(
         "{:36}{:36}{:>9}{:>9}{:>9}  {}".format(
@@ -110,6 +111,7 @@ def describe_run(cpu: bool = False) -> str:
     from threadpoolctl import threadpool_info
 
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
+    installed["mlpack"] = f"{mlpack_peer.VERSION} on Python 3.14"
     names = [name for name in _PACKAGES.split() if name.lower() in installed]
     # A variable such as OPENBLAS_NUM_THREADS can hobble the peers, so the page shows the outcome.
     blas = next((pool for pool in threadpool_info() if pool["user_api"] == "blas"), {})

@@ -15,7 +15,7 @@ from benchmarks.results import Row, Saved
 from benchmarks.worker import ONE_THREAD, ROOT, Failure, Worker, checkout
 
 LAST_RELEASE = "97f4695"
-CAP, LONG_CAP = 75, 1500  # seconds for one side of a row, with its compilation and its check
+CAP = 100  # seconds for one side of a row, with its compilation and its check
 
 Ask = Callable[[Case, str, float], dict[str, Any]]  # measures a side, given the time to beat
 
@@ -36,7 +36,7 @@ def parser_for(program: str, description: str | None) -> argparse.ArgumentParser
 
 def add_timing_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--long", action="store_true", help="run the rows that take minutes, in place of the rest")
+    add("--whole", action="store_true", help="time every query, even if that takes hours")
     add("--cpu", action="store_true", help="count CPU time on one thread, for a busy machine")
     add("--ours", action="store_true", help="leave out the peers")
     add("--release", default=LAST_RELEASE, help="the git revision or checkout to compare with")
@@ -77,7 +77,7 @@ def run_table(
     table: str, options: argparse.Namespace, saved: Saved, write_page: Callable[[], None]
 ) -> bool:
     """Run the chosen `CASES` of the module `table`, and tell whether all of them gave a figure."""
-    cases = {case.name: case for case in import_module(table).CASES if case.long == options.long}
+    cases = {case.name: case for case in import_module(table).CASES}
     names = chosen(list(cases), options, saved)
     if options.list:
         print("\n".join(f"{name:36}{cases[name].work}" for name in names))
@@ -93,9 +93,9 @@ def run_table(
 
     def ask(case: Case, side: str, to_beat: float) -> dict[str, Any]:
         worker = earlier if case.sides()[side].kind == RELEASE else current
-        cap = LONG_CAP if case.long else CAP * (5 if options.cpu or options.tiny else 1)
-        arguments = table, case.name, side, to_beat, options.tiny, options.cpu
+        cap = CAP * (1000 if options.whole else 5 if options.cpu or options.tiny else 1)
         cap = min(cap, deadline - time.monotonic())
+        arguments = table, case.name, side, to_beat, options.tiny, options.cpu, options.whole
         return worker.call("benchmarks.measure:measure_by_name", *arguments, cap=cap)
 
     exit_on_termination()
@@ -103,12 +103,12 @@ def run_table(
         try:
             for name in names:
                 if (started := time.monotonic()) > deadline:
-                    print(f"Out of time at {name}. --write --missing runs the rest.")
+                    print(f"Out of time at {name}. --missing runs the rest.")
                     return False
                 row = run_case(cases[name], ask, not options.ours)
                 row |= {"run": run, "release": commit, "took": round(time.monotonic() - started, 1)}
                 passed &= "failure" not in row
-                print(results.lines(cases[name], row), flush=True)
+                print(results.lines(cases[name], row, with_ratios=not options.tiny), flush=True)
                 if options.write:
                     saved.put(name, row)
         finally:

@@ -111,7 +111,7 @@ CASES = [
     ),
     growth_case(
         "SphericalKDE-uniform",
-        "`SphericalKDE()`, uniform on the globe",
+        "`SphericalKDE()`, uniform on the globe (the target is at most 13x)",
         datasets.at_themselves(lambda: sphere.uniform(10**6)),
         lambda _: fastkde.SphericalKDE(),
     ),
@@ -146,7 +146,11 @@ def write_page():
     PAGE.write_text("\n\n".join(parts), encoding="utf-8")
 
 
+def run(options):
+    return runner.run_table("benchmarks.sweep", options, SAVED, write_page)
+
+
 if __name__ == "__main__":
     parser = runner.parser_for("benchmarks.sweep", __doc__)
     runner.add_timing_options(parser)
-    sys.exit(not runner.run_table("benchmarks.sweep", parser.parse_args(), SAVED, write_page))
+    sys.exit(not run(parser.parse_args()))

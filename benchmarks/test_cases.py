@@ -12,7 +12,7 @@ from benchmarks import topics
 from benchmarks.case import OURS, RELEASE
 from benchmarks.measure import affordable_part, run_once
 
-CASES = {case.name: case for case in topics.CASES if not case.long}
+CASES = {case.name: case for case in topics.CASES}
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,9 +1,11 @@
 """A process that calls functions by name, and is ended if one takes too long.
 
 It lives for a whole run, since imports take seconds. It imports fastkde from a folder that you
-choose, so the same cases can time an earlier revision.
+choose, so the same cases can time an earlier revision. A peer may also have one on another Python,
+so this module needs only the standard library, and must run on Python 3.14.
 """
 
+import contextlib
 import io
 import os
 import pickle
@@ -13,6 +15,7 @@ import tarfile
 import threading
 import traceback
 import warnings
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -26,8 +29,13 @@ class Failure(Exception):
 
 
 class Worker:
-    def __init__(self, source: Path = ROOT, variables: dict[str, str] | None = None) -> None:
-        self._command = [sys.executable, "-m", "benchmarks.worker", str(source)]
+    def __init__(
+        self,
+        source: Path | None = ROOT,  # None is for a worker without fastkde
+        variables: dict[str, str] | None = None,
+        python: Sequence[str] = (sys.executable,),
+    ) -> None:
+        self._command = [*python, "-m", "benchmarks.worker", *([str(source)] if source else [])]
         self._environment = {**os.environ, "MPLBACKEND": "Agg", **(variables or {})}
         self._process: Any = None
 
@@ -58,8 +66,11 @@ class Worker:
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
+            # An idle worker ends when its input closes, and cleans up after its libraries.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=2)
             process.kill()
-            process.communicate()
+            process.wait()
 
     def __enter__(self) -> Self:
         return self
@@ -89,17 +100,22 @@ def checkout(revision: str) -> tuple[Path, str]:
     return folder, commit
 
 
-def _serve(source: str) -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # some peers print
-    sys.stderr = open(os.devnull, "w")  # noqa: SIM115  (no progress bars)
-    warnings.simplefilter("ignore")
+def _import_fastkde(source: str) -> None:
     sys.path.insert(0, source)
     import fastkde
 
     del sys.path[0]
     for name in fastkde.__all__:  # so that no row times an import
         getattr(fastkde, name)
+
+
+def _serve(source: str | None = None) -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # some peers print
+    sys.stderr = open(os.devnull, "w")  # noqa: SIM115  (no progress bars)
+    warnings.simplefilter("ignore")
+    if source:
+        _import_fastkde(source)
     while sys.stdin.buffer.peek():
         function, arguments = pickle.load(sys.stdin.buffer)
         module, name = function.split(":")
@@ -113,4 +129,4 @@ def _serve(source: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(*sys.argv[1:])

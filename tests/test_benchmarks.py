@@ -8,7 +8,16 @@ import pytest
 from scipy import stats
 
 from benchmarks import datasets, report, results, runner, sweep, topics
-from benchmarks.case import OURS, Case, Data, Peer, absolute_error, spot_check, tail_check
+from benchmarks.case import (
+    OURS,
+    Case,
+    Data,
+    Peer,
+    absolute_error,
+    last_release,
+    spot_check,
+    tail_check,
+)
 from benchmarks.measure import measure
 from benchmarks.quality import estimators, known, page
 from benchmarks.topics import neighbour_peers, neighbours, questions, sum_peers, window
@@ -49,7 +58,7 @@ def test_the_page_shows_the_fastest_peer_the_last_release_and_every_loss(publish
     assert "| **1.2x** |  | the last release |" in text
     assert "| **0.50x** | 3.0x (missed) | numpy.cov |" in text
     assert "Of 2 comparisons with other libraries, we lose 1. Of 2 targets, we miss 1." in text
-    assert "- Fitting a Gaussian to 1e6 × 32: 0.50x numpy.cov." in text
+    assert "- Fitting a Gaussian to 1e6 × 32: 0.50x numpy.cov, where the target is 3.0x." in text
     assert "0.50x numpy.cov" in report.PAGE.with_suffix(".svg").read_text(encoding="utf-8")
 
 
@@ -70,7 +79,7 @@ def test_figures_have_two_digits(number, text):
     assert results.two_digits(number) == text
 
 
-@pytest.mark.parametrize(("query_cost", "share"), [(1e-2, 0.0032), (1e-5, 1)])
+@pytest.mark.parametrize(("query_cost", "share"), [(1e-2, 0.0048), (1e-5, 1)])
 def test_only_the_query_time_of_a_slow_peer_is_scaled_up(query_cost, share):
     now = [0.0]
 
@@ -84,6 +93,24 @@ def test_only_the_query_time_of_a_slow_peer_is_scaled_up(query_cost, share):
     found = measure(case, peer, data, clock=lambda: now[0])
     assert found["seconds"] == pytest.approx(0.25 + 10_000 * query_cost)
     assert (found["share"], found["queries"], found["error"]) == (share, 10_000, 0)
+
+
+def test_both_sides_time_the_same_share_and_a_first_call_is_not_scaled_up():
+    now, asked = [0.0], []
+
+    def call(built, data):
+        now[0] += 1e-3 * len(data.Q) + (0 if built else 2)
+        built.append(True)
+        asked.append(data.Q)
+        return data.Q
+
+    data, error = Data(np.zeros(5), np.arange(80_000.0)), spot_check(lambda d: d.Q, absolute_error)
+    case = Case("", "", None, call, [last_release()], error, 0, fit=lambda _: [], share=0.01)
+    for side in case.sides().values():
+        found = measure(case, side, data, clock=lambda: now[0])
+        assert (found["seconds"], found["share"]) == pytest.approx((2 + 80, 0.01))
+    np.testing.assert_array_equal(asked[0], asked[-1])
+    assert asked[0].mean() == pytest.approx(data.Q.mean())
 
 
 def test_the_checks_compare_like_with_like_and_look_at_the_tail():

@@ -40,6 +40,8 @@ def write_page() -> None:
 def run(options: argparse.Namespace, processes: int | None = None) -> bool:
     """Run the chosen jobs, and tell whether all of them gave a result."""
     names = runner.chosen(list(JOBS), options, SAVED)
+    if options.tiny:  # one size of each known density is enough
+        names = [name for name in names if JOBS[name][2:] in [(), (min(known.DRAWS),)]]
     if options.list:
         print("\n".join(names))
         return True

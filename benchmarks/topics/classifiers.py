@@ -7,6 +7,7 @@ import fastkde
 from benchmarks import datasets
 from benchmarks.case import Case, Data, Peer, absolute_error, share_wrong, spot_check
 from benchmarks.topics.gaussian import plain_log_density
+from benchmarks.topics.neighbour_peers import import_faiss
 from benchmarks.topics.neighbours import naive_distances
 from benchmarks.topics.sum_peers import log_scale, matrix_product
 
@@ -93,6 +94,12 @@ def neighbours_case(name, work, data):
 
         return KNeighborsClassifier(n_jobs=-1).fit(data.X, data.y)
 
+    def with_faiss(data):
+        rows = import_faiss().knn(data.Q.astype(np.float32), data.X.astype(np.float32), 5)[1]
+        labels = data.y[rows]
+        votes = (labels[:, :, None] == labels[:, None]).sum(axis=2)
+        return labels[np.arange(len(labels)), votes.argmax(axis=1)]
+
     def vote_naively(data):
         nearest = (data.y[np.argsort(row, kind="stable")[:5]] for row in naive_distances(data))
         return [max(labels, key=list(labels).count) for labels in nearest]
@@ -102,7 +109,10 @@ def neighbours_case(name, work, data):
         work=f"5-NN rule, {work}",
         data=data,
         ours=lambda data: fastkde.KNNClassifier().fit(data.X, data.y).predict(data.Q),
-        peers=[Peer("scikit-learn", lambda model, data: model.predict(data.Q), fit_sklearn)],
+        peers=[
+            Peer("FAISS, in float32", with_faiss),
+            Peer("scikit-learn", lambda model, data: model.predict(data.Q), fit_sklearn),
+        ],
         error=spot_check(vote_naively, share_wrong, count=20),
         tolerance=0,
     )

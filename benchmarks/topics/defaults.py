@@ -39,7 +39,7 @@ def default_case(name, work, load, most):
     )
 
 
-def auto_case(name, long):
+def auto_case():
     """The queries are in spatial order, so that a share of them is as easy as the whole."""
 
     def data():
@@ -55,18 +55,18 @@ def auto_case(name, long):
         lambda model, data: model.score_samples(data.Q),
         lambda data: fastkde.KDE("scott").fit(data.X),
         kind=RELEASE,
-        patience=1000 if long else 4,
+        share=0.004,
     )
     return Case(
-        name=name,
-        work="`AutoDensity()`, 1e6 points in 10-D clusters; the error is in nats from the truth",
+        name="auto-10d",
+        work="`AutoDensity()`, 1e6 points in 10-D clusters, with 168 MB of input and output; "
+        "the error is in nats from the truth",
         data=data,
         ours=lambda data: fastkde.AutoDensity().fit(data.X).score_samples(data.Q),
         peers=[scott],
         error=shortfall,
         tolerance=0.5,
         release_target=10,
-        long=long,
     )
 
 
@@ -122,8 +122,7 @@ CASES = [
     default_case("normal", "1e6 normal points in 2-D", lambda: datasets.normal(10**6, 2), 1.5),
     default_case("cities", "235,000 cities", datasets.cities, 8),
     default_case("lognormal", "1e6 lognormal values", lambda: np.exp(datasets.normal(10**6, 1)), 8),
-    auto_case("auto-10d", long=False),
-    auto_case("auto-10d-whole", long=True),
+    auto_case(),
     sphere_case(5, 1),
     sphere_case(50, 1),
     sphere_case(400, 15),

@@ -100,6 +100,6 @@ CASES = [
         tolerance=1e-10,
     ),
     mixture_case(200_000, 3, 25),
-    mixture_case(200_000, 10, 10),
-    mixture_case(100_000, 32, 3),
+    mixture_case(100_000, 10, 10),
+    mixture_case(50_000, 32, 3),
 ]

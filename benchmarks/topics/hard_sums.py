@@ -24,14 +24,15 @@ RELEASE = [last_release()]
 LOOSE = {"rtol": 1e-2}
 
 
-def gaussian_cases(size, d, target, loose_target):
-    work, data = f"Gaussian, {size} normal points in {d}-D", normal(int(float(size)), d)
+def gaussian_cases(size, d, share, target, loose_target):
+    work = f"Gaussian, {size} normal points in {d}-D"
+    data = datasets.with_ordered_queries(normal(int(float(size)), d))
     for suffix, words, options, ratio in [
         ("", "", {}, target),
         ("-loose", ", `rtol=1e-2`", LOOSE, loose_target),
     ]:
-        name, row = f"{d}d-{size}{suffix}", {"release_target": ratio, "long": size == "1e6"}
-        yield sum_case(name, work + words, data, RELEASE, options=options, **row)
+        row = {"options": options, "share": share, "release_target": ratio}
+        yield sum_case(f"{d}d-{size}{suffix}", work + words, data, RELEASE, **row)
 
 
 def own_rows(n, d):
@@ -45,8 +46,8 @@ def left_out_case(d):
 
     return Case(
         name=f"kde-{d}d-left-out",
-        work=f"Gaussian, leave-one-out, 2e5 normal points in {d}-D",
-        data=own_rows(200_000, d),
+        work=f"Gaussian, leave-one-out, 1e5 normal points in {d}-D",
+        data=own_rows(100_000, d),
         ours=lambda data: fastkde.KDE(data.extra).fit(data.X).loo_score_samples(),
         peers=RELEASE,
         error=error,
@@ -67,18 +68,18 @@ def importance_weights():
     return Data(X, X, weights=np.exp(-0.5 * np.square(X).sum(axis=1)), extra=0.255)
 
 
-def kth_case(size, d, k, target, long=False):
-    n = int(float(size))
+def kth_case(d, k, share, target):
     return Case(
-        name=f"knn-kth-{d}d-{size}",
-        work=f"Distance to neighbour {k:,}, {size} normal points in {d}-D",
-        data=datasets.normals(n, n, d),
-        ours=lambda data: fastkde.KDTree(data.X).kth_distance(data.Q, k),
+        name=f"knn-kth-{d}d",
+        work=f"Distance to neighbour {k:,}, 1e6 normal points in {d}-D",
+        data=datasets.with_ordered_queries(datasets.normals(10**6, 10**6, d)),
+        fit=lambda data: fastkde.KDTree(data.X),
+        ours=lambda tree, data: tree.kth_distance(data.Q, k),
+        share=share,
         peers=RELEASE,
         error=spot_check(lambda data: smallest(data, k)[:, -1], absolute_error, count=8),
         tolerance=1e-14,
         release_target=target,
-        long=long,
     )
 
 
@@ -134,22 +135,25 @@ CASES = [
         RELEASE,
         release_target=2,
     ),
-    kth_case("1e6", 2, 1000, 7),
-    kth_case("1e6", 4, 1000, 2.5),
-    kth_case("2e5", 8, 100, 2),
-    *(case for d in (4, 6, 8, 10) for case in gaussian_cases("2e5", d, 2.2, 3.3)),
+    kth_case(2, 1000, 0.1, 7),
+    kth_case(4, 1000, 0.05, 2.5),
+    kth_case(8, 100, 0.02, 2),
     *(
         sum_case(
             f"{d}d-themselves",
-            f"Gaussian, 2e5 normal points in {d}-D at themselves",
-            own_rows(200_000, d),
+            f"Gaussian, 1e5 normal points in {d}-D at themselves",
+            own_rows(100_000, d),
             RELEASE,
             release_target=2,
         )
         for d in (4, 10)
     ),
     *map(left_out_case, (5, 8)),
-    kth_case("1e6", 8, 100, 2, long=True),
-    *gaussian_cases("1e6", 4, 5, 9),
-    *(case for d in (5, 6, 8, 10) for case in gaussian_cases("1e6", d, 3, 4)),
+    *(
+        case
+        for d, share in [(4, 0.1), (6, 0.05), (8, 0.04), (10, 0.04)]
+        for case in gaussian_cases("2e5", d, share, 2.2, 3.3)
+    ),
+    *gaussian_cases("1e6", 4, 0.016, 5, 9),
+    *(case for d in (5, 6, 8, 10) for case in gaussian_cases("1e6", d, 0.004, 3, 4)),
 ]

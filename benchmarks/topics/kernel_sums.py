@@ -23,16 +23,21 @@ are good near the modes and are noise in the tails, where their errors here come
 need the tails, these rows show when they are faster."""
 
 
-def sum_case(name, work, data, peers, kernel="gaussian", options=None, **row):
+def sum_case(name, work, data, peers, kernel="gaussian", options=None, share=1, **row):
     options = options or {}
 
-    def ours(data):
+    def fit(data):
         model = fastkde.KDE(data.extra, **{"kernel": kernel, **options})
-        return model.fit(data.X, None, data.weights).score_samples(data.Q)
+        return model.fit(data.X, None, data.weights)
+
+    def score(model, data):
+        return model.score_samples(data.Q)
 
     error = tail_check(lambda data: log_density(data.X, data.Q, data.extra, kernel, data.weights))
     tolerance = options.get("rtol", EPSILON) + 1e-9
-    return Case(f"kde-{name}", work, data, ours, peers, error, tolerance, **row)
+    return Case(
+        f"kde-{name}", work, data, score, peers, error, tolerance, fit=fit, share=share, **row
+    )
 
 
 def normal(n, d, kernel="gaussian", m=None):
@@ -88,7 +93,7 @@ CASES = [
         "diamonds",
         "Gaussian, 54,000 standardised diamonds at themselves, 7-D, h = 0.15",
         diamonds,
-        [Peer("mlpack", sum_peers.mlpack), scikit_learn(), MATRIX_PRODUCT],
+        [sum_peers.MLPACK, sum_peers.SHARE_OF_PRODUCT, scikit_learn()],
     ),
     *(
         sum_case(

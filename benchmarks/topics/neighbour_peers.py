@@ -76,7 +76,7 @@ def brute_force(k):
 
 
 @functools.cache
-def _import_faiss():
+def import_faiss():
     """Its wheel has an old OpenBLAS, which runs SSE code on a processor that it does not know.
 
     So it is told which kernels suit this one.
@@ -93,7 +93,7 @@ def _import_faiss():
 def faiss(k):
     def call(data):
         Q, X = data.Q.astype(np.float32), data.X.astype(np.float32)
-        return np.sqrt(_import_faiss().knn(Q, X, k)[0])
+        return np.sqrt(import_faiss().knn(Q, X, k)[0])
 
     return Peer("FAISS, in float32", call)
 

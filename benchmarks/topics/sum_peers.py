@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 from threadpoolctl import ThreadpoolController
 
+from benchmarks import mlpack_peer
 from benchmarks.case import Peer
 
 EPSILON = 1e-6
@@ -89,12 +90,7 @@ def finufft(data, upsampling):
 
 
 def mlpack(data):
-    import mlpack
-
-    model = mlpack.kde(
-        reference=data.X.copy(), query=data.Q.copy(), bandwidth=data.extra, rel_error=EPSILON
-    )
-    return np.log(model["predictions"])
+    return mlpack_peer.log_density(data.X, data.Q, data.extra, EPSILON)
 
 
 def scikit_learn(kernel="gaussian"):
@@ -138,3 +134,8 @@ def read_between(values, places):
 
 FINUFFT = [Peer(f"FINUFFT, σ = {s}", functools.partial(finufft, upsampling=s)) for s in (1.25, 2.0)]
 MATRIX_PRODUCT = Peer("NumPy matrix product", matrix_product)
+# For long sums in few columns, where preparing the samples costs little even when scaled up.
+SHARE_OF_PRODUCT = Peer(
+    MATRIX_PRODUCT.name, lambda _, data: matrix_product(data), lambda _: None, share=0.04
+)
+MLPACK = Peer("mlpack", mlpack, remote=True)
