@@ -15,18 +15,17 @@ import fastkde
 
 project = "fastkde"
 release = fastkde.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
 myst_heading_anchors = 4
 default_role = "py:obj"
 autodoc_typehints = "none"  # the docstrings give the types, with their shapes
-autodoc_member_order = "alphabetical"
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+numpydoc_show_class_members = False
+smartquotes = False  # option names are quoted, and must survive being copied
 toc_object_entries_show_parents = "hide"
 
 html_theme = "pydata_sphinx_theme"
+html_static_path = html_css_files = ["style.css"]
 html_title = project
-html_show_copyright = False
 html_show_sourcelink = False
 html_sidebars = {"index": [], "tutorial": [], "gallery": []}
 html_theme_options = {"show_toc_level": 3, "footer_start": [], "footer_end": []}
