@@ -70,8 +70,8 @@ class Peer:
     remote: bool = False  # whether it works in a process of its own, whose memory we cannot see
 
 
-def last_release() -> Peer:
-    return Peer("the last release", None, kind=RELEASE)
+def last_release(share: float = 1) -> Peer:
+    return Peer("the last release", None, kind=RELEASE, share=share)
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,11 @@ class Case:
     rounds: int = 3
     warm: bool = False  # whether the sides reuse a model that was fitted beforehand
     fit: Callable[[Data], Any] | None = None  # these two are for `ours`, as they are for a peer
-    share: float | None = None
+    share: float = 1
 
     def sides(self) -> dict[str, Peer]:
-        own = {"call": self.ours, "fit": self.fit, "share": self.share}
-        sides = [Peer(OURS, None, kind=OWN), *self.peers]
+        own = {"call": self.ours, "fit": self.fit}
+        sides = [Peer(OURS, None, kind=OWN, share=self.share), *self.peers]
         return {side.name: side if side.call else replace(side, **own) for side in sides}
 
 

@@ -116,8 +116,8 @@ def measure_by_name(
     table: str, name: str, side_name: str, to_beat: float, tiny: bool, cpu: bool, whole: bool
 ) -> dict[str, Any]:
     """`measure` for one of the `CASES` of the module `table`."""
-    case, data = _prepared(table, name, tiny)
-    side = case.sides()[side_name]
+    case = next(case for case in import_module(table).CASES if case.name == name)
+    side, data = case.sides()[side_name], _made(case.data, tiny)
     clock = time.process_time if cpu and not side.remote else time.perf_counter
     if tiny:  # only the answer matters
         once = run_once(side, data, clock)
@@ -127,9 +127,8 @@ def measure_by_name(
 
 
 @functools.lru_cache(maxsize=1)
-def _prepared(table: str, name: str, tiny: bool) -> tuple[Case, Data]:
-    case = next(case for case in import_module(table).CASES if case.name == name)
-    return case, case.data().shrunk(TINY_ROWS) if tiny else case.data()
+def _made(make: Callable[[], Data], tiny: bool) -> Data:
+    return make().shrunk(TINY_ROWS) if tiny else make()
 
 
 def wait_for_idle_threads() -> None:

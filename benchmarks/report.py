@@ -51,7 +51,7 @@ _METHOD = """\
   tie.
 - Where a side is marked "on 1%", it answered that share of the queries, in evenly spread runs.
   Its time is that of fitting and answering them, plus the time of a second such call scaled up to
-  the other queries. Its error and memory are those of that share.
+  the other queries, which can be out by a quarter. Its error and memory are those of that share.
 - Errors are against a naive reference, at a sample of the answers. For densities at points, the
   error is in the log-density, and the sample includes the lowest values. If our error is over the
   row's tolerance, the run fails and the row loses its figure.
@@ -66,8 +66,8 @@ _RELEASE = """\
 
 The peer here is revision {} of this repository, which runs the same call in another process
 during the same run, unless the row names another call. The rows with a target are the slowest
-kinds of work. Where they would take minutes, both sides answer the same share of the queries,
-which are put in spatial order so that the share is as dense as the whole."""
+kinds of work. A side that would take minutes answers a share of the queries. For the normal points,
+both sides then get the queries in spatial order, so that a share is as dense as the whole."""
 
 _UNCHANGED = "The other rows are ordinary work, which should be no slower than it was."
 

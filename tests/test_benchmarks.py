@@ -105,7 +105,7 @@ def test_both_sides_time_the_same_share_and_a_first_call_is_not_scaled_up():
         return data.Q
 
     data, error = Data(np.zeros(5), np.arange(80_000.0)), spot_check(lambda d: d.Q, absolute_error)
-    case = Case("", "", None, call, [last_release()], error, 0, fit=lambda _: [], share=0.01)
+    case = Case("", "", None, call, [last_release(0.01)], error, 0, fit=lambda _: [], share=0.01)
     for side in case.sides().values():
         found = measure(case, side, data, clock=lambda: now[0])
         assert (found["seconds"], found["share"]) == pytest.approx((2 + 80, 0.01))

@@ -24,15 +24,17 @@ RELEASE = [last_release()]
 LOOSE = {"rtol": 1e-2}
 
 
-def gaussian_cases(size, d, share, target, loose_target):
+def gaussian_cases(size, d, targets, release_share, our_share=1):
+    """We answer every query if we can, since a share of them may get a slower method."""
     work = f"Gaussian, {size} normal points in {d}-D"
     data = datasets.with_ordered_queries(normal(int(float(size)), d))
-    for suffix, words, options, ratio in [
-        ("", "", {}, target),
-        ("-loose", ", `rtol=1e-2`", LOOSE, loose_target),
+    for suffix, words, options, target in [
+        ("", "", {}, targets[0]),
+        ("-loose", ", `rtol=1e-2`", LOOSE, targets[1]),
     ]:
-        row = {"options": options, "share": share, "release_target": ratio}
-        yield sum_case(f"{d}d-{size}{suffix}", work + words, data, RELEASE, **row)
+        row = {"options": options, "share": our_share, "release_target": target}
+        peers = [last_release(release_share)]
+        yield sum_case(f"{d}d-{size}{suffix}", work + words, data, peers, **row)
 
 
 def own_rows(n, d):
@@ -68,22 +70,22 @@ def importance_weights():
     return Data(X, X, weights=np.exp(-0.5 * np.square(X).sum(axis=1)), extra=0.255)
 
 
-def kth_case(d, k, share, target):
+def kth_case(d, k, target, release_share, our_share=1):
     return Case(
         name=f"knn-kth-{d}d",
         work=f"Distance to neighbour {k:,}, 1e6 normal points in {d}-D",
         data=datasets.with_ordered_queries(datasets.normals(10**6, 10**6, d)),
         fit=lambda data: fastkde.KDTree(data.X),
         ours=lambda tree, data: tree.kth_distance(data.Q, k),
-        share=share,
-        peers=RELEASE,
+        share=our_share,
+        peers=[last_release(release_share)],
         error=spot_check(lambda data: smallest(data, k)[:, -1], absolute_error, count=8),
         tolerance=1e-14,
         release_target=target,
     )
 
 
-def domain_case(name, work, n, d, target, **domain):
+def domain_case(name, work, n, d, target, release_share=1, **domain):
     """A tilted H of width 0.12, on uniform points in the unit cube."""
     H = 0.12**2 * (0.8 * np.eye(d) + 0.2)
 
@@ -106,8 +108,9 @@ def domain_case(name, work, n, d, target, **domain):
         name=f"kde-{name}",
         work=f"Gaussian, a tilted H of width 0.12, {work}, at themselves",
         data=datasets.at_themselves(lambda: np.random.default_rng(0).random((n, d))),
-        ours=lambda data: fastkde.KDE(H, **domain).fit(data.X).score_samples(data.Q),
-        peers=RELEASE,
+        fit=lambda data: fastkde.KDE(H, **domain).fit(data.X),
+        ours=lambda model, data: model.score_samples(data.Q),
+        peers=[last_release(release_share)],
         error=tail_check(expected),
         tolerance=1.001e-6,
         release_target=target,
@@ -127,7 +130,7 @@ CASES = [
     ),
     domain_case("square", "1e6 points in a square", 10**6, 2, 8, bounds=[(0, 1)] * 2),
     domain_case("cube", "1e6 points in a cube", 10**6, 3, 6, bounds=[(0, 1)] * 3),
-    domain_case("torus", "1e5 points with 4 periods", 10**5, 4, 25, period=[1] * 4),
+    domain_case("torus", "1e5 points with 4 periods", 10**5, 4, 25, 0.02, period=[1] * 4),
     sum_case(
         "3d-weighted",
         "Gaussian, 1e6 points 5 × normal in 3-D at themselves, weights exp(−r²/2), h = 0.255",
@@ -135,9 +138,9 @@ CASES = [
         RELEASE,
         release_target=2,
     ),
-    kth_case(2, 1000, 0.1, 7),
-    kth_case(4, 1000, 0.05, 2.5),
-    kth_case(8, 100, 0.02, 2),
+    kth_case(2, 1000, 7, 0.1),
+    kth_case(4, 1000, 2.5, 0.05, 0.05),
+    kth_case(8, 100, 2, 0.02, 0.02),
     *(
         sum_case(
             f"{d}d-themselves",
@@ -152,8 +155,12 @@ CASES = [
     *(
         case
         for d, share in [(4, 0.1), (6, 0.05), (8, 0.04), (10, 0.04)]
-        for case in gaussian_cases("2e5", d, share, 2.2, 3.3)
+        for case in gaussian_cases("2e5", d, (2.2, 3.3), share)
     ),
-    *gaussian_cases("1e6", 4, 0.016, 5, 9),
-    *(case for d in (5, 6, 8, 10) for case in gaussian_cases("1e6", d, 0.004, 3, 4)),
+    *gaussian_cases("1e6", 4, (5, 9), 0.016),
+    *(
+        case
+        for d, share in [(5, 0.01), (6, 0.01), (8, 0.004), (10, 0.004)]
+        for case in gaussian_cases("1e6", d, (3, 4), share, our_share=0.01)
+    ),
 ]

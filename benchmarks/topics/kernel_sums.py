@@ -23,7 +23,7 @@ are good near the modes and are noise in the tails, where their errors here come
 need the tails, these rows show when they are faster."""
 
 
-def sum_case(name, work, data, peers, kernel="gaussian", options=None, share=1, **row):
+def sum_case(name, work, data, peers, kernel="gaussian", options=None, **row):
     options = options or {}
 
     def fit(data):
@@ -35,9 +35,7 @@ def sum_case(name, work, data, peers, kernel="gaussian", options=None, share=1, 
 
     error = tail_check(lambda data: log_density(data.X, data.Q, data.extra, kernel, data.weights))
     tolerance = options.get("rtol", EPSILON) + 1e-9
-    return Case(
-        f"kde-{name}", work, data, score, peers, error, tolerance, fit=fit, share=share, **row
-    )
+    return Case(f"kde-{name}", work, data, score, peers, error, tolerance, fit=fit, **row)
 
 
 def normal(n, d, kernel="gaussian", m=None):
