@@ -1,5 +1,7 @@
 """Rows that follow one another, as in a Markov chain or in repeated readings."""
 
+import math
+
 import numpy as np
 
 from fastkde._selection.nearest_rows import nearest_rows
@@ -28,7 +30,9 @@ def independent_lag(points: np.ndarray) -> int:
         # Runs of one row are copies, which frequency weights could as well have counted.
         points = points[np.append(True, (points[1:] != points[:-1]).any(axis=1))]
     lag = _lag_of_moves(points)
-    return 1 if lag == 1 else max(1, min(round(lag * n / len(points)), n // _FEWEST_LEFT))
+    # On a line a chain passes each value many times, and so shows more detail than its lag says.
+    fewest = max(_FEWEST_LEFT, 2 * math.isqrt(n) if d == 1 else 0)
+    return 1 if lag == 1 else max(1, min(round(lag * n / len(points)), n // fewest))
 
 
 def _lag_of_moves(points: np.ndarray) -> int:

@@ -18,6 +18,7 @@ from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.estimate import warped_samples
 from fastkde._selection.choice import Choice, RungRule
 from fastkde._selection.cleaning import Cleaned, clean
+from fastkde._selection.curves import curve_bandwidth, without_clumps
 from fastkde._selection.factors import Factors, Law, Spacing
 from fastkde._selection.floors import floored_bandwidth, is_rounded, is_uneven
 from fastkde._selection.gate import Contender, best_contender
@@ -30,7 +31,7 @@ from fastkde._selection.warped_rows import WarpedRows
 from fastkde._selection.warps import propose_warp
 
 _FEWEST_ROWS, _GATE_ROWS, _FIRST_ROWS, _MOST_ROWS = 20, 2048, 8192, 32768
-_MOST_COLUMNS_FOR_MORE_ROWS, _MOST_NARROWING = 3, 0.7
+_MOST_COLUMNS_FOR_MORE_ROWS = 3
 _SIZING_PAIRS = 1 << 24
 _MOST_COLUMNS = 100  # beyond them, nothing is automatic but the bandwidth
 _PLAIN_LENGTHS = (1e-290, 1e290)
@@ -94,17 +95,21 @@ def _learn(rows: WarpedRows, plain: Bandwidth, axes: Sequence[int], adaptive: bo
     """The Gaussian estimate, given the `plain` bandwidth of all the samples, and `axes` to warp."""
     cleaned, uneven = rows.cleaned, is_uneven(rows.cleaned.rounding, rows.warp)
     with contextlib.suppress(ValueError):  # what is left of the rows may have a constant column
-        if uneven or (rows.warp is not None and cleaned.misleading):
+        if uneven or rows.is_bounded_line or (rows.warp is not None and cleaned.misleading):
             plain = rows.plain_bandwidth()
         elif cleaned.misleading:
             part = cleaned.as_samples(rows.samples, rows.recorded)
             plain = plain_bandwidth(part, GAUSSIAN, "auto", None)
-    few = WarpedRows(rows.samples, cleaned.first(_GATE_ROWS), rows.warp)
+    on_line = cleaned.points.shape[1] == 1  # where rows are pooled, so that all are affordable
+    compared = without_clumps(rows) if on_line else cleaned.first(_GATE_ROWS)
+    few = WarpedRows(rows.samples, compared, rows.warp)
     bandwidth, factors, proposed = plain, None, None
     if cleaned.own_size >= _FEWEST_ROWS and not few.are_collinear():
         proposed = propose_warp(cleaned, rows.samples.domain, axes)
         if winner := _winner(few, plain, proposed, adaptive):
-            rows, bandwidth, factors = _on_more_rows(winner, cleaned, rows.warp)
+            rows, bandwidth, factors = (
+                curve_bandwidth(winner) if on_line else _on_more_rows(winner, cleaned, rows.warp)
+            )
     elif adaptive is True:
         return Choice(plain, rows.warp, _with_given_bandwidth(rows, plain))
     changed = bandwidth is not plain
@@ -146,19 +151,14 @@ def _on_more_rows(
     if cleaned.size > 1.5 * cleaned.own_size and d <= _MOST_COLUMNS_FOR_MORE_ROWS:
         cleaned = _cleaned(few.samples, named, _MOST_ROWS)
     rows = WarpedRows(few.samples, cleaned, few.warp)
-    bandwidth = expected = winner.size.smoothed().times(few.narrowing)
+    bandwidth = winner.size.smoothed().times(few.narrowing)
     factors = None
     if winner.law.power:
-        own = expected.times(1 / rows.narrowing)
+        own = bandwidth.times(1 / rows.narrowing)
         factors, rungs = Spacing(rows, own).factors(winner.law)
         if len(rungs) > 2 * _GATE_ROWS:
             sizing = Sizing(rows, min(_GATE_ROWS, _SIZING_PAIRS // len(rungs)))
             bandwidth = sizing.peak(own, rungs).smoothed().times(rows.narrowing)
-    elif d == 1:  # ISJ is steadier than the likelihood
-        bandwidth = rows.plain_bandwidth()
-    if d == 1 and is_rounded(cleaned.rounding):
-        # Among many rows, rounded values such as prices show clumps that are not worth a mode each.
-        bandwidth = Bandwidth(np.maximum(bandwidth.scales, _MOST_NARROWING * expected.scales))
     return rows, bandwidth, factors
 
 

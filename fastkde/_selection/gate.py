@@ -16,6 +16,7 @@ from fastkde._selection.warped_rows import WarpedRows
 
 # In nats a row. Factors can speckle a map, so only from three columns is a further gain cheaper.
 _LEAST_GAIN_OF_A_CURVE, _LEAST_FIRST_GAIN, _LEAST_FURTHER_GAIN = 0.005, 0.05, 0.02
+_ROWS_OF_THAT_GAIN, _FEW_STEPS, _COST_OF_RIPPLES = 2048, 5, 0.02
 _JUMPS = range(2, 17, 2)  # rungs
 _SPARE_LIKELIHOOD = 0.001
 _MOST_NARROWED_COLUMNS, _MOST_HALVINGS = 8, 4
@@ -57,7 +58,7 @@ def best_contender(
             least = _LEAST_FIRST_GAIN if best is first or d == 2 else _LEAST_FURTHER_GAIN
             wins = is_clear_gain(other.size, best.size, shares, least)
         elif other.law.power or other.rows.domain is None:
-            wins = is_clear_gain(other.size, best.size, shares, _LEAST_GAIN_OF_A_CURVE)
+            wins = is_clear_gain(other.size, best.size, shares, _least_gain(other, best))
         else:  # reflection errs in a thin strip at a bound, which few rows can testify to
             wins = is_clear_gain(other.size, best.size, shares, 0.0, errors=0.0)
         if wins:
@@ -65,8 +66,14 @@ def best_contender(
     if d == 1 and best.law.power:
         for k, start in enumerate([first, *others][-len(warps) :]):
             jumped = _with_jump(start, functools.partial(contender, k=k))
-            if is_clear_gain(jumped.size, best.size, shares, _LEAST_GAIN_OF_A_CURVE):
+            if is_clear_gain(jumped.size, best.size, shares, _least_gain(jumped, best)):
                 best = jumped
+        # Once the plain estimate is beaten, a warp alone is the smoother way.
+        for other in others:
+            if not other.law.power and not is_clear_gain(
+                best.size, other.size, shares, _least_gain(best, other), errors=1.0
+            ):
+                best = other
     is_plain = best is first and not best.law.power
     return best if is_plain or not 1 < d <= _MOST_NARROWED_COLUMNS else _with_narrow_columns(best)
 
@@ -79,6 +86,17 @@ def is_clear_gain(
     mean = float((shares * gains).sum())
     error = math.sqrt(float(np.square(shares * (gains - mean)).sum()))
     return mean > max(errors * error, least)
+
+
+def _least_gain(new: Contender, old: Contender) -> float:
+    """In one column. Gains shrink as n^(−4/5), and the ripples of rungs on a lattice do not."""
+    cleaned = new.rows.cleaned
+    least = _LEAST_GAIN_OF_A_CURVE * min(_ROWS_OF_THAT_GAIN / cleaned.own_size, 1) ** 0.8
+    if new.law.power > old.law.power and cleaned.rounding[0].step:
+        final = new.size.bandwidth.scales[0] * new.rows.narrowing
+        if final < _FEW_STEPS * cleaned.rounding[0].step:
+            return _COST_OF_RIPPLES
+    return least
 
 
 def _with_jump(start: Contender, contender: Callable[[Law], Contender]) -> Contender:

@@ -118,10 +118,13 @@ def sheather_jones(samples: Samples) -> Bandwidth:
     return equation.bandwidth(_sheather_jones(equation))
 
 
-def isj(samples: Samples) -> Bandwidth:
-    """The improved Sheather-Jones rule of Botev, Grotowski and Kroese (2010)."""
+def isj(samples: Samples, widest: float = 1.0) -> Bandwidth:
+    """The improved Sheather-Jones rule of Botev, Grotowski and Kroese (2010).
+
+    It stops at `widest` times Terrell's bound.
+    """
     equation = _Equation(samples, "isj")
-    return equation.bandwidth(_isj(equation))
+    return equation.bandwidth(_isj(equation, widest))
 
 
 def _sheather_jones(equation: _Equation) -> float:
@@ -137,7 +140,7 @@ def _sheather_jones(equation: _Equation) -> float:
     return equation.solve(implied, equation.reference, _FARTHEST_ROOT * equation.oversmoothed)
 
 
-def _isj(equation: _Equation) -> float:
+def _isj(equation: _Equation, widest: float) -> float:
     """Each order's roughness sets the pilot for the order below, so no normal shape is assumed."""
 
     def implied(h: float) -> float:
@@ -151,7 +154,7 @@ def _isj(equation: _Equation) -> float:
         return equation.best_for(roughness)
 
     start = equation.reference / min(16, math.sqrt(equation.size))
-    return equation.solve(implied, start, equation.oversmoothed)
+    return equation.solve(implied, start, widest * equation.oversmoothed)
 
 
 def _summarise_draw(

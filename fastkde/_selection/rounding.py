@@ -10,6 +10,7 @@ from fastkde._selection.distinct_rows import combine_equal_rows
 _COMMON = 10  # copies, from which a value is a heap or has a step of its own
 _FEW_VALUES = 20  # so few are classes, whatever their counts
 _DILUTION = 4.0  # rows for each copy
+_MOST_GAPS = 2.0  # to the nearest peer, in the step of a favoured value
 _PEER_RATIO = 3  # the most that its copies exceed those of a peer by
 _BESIDE = 12  # values on each side, among which its peers are sought
 _MOST_BETWEEN, _LARGEST_SHARE = 10, 0.2  # rows up to a peer: over its copies, and over all
@@ -85,7 +86,8 @@ def _steps_of_common_values(
 
     on_lattice = gaps_to_peers(np.arange(len(values)), own / 2)
     most_between = np.minimum(_MOST_BETWEEN * own, _LARGEST_SHARE * copies.sum())
-    favoured = gaps_to_peers(common, most_between) < np.inf
+    favoured = gaps_to_peers(common, most_between)
     ends = np.interp(below[common, None] + _DILUTION * own * [-1, 1], below, values, np.inf, np.inf)
-    diluted = np.where(favoured, np.abs(ends - values[common, None]).min(axis=1), np.inf)
+    diluted = np.abs(ends - values[common, None]).min(axis=1)
+    diluted = np.where(favoured < np.inf, np.minimum(diluted, _MOST_GAPS * favoured), np.inf)
     return np.where(on_lattice < np.inf, on_lattice, diluted)

@@ -12,7 +12,8 @@ from fastkde._selection.warped_rows import WarpedRows
 
 _ABOVE = 3  # sizes on the ladder that are wider than the one it starts from
 _MOST_MOVES = 4
-_MOST_SMOOTHING, _SPARE_LIKELIHOOD = 1.2, 0.005  # times, and nats a row
+_FAR_APART = 30.0  # nats
+_MOST_SMOOTHING, SPARE_LIKELIHOOD = 1.2, 0.005  # times, and nats a row
 
 
 class Size(NamedTuple):
@@ -24,7 +25,7 @@ class Size(NamedTuple):
         """A little wider, as far as that costs next to nothing. Curves and maps look better so."""
         if len(self.bandwidth.scales) > 2:
             return self.bandwidth
-        affordable = math.sqrt(_SPARE_LIKELIHOOD / max(self.curvature, 1e-9))
+        affordable = math.sqrt(SPARE_LIKELIHOOD / max(self.curvature, 1e-9))
         return self.bandwidth.times(math.exp(min(affordable, math.log(_MOST_SMOOTHING))))
 
 
@@ -72,8 +73,9 @@ class Sizing:
 
     def _ladder(self, middle: Bandwidth, rungs: np.ndarray) -> np.ndarray:
         logs = ladder_scores(self._rows, middle.times(2 ** (_ABOVE / 2)), rungs, self._count)
-        with np.errstate(under="ignore"):
-            return np.logaddexp(logs, self._background)
+        # This is `np.logaddexp`, which is vectorised only in its parts and in single precision.
+        gaps = np.abs(logs - self._background).clip(max=_FAR_APART).astype(np.float32)
+        return np.maximum(logs, self._background) + np.log(1 + np.exp(-gaps))
 
 
 def _peak(middle: Bandwidth, scores: np.ndarray, shares: np.ndarray) -> Size:

@@ -1,5 +1,8 @@
 """The cleaned rows as a kernel estimate under one warp would see them."""
 
+import math
+from functools import cached_property
+
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
@@ -9,10 +12,13 @@ from fastkde._geometry.whitening import Whitening
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.estimate import warped_samples
 from fastkde._selection.cleaning import Cleaned
+from fastkde._selection.plug_in import isj
 from fastkde._selection.samples import Samples
 from fastkde._selection.selectors import choose
 
 _COLLINEAR = 1e-11
+_WIDEST_REFLECTED = 3.0  # times Terrell's bound, which does not hold for reflected kernels
+_ROWS_PER_SQUARE = 16  # consecutive rows of the spatial order that span a square
 _FARTHEST = 1e100  # bandwidths; squared distances stay finite
 
 
@@ -42,6 +48,20 @@ class WarpedRows:
         growth = max(self.cleaned.size / self.cleaned.own_size, 1.0)
         return growth ** (-1 / (self.points.shape[1] + 4))
 
+    @property
+    def is_bounded_line(self) -> bool:
+        domain = self.domain
+        return self.points.shape[1] == 1 and domain is not None and not domain.periodic[0]
+
+    @cached_property
+    def spatial_order(self) -> np.ndarray:
+        """(m,) numbers of the rows, along the last column within strips of the first."""
+        order = np.argsort(self.points[:, 0])
+        if self.points.shape[1] > 1:
+            for strip in np.array_split(order, 1 + math.isqrt(len(order) // _ROWS_PER_SQUARE)):
+                strip[:] = strip[np.argsort(self.points[strip, -1])]
+        return order
+
     def are_collinear(self) -> bool:
         """Whether the rows lie in a subspace, where the likelihood would favour ever less width."""
         offsets = self.points - self.points[0]
@@ -54,6 +74,8 @@ class WarpedRows:
     def plain_bandwidth(self) -> Bandwidth:
         """The one bandwidth that "auto" finds for all the observations."""
         part = self.cleaned.as_samples(self.samples._replace(domain=self.domain), self.points)
+        if self.is_bounded_line:
+            return isj(part, _WIDEST_REFLECTED)
         return choose("auto", part, GAUSSIAN)
 
 
