@@ -55,7 +55,7 @@ def auto_case():
         lambda model, data: model.score_samples(data.Q),
         lambda data: fastkde.KDE("scott").fit(data.X),
         kind=RELEASE,
-        share=0.004,
+        share=0.002,
     )
     return Case(
         name="auto-10d",
