@@ -13,7 +13,7 @@ from fastkde._runtime.elementary import quarter_cosine
 from fastkde._runtime.jit import helper, inline
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import (
-    REGISTER_LANES,
+    SPAN,
     Vector,
     floor,
     fma,
@@ -25,8 +25,7 @@ from fastkde._runtime.simd import (
     where,
 )
 
-_PART = 4 * REGISTER_LANES
-BLOCK = 3 * _PART  # twelve registers, which any processor has to spare
+BLOCK = 3 * SPAN  # twelve registers, which any processor has to spare
 
 
 class Waves(NamedTuple):
@@ -66,15 +65,15 @@ def _fill_table(waves: Waves, points: np.ndarray, weights: np.ndarray, table: np
     for axis in range(d):
         for lane in range(BLOCK):
             table[at(start + lane)] = points[at(min(lane, len(points) - 1)), axis]
-        for lane in range(0, BLOCK, _PART):
+        for lane in range(0, BLOCK, SPAN):
             place = start + lane
-            turns = (load(table, place, _PART) - waves.origins[axis]) / waves.cycles[axis]
+            turns = (load(table, place, SPAN) - waves.origins[axis]) / waves.cycles[axis]
             turns = 2.0 * (turns - floor(turns + 0.5))
             half_cosine, half_sine = quarter_cosine(turns), quarter_cosine(1.0 - abs(turns))
             step_cosine = (half_cosine - half_sine) * (half_cosine + half_sine)
             step_sine = where(turns < 0.0, -half_sine, half_sine) * half_cosine * 2.0
-            cosine = load(weights, lane, _PART) if axis == d - 1 else splat(1.0, _PART)
-            sine = splat(0.0, _PART)
+            cosine = load(weights, lane, SPAN) if axis == d - 1 else splat(1.0, SPAN)
+            sine = splat(0.0, SPAN)
             store(table, place, cosine)
             for _ in range(waves.orders[axis]):
                 cosine, sine = (
@@ -89,14 +88,14 @@ def _fill_table(waves: Waves, points: np.ndarray, weights: np.ndarray, table: np
 
 @inline
 def _parts(table: np.ndarray, wave: int) -> tuple[Vector, Vector, Vector]:
-    a, b = load(table, wave, _PART), load(table, wave + _PART, _PART)
-    return a, b, load(table, wave + 2 * _PART, _PART)
+    a, b = load(table, wave, SPAN), load(table, wave + SPAN, SPAN)
+    return a, b, load(table, wave + 2 * SPAN, SPAN)
 
 
 @inline
 def _add_over_points(terms: Terms, table: np.ndarray, sums: np.ndarray) -> None:
     for run in range(len(terms.shared)):
-        a = b = c = splat(1.0, _PART)
+        a = b = c = splat(1.0, SPAN)
         for axis in range(terms.shared.shape[1]):
             x, y, z = _parts(table, terms.shared[run, axis])
             a, b, c = a * x, b * y, c * z
@@ -110,7 +109,7 @@ def _add_over_terms(
     terms: Terms, table: np.ndarray, coefficients: np.ndarray, sums: np.ndarray
 ) -> None:
     for run in range(len(terms.shared)):
-        a = b = c = splat(0.0, _PART)
+        a = b = c = splat(0.0, SPAN)
         for term in range(terms.starts[run], terms.starts[run + 1]):
             (x, y, z), factor = _parts(table, terms.last[at(term)]), coefficients[at(term)]
             a, b, c = fma(x, factor, a), fma(y, factor, b), fma(z, factor, c)
@@ -119,8 +118,8 @@ def _add_over_terms(
             a, b, c = a * x, b * y, c * z
         x, y, z = _parts(sums, 0)
         store(sums, 0, x + a)
-        store(sums, _PART, y + b)
-        store(sums, 2 * _PART, z + c)
+        store(sums, SPAN, y + b)
+        store(sums, 2 * SPAN, z + c)
 
 
 @parallel

@@ -13,13 +13,13 @@ from fastkde._neighbours.packets import PACKET, Metric, is_squared
 from fastkde._runtime.bins import at
 from fastkde._runtime.jit import helper, inline
 from fastkde._runtime.parallel import parallel
-from fastkde._runtime.simd import bits, load, lowest_bit, prefetch, splat
+from fastkde._runtime.simd import SPAN, bits, load, lowest_bit, prefetch, splat
 from fastkde._tree.tree import LEAF, LEAVES_PER_TASK, extend_distance
 
 _ROUNDING = 2.0**-23
 _UNDERFLOW, _OVERFLOW = 1e-15, 1e18  # distances whose squares are near the ends of float32
 _CACHE_LINE = 64
-_ALL_LANES = (1 << LEAF) - 1
+_ALL_LANES = (1 << SPAN) - 1
 
 
 class Sketch(NamedTuple):
@@ -104,17 +104,18 @@ def may_reach(
         second, active = _next_lane(active & (active - 1), first)
         third, active = _next_lane(active, first)
         fourth, active = _next_lane(active, first)
-        a = b = c = e = splat(np.float32(0), LEAF)
-        for axis in range(d):
-            points = load(sketch.leaves, (leaf * d + axis) * LEAF, LEAF)
-            a = extend_distance(code, a, points - rough[axis, at(first)])
-            b = extend_distance(code, b, points - rough[axis, at(second)])
-            c = extend_distance(code, c, points - rough[axis, at(third)])
-            e = extend_distance(code, e, points - rough[axis, at(fourth)])
-        passed |= (bits(a > rough[at(d + 1), at(first)]) != _ALL_LANES) << first
-        passed |= (bits(b > rough[at(d + 1), at(second)]) != _ALL_LANES) << second
-        passed |= (bits(c > rough[at(d + 1), at(third)]) != _ALL_LANES) << third
-        passed |= (bits(e > rough[at(d + 1), at(fourth)]) != _ALL_LANES) << fourth
+        for lane in range(0, LEAF, SPAN):
+            a = b = c = e = splat(np.float32(0), SPAN)
+            for axis in range(d):
+                points = load(sketch.leaves, (leaf * d + axis) * LEAF + lane, SPAN)
+                a = extend_distance(code, a, points - rough[axis, at(first)])
+                b = extend_distance(code, b, points - rough[axis, at(second)])
+                c = extend_distance(code, c, points - rough[axis, at(third)])
+                e = extend_distance(code, e, points - rough[axis, at(fourth)])
+            passed |= (bits(a > rough[at(d + 1), at(first)]) != _ALL_LANES) << first
+            passed |= (bits(b > rough[at(d + 1), at(second)]) != _ALL_LANES) << second
+            passed |= (bits(c > rough[at(d + 1), at(third)]) != _ALL_LANES) << third
+            passed |= (bits(e > rough[at(d + 1), at(fourth)]) != _ALL_LANES) << fourth
     return passed
 
 

@@ -19,6 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Vector = Any  # in annotations: a value of a VectorType
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER_LANES = 8 if "+avx512f" in _FEATURES else 4  # how many float64 a wide register holds
+SPAN = 4 * REGISTER_LANES  # lanes, of which a loop can keep a few vectors without spilling any
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 

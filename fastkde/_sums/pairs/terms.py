@@ -1,11 +1,11 @@
-"""The innermost loops of a kernel sum: from a query to a run of leaves, one leaf to a vector."""
+"""The innermost loops of a kernel sum: from a query to a run of leaves."""
 
 import numpy as np
 
 from fastkde._kernels.dispatch import compact_value, log2_value
 from fastkde._runtime.elementary import exp2, rough_exp2
 from fastkde._runtime.jit import inline
-from fastkde._runtime.simd import Vector, load, maximum, splat, store, sum_lanes
+from fastkde._runtime.simd import SPAN, Vector, load, maximum, splat, store, sum_lanes
 from fastkde._sums.profile import Profile, squared_distance
 from fastkde._tree.tree import LEAF, extend_distance
 
@@ -28,14 +28,15 @@ def leaf_distances(
     Each query fills one half of `distances`. They share each load of a leaf.
     """
     d = len(block) // LEAF
-    for leaf in range(first, stop):
-        a = b = splat(0.0, LEAF)
+    for i in range(0, (stop - first) * LEAF, SPAN):
+        place = (first + i // LEAF) * d * LEAF + i % LEAF
+        a = b = splat(0.0, SPAN)
         for axis in range(d):
-            x = load(leaves, (leaf * d + axis) * LEAF, LEAF)
+            x = load(leaves, place + axis * LEAF, SPAN)
             a = extend_distance(metric, a, x - block[np.uint64(axis * LEAF + lanes[0])])
             b = extend_distance(metric, b, x - block[np.uint64(axis * LEAF + lanes[1])])
-        store(distances, (leaf - first) * LEAF, a)
-        store(distances, (leaf - first) * LEAF + len(distances) // 2, b)
+        store(distances, i, a)
+        store(distances, i + len(distances) // 2, b)
 
 
 @inline
@@ -52,10 +53,10 @@ def sum_terms(
     term is also added to its sample's place in `received`, if that is given.
     """
     stride = len(strengths) >= len(distances)
-    total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
-    for i in range(0, len(distances), LEAF):
-        squared = squared_distance(profile, load(distances, i, LEAF))
-        strength = load(strengths, i * stride, LEAF)
+    total, peak = splat(0.0, SPAN), splat(-np.inf, SPAN)
+    for i in range(0, len(distances), SPAN):
+        squared = squared_distance(profile, load(distances, i, SPAN))
+        strength = load(strengths, i * stride, SPAN)
         if profile.shape.compact:
             terms = compact_value(
                 profile.shape, squared, profile.radius, profile.edge, strength * shift
@@ -66,5 +67,5 @@ def sum_terms(
             terms = rough_exp2(power + shift) if profile.rough else exp2(power + shift)
         total += terms
         if received is not None:
-            store(received, i, load(received, i, LEAF) + terms)
+            store(received, i, load(received, i, SPAN) + terms)
     return sum_lanes(total), peak

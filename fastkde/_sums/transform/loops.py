@@ -18,7 +18,7 @@ from fastkde._geometry.group_loops import hash_batch, probe
 from fastkde._runtime.elementary import exact_fma
 from fastkde._runtime.jit import compiled, helper, inline
 from fastkde._runtime.parallel import parallel
-from fastkde._runtime.simd import fma, load, splat, store, sum_lanes, to_cache_line
+from fastkde._runtime.simd import REGISTER_LANES, fma, load, splat, store, sum_lanes, to_cache_line
 
 NO_TILE, MISSED = -2.0, -1.0  # what `gather` gives in place of a sum
 QUERIES_PER_TASK = 1 << 13
@@ -215,15 +215,15 @@ def filter_axis(
                     rows = load(source, i, _LANES) if step else splat(source[i], _LANES)
                     store(strips, ((strip * 3 + position) * side + k) * _LANES, rows)
         for strip in range(n_strips):
-            for j in range(0, side, _LANES):
-                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, _LANES)
+            for j in range(0, side, REGISTER_LANES):
+                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, REGISTER_LANES)
                 for position in range(3):
                     if neighbours[task, position] < 0:
                         continue
                     values = strips[strip, position]
                     first_tap = len(taps) // 2 + j - (position - 1) * cells
                     for k in range(side):
-                        f = load(taps, first_tap - k, _LANES)
+                        f = load(taps, first_tap - k, REGISTER_LANES)
                         s0, s1 = fma(f, values[k, 0], s0), fma(f, values[k, 1], s1)
                         s2, s3 = fma(f, values[k, 2], s2), fma(f, values[k, 3], s3)
                         s4, s5 = fma(f, values[k, 4], s4), fma(f, values[k, 5], s5)
