@@ -1,7 +1,7 @@
 """The cost model behind `algorithm="auto"`, and every constant that tunes the kernel sums.
 
-Times are nanoseconds on two cores with 512-bit vectors; only their ratios matter. They steer speed
-and never accuracy. No choice depends on the thread count or a clock, so results are repeatable.
+Times are nanoseconds on two fast cores; only their ratios matter. They steer speed and never
+accuracy. No choice depends on the thread count or a clock, so results are repeatable.
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._kernels.catalogue import EXPONENTIAL
+from fastkde._runtime.simd import REGISTER_LANES
 from fastkde._sums.profile import Profile
 from fastkde._tree.tree import EUCLIDEAN, LEAF
 
@@ -32,6 +33,7 @@ MANY_TO_SORT = 4096  # queries, from which sorting by tile beats a KD order
 TRIVIAL = 3e4  # no method is much faster than a direct sum this short
 CALLS_IN_A_LOOP = 1000  # a model that has served many calls spreads its set-up over this many
 
+_VECTOR = 8 / REGISTER_LANES  # the time of arithmetic on vectors, over that with 512-bit ones
 _PRODUCTS_PER_TASK = (1 << 18, 1 << 27)  # least and most, in pairs times columns
 _TASKS_FOR_BALANCE = 64
 
@@ -62,7 +64,7 @@ class SumSize(NamedTuple):
         kernel += (
             0.1 * (profile.shape.kinked and not profile.shape.compact) + 0.1 * profile.on_sphere
         )
-        return kernel + 0.013 * self.d * (1 + self.d / (self.d + 200))
+        return _VECTOR * (kernel + 0.013 * self.d * (1 + self.d / (self.d + 200)))
 
     def direct(self) -> Cost:
         pairs = self.n * self.m * (0.6 if self.at_samples else 1.0)
@@ -88,7 +90,7 @@ class SumSize(NamedTuple):
         n, m, d = self.n, self.m, self.d
         visited = min(1.5 * n * share + 500, n)
         again = min(exact + 16 * d * exact**0.6 + 200, visited)
-        single = (0.03 if coarse else 0.045) + 0.005 * d
+        single = _VECTOR * ((0.03 if coarse else 0.045) + 0.005 * d)
         query = (visited - again**2 / visited) * single + 1.2 * again * self.pair + 100 + 25 * d
         ordering = 0 if self.at_samples else kd_build(m, d)
         return Cost(kd_build(n, d) + n * (10 + 3.5 * d) + 5e5, ordering + m * (query + n * d / 4e4))
@@ -98,20 +100,21 @@ class SumSize(NamedTuple):
         n, m, d = self.n, self.m, self.d
         again = min(exact * (50 + 0.1 * d), exact * (2 + 0.07 * d) + 0.5 * n)
         power = 0.05 if itemsize == 4 else 0.13 if self.profile.rough else 0.22
-        query = n * (power + 0.0013 * itemsize * d) + again + 200 + 3 * d
+        query = _VECTOR * n * (power + 0.0013 * itemsize * d) + again + 200 + 3 * d
         return Cost(n * (5 + (0.6 + 0.1 * itemsize) * d) + 3e5, (m + 3) * query)
 
     def planes(self, widths: np.ndarray, cells: float) -> Cost:
         """`widths` are a stencil's nodes on each axis, and `cells` is the volume of the box."""
         nodes = float(np.prod(widths))
-        point = 60 + 10 * widths[0] + 0.011 * nodes
+        point = 60 + 10 * widths[0] + _VECTOR * 0.011 * nodes
         sparse = sum(min(points, cells / 1000) for points in (self.n, self.m)) * 0.06 * nodes
         return Cost(0.0, 1e7 + (self.n + self.m) * point + sparse + 4 * cells)
 
     def transform(self, order: int, side: int, tiles: float) -> Cost:
         """`tiles` is how many tiles hold the samples."""
         point = 2 + (0.1 if order == 8 else 0.15) * order**self.d
-        setup = 2.5e5 * self.d + self.n * (self.d + point) + 1.8 * tiles * tile_cost(self.d, side)
+        filtering = _VECTOR * 1.8 * tiles * tile_cost(self.d, side)
+        setup = 2.5e5 * self.d + self.n * (self.d + point) + filtering
         return Cost(setup, self.m * point + 5e3)
 
 
@@ -167,6 +170,11 @@ def tile_cost(d: int, side: int) -> float:
     """Filtering and clearing the nodes of one tile, with its share of the tiles around it."""
     nodes = max(side**d, 8 * side)
     return 2500 + nodes * d * (0.045 * side + 0.3)
+
+
+def fewest_for_a_tile(d: int, side: int) -> float:
+    """About the number of evenly spread samples from which a tile's `tile_gain` is positive."""
+    return min(tile_cost(d, side) / (100 * d), math.sqrt(tile_cost(d, side) / (0.08 * 3**d)))
 
 
 def tile_gain(

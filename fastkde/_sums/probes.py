@@ -16,16 +16,19 @@ _CUT_WIDTHS = 2.0
 _NEAR, _FAR = 2, 16  # the neighbours whose distances give the data's own dimension
 
 
-def tiles_in_use(points: np.ndarray, tile_size: float, size: int) -> float:
-    """About how many tiles the points occupy: a sample's, and Chao's estimate of the rest."""
+def tiles_in_use(points: np.ndarray, tile_size: float, size: int, fewest: float) -> float:
+    """About how many tiles the points occupy: a sample's, and Chao's estimate of the rest.
+
+    A tile with under `fewest` points counts in proportion, since a tree serves it more cheaply.
+    """
     with np.errstate(all="ignore"):
         tiles = np.floor(scattered(points, size) / tile_size)
-        keys = np.sort(np.einsum("ij,j", tiles, np.pi ** np.arange(tiles.shape[1])))
-    # How many tiles have at least one, two and three rows.
-    repeats = [np.count_nonzero(keys[k:] == keys[:-k]) for k in (1, 2, 3)]
-    one, two, three = len(keys) - repeats[0], repeats[0] - repeats[1], repeats[1] - repeats[2]
-    once, twice = one - two, two - three
-    return min(one + once * (once - 1) / (2 * twice + 2), len(points))
+        keys = np.einsum("ij,j", tiles, np.pi ** np.arange(tiles.shape[1]))
+    counts = np.unique_counts(keys).counts
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    per_row = len(points) / len(keys) / fewest
+    rare = min(once + once * (once - 1) / (2 * twice + 2), once * per_row)
+    return float(rare + np.minimum(counts[counts > 1] * per_row, 1).sum())
 
 
 def share_visited(

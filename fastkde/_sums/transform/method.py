@@ -130,8 +130,9 @@ class TransformMethod(SumMethod):
         return self._tiles_of(self.problem.points)
 
     def _tiles_of(self, points: np.ndarray) -> float:
-        tile_size = self._design().tiling.tile_size * self._profile.radius
-        return probes.tiles_in_use(points, tile_size, costs.probe_size(self._n, len(points)))
+        tiling, size = self._design().tiling, costs.probe_size(self._n, len(points))
+        fewest = costs.fewest_for_a_tile(self._d, tiling.side)
+        return probes.tiles_in_use(points, tiling.tile_size * self._profile.radius, size, fewest)
 
     @cached_property
     def _tile_tree(self) -> PairSum:
