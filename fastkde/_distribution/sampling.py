@@ -55,7 +55,7 @@ def typical_samples(sums: Sums, count: int) -> Iterator[np.ndarray]:
     for start in range(0, count, step):
         stop = min(start + step, count)
         if has_even_offsets(sums.kernel, d):
-            offsets = _even_normals(d, max(count, _KEPT_EVEN_OFFSETS))[start:stop].copy()
+            offsets = even_normals(d, count)[start:stop].copy()
         else:
             offsets = sums.kernel.draw(stop - start, d, generator)
         yield _displaced(sums.points, rows[start:stop], offsets, root)
@@ -64,6 +64,11 @@ def typical_samples(sums: Sums, count: int) -> Iterator[np.ndarray]:
 def has_even_offsets(kernel: Kernel, d: int) -> bool:
     """Whether `typical_samples` has a lattice for this kernel, so that half as many will do."""
     return kernel is GAUSSIAN and d <= _MOST_EVEN_COLUMNS
+
+
+def even_normals(d: int, count: int) -> np.ndarray:
+    """(count, d) evenly spread standard normal points, which must not be changed."""
+    return _even_normals(d, max(count, _KEPT_EVEN_OFFSETS))[:count]
 
 
 @functools.lru_cache(maxsize=1)

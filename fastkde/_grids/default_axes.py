@@ -34,6 +34,10 @@ _NEGLIGIBLE_SHARE = 1e-6  # of the weight
 _SAMPLE_ROWS, _GLANCE_ROWS = 1 << 14, 128
 _SUPPORT_MARGIN = 1.01  # so that no point of the grid is on the edge, where rounding decides
 _HEAVY_TAILED_MARGIN = 10.0  # bandwidths, for a user's kernel that has no variance
+# Where kernels differ in width, these are shares of the mass.
+_RAREST_SHARE, _SHARE_IN_A_STEP = 0.001, 0.03
+_NARROW_SHARES = {1: 0.02, 2: 0.1}  # by dimension
+_POINTS_SPARED = 4  # the narrow kernels get this many times fewer points than the most
 
 Range = tuple[float, float]
 
@@ -44,6 +48,23 @@ class Footprint(NamedTuple):
     margins: list[float]  # how far from a sample its kernel has all or nearly all of its mass
     widths: list[float]  # the standard deviation along the axis, with the other coordinates fixed
     costly: bool = False  # whether each point of a grid takes a pass over the samples
+    finest: list[float] | None = None  # where widths vary: narrow ones, worth some more points
+
+
+def varied_footprint(points: np.ndarray, widths: np.ndarray, *, costly: bool) -> Footprint:
+    """From (k, d) points that are spread like a density, and the widths of their own kernels.
+
+    The errors that many scattered narrow kernels make in a grid's sum cancel. Those of a spike or
+    of the peak of a skewed density do not, so no step may pass over much of the mass.
+    """
+    shares = [_RAREST_SHARE, _NARROW_SHARES.get(points.shape[1], 0.5), 0.5]
+    least, narrow, usual = np.quantile(widths, shares, axis=0, method="lower")
+    values, count = np.sort(points, axis=0), int(_SHARE_IN_A_STEP * len(points))
+    with np.errstate(over="ignore"):
+        crowded = (values[count:] - values[:-count]).min(axis=0)
+    usual = crowded.clip(least, usual)
+    finest = np.minimum(narrow, usual).tolist()
+    return Footprint(finest, usual.tolist(), costly, finest)
 
 
 def footprint_of(kernel: Kernel, bandwidth: Bandwidth) -> Footprint:
@@ -86,7 +107,11 @@ def choose_axes(
             view.close_in(max(most, math.prod(sizes)), 0.0 if size is None else 0.5)
         ranges = view.limits()
     if size is None and most:
-        sizes = _grown(sizes, _points_needed(ranges, footprint, _step(d)), most)
+        if footprint.finest:
+            needed = _points_needed(ranges, footprint.finest, _step(d))
+            fine = _grown(sizes, needed, max(most // _POINTS_SPARED, math.prod(sizes)))
+            sizes = list(map(max, sizes, fine, strict=True))
+        sizes = _grown(sizes, _points_needed(ranges, footprint.widths, _step(d)), most)
     return spaced(sizes, given, ranges)
 
 
@@ -188,7 +213,7 @@ class _View:
         self._ranges[axis] = (cut, cut + period) if period <= ample else (low, high)
 
     def _needed(self, step: float) -> list[float]:
-        return _points_needed(self.limits(), self._footprint, step)
+        return _points_needed(self.limits(), self._footprint.widths, step)
 
     def _bulk(self, axis: int, values: np.ndarray, ample: float) -> Range:
         return bulk_range(values, self._footprint.margins[axis], ample, _PRICE_OF_MASS)
@@ -223,11 +248,11 @@ def _step(d: int) -> float:
     return _STEPS.get(d, _STEP_IN_SPACE)
 
 
-def _points_needed(limits: list[Range], footprint: Footprint, step: float) -> list[float]:
+def _points_needed(limits: list[Range], widths: list[float], step: float) -> list[float]:
     """On each axis, for points that are `step` widths of the kernel apart."""
     return [
         1 + max(high / 2 - low / 2, 0) / max(width, sys.float_info.min) * (2 / step)
-        for (low, high), width in zip(limits, footprint.widths, strict=True)
+        for (low, high), width in zip(limits, widths, strict=True)
     ]
 
 

@@ -14,8 +14,8 @@ _MOST_EXTENDED_POINTS = 1 << 25
 _DROPPED_SHARE = 0.1  # of the tolerance
 
 
-def folded_grid(model: DomainSum, axes: Axes, tol: float) -> np.ndarray:
-    """Images are chosen for a guess at the grid's peak, and again if the peak is lower."""
+def folded_grid(model: DomainSum, axes: Axes, tol: float, floor: float | None = None) -> np.ndarray:
+    """Images are chosen for the floor, or for a guess at the peak and again if that is lower."""
     free, (low, high) = model.free, model.domain.walls
     inside = [np.flatnonzero((x >= a) & (x <= b)) for x, a, b in zip(axes, low, high, strict=True)]
     density = np.zeros(tuple(map(len, axes)))
@@ -25,21 +25,28 @@ def folded_grid(model: DomainSum, axes: Axes, tol: float) -> np.ndarray:
     ranges = column_ranges(free.points)
     with np.errstate(over="ignore"):
         log_peak = -float(np.log(ranges[1] - ranges[0] + 10 * free.bandwidth.scales).sum()) - 2
+    if floor is not None:
+        log_peak = math.log(max(floor, math.ulp(0.0)))
     values = [x[rows] for x, rows in zip(axes, inside, strict=True)]
     for _ in range(2):
         radius = reach(np.array([log_peak]))[0]
         with np.errstate(over="ignore"):
             margins = radius * reach.widths
-        folded = _folded(model, values, ranges, margins, tol * (1 - _DROPPED_SHARE))
+        folded = _folded(model, values, ranges, margins, tol * (1 - _DROPPED_SHARE), floor)
         log_peak = math.log(max(folded.max() / (1 + tol), math.ulp(0.0)))
-        if reach(np.array([log_peak]))[0] <= radius:
+        if floor is not None or reach(np.array([log_peak]))[0] <= radius:
             break
     density[np.ix_(*inside)] = folded
     return density
 
 
 def _folded(
-    model: DomainSum, axes: list[np.ndarray], ranges: np.ndarray, margins: np.ndarray, tol: float
+    model: DomainSum,
+    axes: list[np.ndarray],
+    ranges: np.ndarray,
+    margins: np.ndarray,
+    tol: float,
+    floor: float | None,
 ) -> np.ndarray:
     """The sum over each point's images within the margins of the samples' ranges."""
     extended, sources = [], []
@@ -62,7 +69,8 @@ def _folded(
     if math.prod(map(len, extended)) > _MOST_EXTENDED_POINTS:
         return _point_by_point(model, axes, tol)
     most_images = math.prod(int((source >= 0).sum(axis=0).max()) for source in sources)
-    density = grid_density(model.free, tuple(extended), tol / most_images)
+    accuracy = (tol / most_images, None) if floor is None else (tol, floor / most_images)
+    density = grid_density(model.free, tuple(extended), *accuracy)
     for axis, source in enumerate(sources):
         unfolded = np.moveaxis(density, axis, 0)
         density = np.zeros((source.shape[1], *unfolded.shape[1:]))

@@ -1,4 +1,8 @@
-"""Densities on a grid, with an error of at most `tol` times the grid's peak."""
+"""Densities on a grid, with an error of at most `tol` times the grid's peak.
+
+Given a floor, the error is instead at most `tol` times the sum of the density and that floor. That
+is what the parts of a mixture and the inside of a warp need, whose own peaks say little.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde._grids.acceptance import UNSURE, accept_sums
+from fastkde._grids.acceptance import NO_FLOOR, UNSURE, accept_sums
 from fastkde._grids.corners import sum_by_corners
 from fastkde._grids.exponential import sum_exponentials
 from fastkde._grids.lattice import sum_gaussians
@@ -22,6 +26,7 @@ _MOST_POINTS_AT_ONCE = 1 << 24  # a fast route holds several arrays of the grid'
 _MOST_POINTS_ON_LINE = 1 << 20  # and in one dimension, about 40
 _FEWEST_POINTS = 16  # a direct sum at fewer is as fast as any pass over the samples
 _LEAST_TOLERANCE = 1e-10
+_UNSURE_WORTH_A_PASS = 1 / 256  # of the points
 _PLAIN = 1e50  # the fast routes take lengths up to this, and bandwidths down to its inverse
 _NO_PLACES = np.empty(0, np.intp)
 
@@ -73,54 +78,77 @@ class Grid(_GridFields):
         )
 
 
-def grid_density(model: KernelSum, axes: Axes, tol: float) -> np.ndarray:
+def grid_density(
+    model: KernelSum, axes: Axes, tol: float, floor: float | None = None
+) -> np.ndarray:
     """The density of a model with the Euclidean metric, at every combination of the `axes`.
 
-    Each axis is contiguous, finite and ascending; even spacing is faster. Errors are within `tol`
-    times the largest true value, so the bound on a sum of grids is the sum of their bounds.
+    Each axis is contiguous, finite and ascending; even spacing is faster.
     """
     shape = tuple(map(len, axes))
+    built_in = not isinstance(model.kernel, UserKernel)
+    if floor and tol and built_in and -model.log_volume < math.log(tol) + math.log(floor):
+        return np.zeros(shape)  # not even the kernel's peak would show
     most = _MOST_POINTS_AT_ONCE if len(axes) > 1 else _MOST_POINTS_ON_LINE
     if math.prod(shape) > most:
-        return _in_slabs(model, axes, tol, most)
-    density, unsure = bounded_density(model, axes, tol)
+        return _in_slabs(model, axes, tol, floor, most)
+    density, unsure = bounded_density(model, axes, tol, floor)
     if len(unsure):
         # A fresh sum: the model's own may be looser than `tol`, or slower for being tighter.
         rtol = 0.99 * math.log1p(tol)
         exact = KernelSum(model.points, model.weights.given, model.kernel, model.bandwidth, rtol)
-        density[unsure] = density_at(exact.log_density, axes, unsure)
+        density[unsure] = density_at(exact.log_density, axes, unsure, floor)
     return density.reshape(shape)
 
 
 def density_at(
-    log_density: Callable[[np.ndarray], np.ndarray], axes: Axes, places: np.ndarray
+    log_density: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
+    axes: Axes,
+    places: np.ndarray,
+    floor: float | None = None,
 ) -> np.ndarray:
-    """Point by point, at some flat places in a grid."""
+    """Point by point, at some flat places in a grid. `log_density` is like a `Model`'s."""
 
     def logs(start: int, stop: int) -> np.ndarray:
         indices = np.unravel_index(places[start:stop], tuple(map(len, axes)))
-        return log_density(np.column_stack(list(map(np.take, axes, indices, strict=True))))
+        queries = np.column_stack(list(map(np.take, axes, indices, strict=True)))
+        return log_density(queries, np.full(len(queries), math.log(floor)) if floor else None)
 
     with np.errstate(over="ignore", under="ignore"):
         return np.exp(map_rows(logs, len(places), 2 * len(axes)))
 
 
-def bounded_density(model: KernelSum, axes: Axes, tol: float) -> tuple[np.ndarray, np.ndarray]:
+def bounded_density(
+    model: KernelSum, axes: Axes, tol: float, floor: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """A flat density from a fast route, and the places in it where the bound misses `tol`."""
     size, (n, d) = math.prod(map(len, axes)), model.points.shape
-    route, bounded = _route(model, axes, tol) if size >= _FEWEST_POINTS else None, None
-    if route is not None:
-        weights, total = model.weights.for_loops, model.weights.total
-        with np.errstate(under="ignore"):
-            bounded = route(GridTask(model, weights, total, axes, tol))
-    if bounded is None:
+    if size < _FEWEST_POINTS or (route := _route(model, axes, tol)) is None:
         return np.empty(size), np.arange(size)
-    sums, errors, share, amount = bounded
+    total = model.weights.total
     scale = math.exp(-model.bandwidth.log_volume() - model.kernel.log_volume(d)) / total
-    # Rounding in the sums, and terms that underflowed, take their share of the tolerance.
-    if accept_sums(sums, errors, share, amount + 1e-290 * n * total, tol - 2.3e-16 * n, scale):
-        return sums, np.flatnonzero(sums == UNSURE)
-    return sums, _NO_PLACES
+    task = GridTask(model, model.weights.for_loops, total, axes, tol, floor and floor / scale)
+
+    def attempt(aim: float) -> tuple[np.ndarray, np.ndarray] | None:
+        with np.errstate(under="ignore"):
+            if (bounded := route(task._replace(tol=aim))) is None:
+                return None
+        sums, errors, share, amount = bounded
+        # Rounding in the sums, and terms that underflowed, take their share of the tolerance.
+        bounds = share, amount + 1e-290 * n * total, tol - 2.3e-16 * n
+        if accept_sums(
+            sums, errors, *bounds, NO_FLOOR if task.floor is None else task.floor, scale
+        ):
+            return sums, np.flatnonzero(sums == UNSURE)
+        return sums, _NO_PLACES
+
+    density, unsure = attempt(tol) or (np.full(size, UNSURE), np.arange(size))
+    # Only the lattice heeds a floor. The other routes aim at the peak, so they must aim lower.
+    if floor and route is not sum_gaussians and len(unsure) > _UNSURE_WORTH_A_PASS * size:
+        peak = float(density.max())
+        if peak > floor and (again := attempt(max(tol * floor / peak, _LEAST_TOLERANCE))):
+            return again
+    return density, unsure
 
 
 def _route(
@@ -140,7 +168,9 @@ def _route(
     return sum_exponentials if kernel is EXPONENTIAL else sum_by_patches
 
 
-def _in_slabs(model: KernelSum, axes: Axes, tol: float, most: int) -> np.ndarray:
+def _in_slabs(
+    model: KernelSum, axes: Axes, tol: float, floor: float | None, most: int
+) -> np.ndarray:
     """Cut the longest axis. Each part is within `tol` of its own peak, which is no higher."""
     density = np.empty(tuple(map(len, axes)))
     longest = int(np.argmax(density.shape))
@@ -148,5 +178,5 @@ def _in_slabs(model: KernelSum, axes: Axes, tol: float, most: int) -> np.ndarray
     for start in range(0, density.shape[longest], thickness):
         slab = (*[slice(None)] * longest, slice(start, start + thickness))
         part = (*axes[:longest], axes[longest][slab[-1]], *axes[longest + 1 :])
-        density[slab] = grid_density(model, part, tol)
+        density[slab] = grid_density(model, part, tol, floor)
     return density

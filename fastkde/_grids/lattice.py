@@ -26,8 +26,10 @@ from fastkde._runtime.slices import run, task_count
 
 _GAUSSIAN_REACH = 9.0
 _COARSE_STEP = 1.5  # bandwidths: on a coarser grid, the kernel covers fewer points than nodes
-_TOLERANCE_OF_PATCHES = 1e-4
+_TOLERANCE_OF_PATCHES = 5e-5
 _HEADROOM = 100  # how far the density may rise above the grid's peak before the bound fails
+_LEAST_CUTOFF = 1e-300
+_MOST_FILTER_SHARE = 0.95
 _MOST_NODES = 1 << 24
 _NODES_PER_ITEM = 32  # for each sample and grid point; a sparser lattice is slower than a tree
 _TERMS_PER_TASK = 1 << 19
@@ -66,9 +68,15 @@ class SpreadSamples(NamedTuple):
         aliasing = self._widen(
             deviation / self.step, height, self.matrix, self.centre, offsets, out
         )
-        lost = 2 * out.ndim * (self.cuts + 1) * _cutoff(self.width) * self.highest(deviation)
         far = task.total * max(math.exp(-0.5 * (self.reach / deviation) ** 2), 1e-280)
-        return _HIGHER_ORDERS * (self.relative_error + aliasing), height * (lost + far)
+        return _HIGHER_ORDERS * (self.relative_error + aliasing), height * (
+            self.lost(deviation) + far
+        )
+
+    def lost(self, deviation: float) -> float:
+        """A bound on what cutting off the Gaussians takes from a sum."""
+        cuts = 2 * self.values.ndim * (self.cuts + 1)
+        return cuts * _cutoff(self.width) * self.highest(deviation)
 
     def highest(self, deviation: float) -> float:
         """A bound on the sum of that Gaussian over the lattice's samples, anywhere in space."""
@@ -137,12 +145,15 @@ def sum_gaussians(task: GridTask) -> BoundedSums | None:
     steps = grid_steps(task)
     log_volume = task.model.bandwidth.log_volume()
     coarse = steps is not None and np.log(steps / _COARSE_STEP).sum() > log_volume
-    if coarse and task.tol >= _TOLERANCE_OF_PATCHES:
-        return sum_by_patches(task)
+    if coarse and task.tol >= _TOLERANCE_OF_PATCHES and (found := sum_by_patches(task)):
+        return found
     box = box_in_reach(task, _GAUSSIAN_REACH)
-    lattice = box and spread_on_lattice(task, 1.0, box)
-    if lattice is None:
+    if box is None or (lattice := spread_on_lattice(task, 1.0, box)) is None:
         return None
+    # Narrower Gaussians lose less where they are cut off. Half of the allowance is left as slack.
+    if task.floor is not None and (lost := lattice.lost(1.0)) > task.tol * task.floor / 2:
+        cutoff = _cutoff(lattice.width) * task.tol * task.floor / (4 * lost)
+        lattice = spread_on_lattice(task, 1.0, box, max(cutoff, _LEAST_CUTOFF)) or lattice
     sums = np.zeros([len(axis) for axis in task.axes])
     share, amount = lattice.add_sums(task, 1.0, 1.0, sums)
     return BoundedSums(sums.ravel(), NO_ERRORS, share, amount)
@@ -158,16 +169,21 @@ def box_in_reach(task: GridTask, reach: float) -> Box | None:
     return None if (low > high).any() else Box(low, high, reach)
 
 
-def spread_on_lattice(task: GridTask, deviation: float, box: Box) -> SpreadSamples | None:
+def spread_on_lattice(
+    task: GridTask, deviation: float, box: Box, cutoff: float | None = None
+) -> SpreadSamples | None:
     """Spread the samples for Gaussians of at least this `deviation`, in bandwidths.
 
-    Returns None if the lattice would be too large, or could not meet the tolerance.
+    They are cut off as near to a height of `cutoff` as the tolerance allows. Returns None if the
+    lattice would be too large, or could not meet the tolerance.
     """
     points, d, tol = task.model.points, len(task.axes), min(task.tol, 1e-3)
-    width = STENCIL / 2 / math.sqrt(-2 * math.log(tol / (2 * d * _HEADROOM)))
-    filter_share = math.log(5 * d / tol) / (2 * (math.pi * width) ** 2)  # b² / c²
-    if filter_share > 0.95:
+    width = STENCIL / 2 / math.sqrt(-2 * math.log(cutoff or tol / (2 * d * _HEADROOM)))
+    joint = math.sqrt(math.log(5 * d / tol) / 2) / math.pi  # ab / c
+    if (least := joint / math.sqrt(_MOST_FILTER_SHARE)) > width and cutoff is None:
         return None
+    width = max(width, least)
+    filter_share = (joint / width) ** 2  # b² / c²
     step = deviation * math.sqrt(1 - filter_share) / width
     matrix = inverse_factor(task.model.bandwidth.root()) / step
 

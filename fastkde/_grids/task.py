@@ -29,6 +29,7 @@ class GridTask(NamedTuple):
     total: float  # of the weights
     axes: Axes
     tol: float  # what to aim for, as a share of the largest sum
+    floor: float | None = None  # if given, the aim is `tol` times each sum plus this
 
 
 class BoundedSums(NamedTuple):

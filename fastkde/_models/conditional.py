@@ -74,6 +74,9 @@ class Conditional(Model):
     def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
         return self._section.on_grid(axes, tol)
 
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        return self._section.grid_with_floor(axes, tol, floor)
+
     def outline(self) -> Outline:
         return self._section.outline()
 

@@ -62,6 +62,9 @@ class Folded(KernelModel):
     def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
         return folded_grid(self.sums, axes, tol)
 
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        return folded_grid(self.sums, axes, tol, floor)
+
     def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
         flat = self.sums.flat[axes]
         if not flat.any() or self.domain.on_axes(axes).outside(values[None]) is not None:

@@ -97,6 +97,9 @@ class KernelModel(Model):
     def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
         return grid_density(self._free, axes, tol)
 
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        return grid_density(self._free, axes, tol, floor)
+
     def outline(self) -> Outline:
         footprint = footprint_of(self.sums.kernel, self.sums.bandwidth)
         return Outline(self.sums.points, self.sums.weights.given, footprint)

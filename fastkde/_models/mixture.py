@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,15 +11,15 @@ import numpy as np
 
 from fastkde._distribution.sections import DEPTH
 from fastkde._geometry.domain import Domain
-from fastkde._grids.default_axes import Footprint
+from fastkde._geometry.ranges import column_ranges
 from fastkde._grids.task import Axes
 from fastkde._inputs.weights import log_sum
-from fastkde._models.model import Model, Outline, Section, unresolved_share
+from fastkde._models.model import Detail, Model, Section
 from fastkde._runtime.arrays import for_loops
 from fastkde._runtime.log_sums import add_logs
 from fastkde._runtime.slices import Progress
 
-_USUAL_CROWDING = 4.0  # the sum of the parts' peaks over the peak of their sum
+_MOST_BACKGROUND = 0.025  # of the mass
 
 
 class Mixture(Model):
@@ -69,36 +70,16 @@ class Mixture(Model):
         return self._combine(_draw, None, calls, np.concatenate)[generator.permutation(n)]
 
     def typical_points(self, count: int) -> Iterator[np.ndarray]:
-        counts = np.diff(np.rint(np.cumsum(self.shares) * count), prepend=0)
-        for part, own in zip(self.parts, map(int, counts), strict=True):
-            yield from part.typical_points(own) if own else ()
+        for part, own in self._shared_out(count):
+            yield from part.typical_points(own)
 
-    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
-        """Each part errs by a share of its own peak, and the peaks add up to at most their number
-        times the peak of the sum. They are usually far less, so a looser tolerance is tried first.
-        """
-        indices, tol = self._parts_for_grid(axes, tol)
-        shares = self.shares.tolist()
-        hopeful = len(indices) > _USUAL_CROWDING and self._overlap(indices)
-        for crowding in [_USUAL_CROWDING] * hopeful + [len(indices)]:
-            calls = {k: (shares[k], tol / crowding) for k in indices}
-            density, error = self._combine(_grid_term, axes, calls, _add_fields)
-            if error <= tol * (float(density.max()) - error):
-                break
-        return np.require(density, requirements="W")
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        return self._grid_of(range(len(self.log_shares)), axes, tol, floor)
 
-    def outline(self) -> Outline:
-        footprints = [part.outline().footprint for part in self.parts]
-        widths = np.array([footprint.widths for footprint in footprints])
-        order = np.argsort(widths, axis=0)
-        ranks = (np.cumsum(self.shares[order], axis=0) > unresolved_share(self.width)).argmax(
-            axis=0
-        )
-        finest = np.take_along_axis(np.sort(widths, axis=0), ranks[None], axis=0)[0]
-        costly = any(footprint.costly for footprint in footprints)
-        return Outline(
-            self.outline_points(), None, Footprint(finest.tolist(), finest.tolist(), costly)
-        )
+    def detail(self, count: int) -> Detail:
+        details = [part.detail(own) for part, own in self._shared_out(count)]
+        points, widths, costly = zip(*details, strict=True)
+        return without_background(Detail(np.vstack(points), np.vstack(widths), any(costly)))
 
     def support(self) -> tuple[float, float]:
         lows, highs = zip(*(part.support() for part in self.parts), strict=True)
@@ -135,19 +116,35 @@ class Mixture(Model):
         terms = (term(self.parts[k], shared, *arguments) for k, arguments in calls.items())
         return functools.reduce(lambda total, other: add([total, other]), terms)
 
-    def _parts_for_grid(self, axes: Axes, tol: float) -> tuple[list[int], float]:
-        """The parts that matter to a grid, and the tolerance that leaving out the rest leaves."""
-        return list(range(len(self.log_shares))), tol
+    def _grid_of(self, indices: Sequence[int], axes: Axes, tol: float, floor: float) -> np.ndarray:
+        """The sum of some parts, each of which gets an equal share of the floor."""
+        shares = self.shares.tolist()
+        calls = {k: (shares[k], tol, floor / len(indices)) for k in indices}
+        return np.require(self._combine(_grid_term, axes, calls, _add_fields)[0], requirements="W")
 
-    def _overlap(self, indices: list[int]) -> bool:
-        """False if these parts are known to have their peaks apart."""
-        return True
+    def _shared_out(self, count: int) -> list[tuple[Model, int]]:
+        """The parts that get any of so many points, and how many."""
+        counts = np.diff(np.rint(np.cumsum(self.shares) * count), prepend=0)
+        return [(part, int(own)) for part, own in zip(self.parts, counts, strict=True) if own]
 
     def _mean(self, question: Callable[[Model], np.ndarray]) -> np.ndarray:
         calls = {k: (share,) for k, share in enumerate(self.shares.tolist())}
         # The shares add up to 1 only to rounding, and a certain event must have a mass of 1.
         masses, total = self._combine(_weighted, question, calls, _add_fields)
         return masses / total
+
+
+def without_background(detail: Detail) -> Detail:
+    """The points of a few kernels that are wider than the bulk, moved into the others' range.
+
+    Such kernels keep an outlier's score finite, and are too faint to be worth any room on a grid.
+    """
+    points, widths, _ = detail
+    low, high = np.quantile(points, [0.05, 0.95], axis=0, method="nearest")
+    broad = (widths > high / 2 - low / 2).all(axis=1)
+    if 0 < broad.mean() <= _MOST_BACKGROUND:
+        points.clip(*column_ranges(points[~broad]), out=points)
+    return detail
 
 
 def sum_of(sections: list[Section]) -> Section | None:
@@ -166,12 +163,15 @@ def _draw(part: Model, shared: None, n: int, seed: int) -> np.ndarray:
     return part.draw(n, np.random.default_rng(seed))
 
 
-def _grid_term(part: Model, axes: Axes, share: float, tol: float) -> tuple[np.ndarray, float]:
-    """sₖ pₖ on a grid, and a bound on its error."""
-    density = part.on_grid(tuple(map(for_loops, axes)), tol)
+def _grid_term(
+    part: Model, axes: Axes, share: float, tol: float, floor: float
+) -> tuple[np.ndarray]:
+    """sₖ pₖ on a grid, within `tol` (sₖ pₖ + `floor`)."""
+    floor = min(floor / max(share, sys.float_info.min), sys.float_info.max)
+    density = part.grid_with_floor(tuple(map(for_loops, axes)), tol, floor)
     with np.errstate(under="ignore"):
         density *= share
-    return density, float(density.max()) * tol / (1 - tol)
+    return (density,)
 
 
 def _weighted(

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._geometry.domain import Domain
-from fastkde._grids.default_axes import Footprint
+from fastkde._grids.default_axes import Footprint, varied_footprint
+from fastkde._grids.floors import glance_at_peak, within_peak
 from fastkde._grids.task import Axes
 from fastkde._inputs.tables import Table
+from fastkde._inputs.weights import Weights
 from fastkde._runtime.slices import VALUES_PER_SLICE
 
 RANDOM_DRAWS = 1 << 17  # enough to find the mass of a region to about 0.001
@@ -22,6 +24,14 @@ class Outline(NamedTuple):
     points: np.ndarray  # (k, d)
     weights: np.ndarray | None  # (k,)
     footprint: Footprint
+
+
+class Detail(NamedTuple):
+    """Points that are spread like a density, each with the widths of the kernel that it is from."""
+
+    points: np.ndarray  # (k, d)
+    widths: np.ndarray  # (k, d), as in a `Footprint`
+    costly: bool = False
 
 
 class Section(NamedTuple):
@@ -59,11 +69,8 @@ class Model(ABC):
         """(n, d) independent points."""
 
     @abstractmethod
-    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
-        """The density at every combination of ascending axes, within `tol` times its peak there."""
-
-    @abstractmethod
-    def outline(self) -> Outline: ...
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        """The density p at every combination of ascending axes, within `tol` (p + `floor`)."""
 
     @abstractmethod
     def support(self) -> tuple[float, float]:
@@ -105,6 +112,28 @@ class Model(ABC):
         """The log-density at a user's queries, which are checked and taken in slices."""
         return queries.map(self.log_density)
 
+    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
+        """The density at every combination of ascending axes, within `tol` times its peak there."""
+        guess = glance_at_peak(self.grid_with_floor, axes)
+        return within_peak(self.grid_with_floor, axes, tol, guess)
+
+    def outline(self) -> Outline:
+        """From `detail`. A model overrides at least one of the two."""
+        points, widths, costly = self.detail(_OUTLINE_DRAWS)
+        points = np.nan_to_num(points)
+        return Outline(points, None, varied_footprint(points, widths, costly=costly))
+
+    def detail(self, count: int) -> Detail:
+        """At `count` points, which is at least 1."""
+        centres, weights, (_, widths, costly, _) = self.outline()
+        if costly:  # a user's kernel cannot be drawn from
+            offsets = np.random.default_rng(0).normal(0, widths, (count, self.width))
+            points = centres[Weights(weights, len(centres)).even_rows(count)] + offsets
+            points = self.domain.fold(points)
+        else:
+            points = np.concatenate(list(self.typical_points(count)))
+        return Detail(points, np.tile(widths, (count, 1)), costly)
+
     def mass_below(self, x: np.ndarray) -> np.ndarray:
         """(m,) for one variable. On a cycle, the mass is counted from its start."""
         return self.mass(np.full((len(x), 1), -np.inf), x[:, None])
@@ -122,12 +151,3 @@ class Model(ABC):
         """The log-density at points that each stand for an equal share of the mass."""
         blocks = self.typical_points(count)
         return np.concatenate([self.log_density(np.nan_to_num(block)) for block in blocks])
-
-    def outline_points(self) -> np.ndarray:
-        """(k, d) points for the `outline` of a model that has no samples of its own."""
-        return np.nan_to_num(np.concatenate(list(self.typical_points(_OUTLINE_DRAWS))))
-
-
-def unresolved_share(d: int) -> float:
-    """The share of the mass that may lie where the detail is too fine for a default grid."""
-    return {1: 0.02, 2: 0.1}.get(d, 0.5)

@@ -15,7 +15,7 @@ _FIRST_SIZE = 192
 _MOST_POINTS = 1 << 24
 _MOST_ROUNDS = 12
 _MISPLACED_AIM, _MISPLACED_LIMIT = 5e-4, 0.02  # shares of the mass, or of the rest if that is less
-_LEVEL_ERROR = 1e-3  # what the grid's values may be off by, as a share of the level
+_LEVEL_ERROR = 1e-3  # what the grid's values may be off by near the level, as a share of it
 _PLATEAU = 1e-9  # a density this near to the level is at it
 
 
@@ -26,10 +26,10 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
     inside, clear = heights >= 1 - _PLATEAU, np.abs(heights - 1) > 2 * _LEVEL_ERROR
     walls = zip(points[inside].T, *model.domain[:2], strict=True)
     axes = tuple(axis_across(values, low, high, _FIRST_SIZE) for values, low, high in walls)
-    mass, peak = float(inside.mean()), float(heights.max())
+    mass = float(inside.mean())
     aim = _MISPLACED_AIM * min(1.0, 10 * mass, 10 * (1 - mass)) + 2 / len(points)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
-        grid, peak = _heights_on(model, axes, level, peak)
+        grid = _heights_on(model, axes, level)
         places = list(map(places_on, axes, points.T, strict=True))
         guesses = interpolate(grid, *places)
         misplaced = ((guesses >= 1 - _PLATEAU) != inside) & (clear | (np.abs(guesses - 1) > 0.1))
@@ -51,14 +51,12 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
     return MultiPolygon(polygons_above(axes, grid, 1.0))
 
 
-def _heights_on(model: Model, axes: Axes, level: float, peak: float) -> tuple[np.ndarray, float]:
-    """The density over the level on a grid, and its greatest value, for which `peak` is a guess."""
-    while True:
-        with np.errstate(over="ignore", under="ignore"):
-            heights = model.on_grid(axes, _LEVEL_ERROR / (2 * peak)) / level
-        if (found := float(heights.max())) <= 2 * peak:
-            return np.nan_to_num(heights), peak
-        peak = found
+def _heights_on(model: Model, axes: Axes, level: float) -> np.ndarray:
+    """The density over the level on a grid."""
+    with np.errstate(over="ignore", under="ignore"):
+        return np.nan_to_num(
+            model.grid_with_floor(axes, _LEVEL_ERROR / 2, level) / level, copy=False
+        )
 
 
 def _halved(axis: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.sphere import moved, places_of, unit_vectors
 from fastkde._grids.default_axes import Footprint
+from fastkde._grids.floors import within_peak
 from fastkde._grids.grid import density_at
 from fastkde._grids.task import Axes
 from fastkde._kernels.catalogue import GAUSSIAN
@@ -33,8 +34,7 @@ _WIDEST = 1e9  # a kernel this wide is flat to the last digit
 _REACH = 4.0  # bandwidths, within which a kernel has nearly all of its mass
 _VALUES_PER_DRAW = 16  # of working memory
 _BLOCK = 8  # points of a grid on each axis, which are skipped together
-_PEAK_PROBES = 256
-_FLOOR_BELOW_PEAK = 0.01
+_PEAK_PROBES, _PROBE_TOLERANCE = 256, 0.01
 
 
 class SphereKernel(NamedTuple):
@@ -108,27 +108,31 @@ class Sphere(Model):
         uniforms = np.arange(0.5, count)[:, None] * lattice_steps(2) % 1
         yield self.kernel.about(self.sums.points[rows], uniforms)
 
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        """Point by point, near the samples alone."""
+        model = self._within(rtol := 0.99 * math.log1p(tol))
+        shape = tuple(map(len, axes))
+        # Where even the nearest sample is this many bandwidths away, 0 is within the tolerance.
+        log_peak = self.kernel.log_scale - self.sums.log_volume
+        depth = log_peak - math.log(floor) - math.log(rtol) if floor and rtol else math.inf
+        near = np.flatnonzero(self._near(axes, math.sqrt(2 * max(depth, 0.0))))
+        density = np.zeros(shape)
+        density.ravel()[near] = density_at(model.log_density, axes, near, floor)
+        return density
+
     def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
-        """Point by point, sparing the tails by a floor that is well below the grid's peak."""
+        """The guess at the peak is from the points next to some samples, however narrow it is."""
         points, weights = self.sums.points, self.sums.weights
-        rtol = math.log1p(tol) / (1 + 2 * _FLOOR_BELOW_PEAK)
-        model = Sphere(points, weights.given, self.kernel, rtol)
         probes = places_of(points[weights.even_rows(min(_PEAK_PROBES, len(points)))])
         probes[:, 1] = axes[1][0] + (probes[:, 1] - axes[1][0]) % 360
         for values, axis in zip(probes.T, axes, strict=True):
             values[:] = axis.take(axis.searchsorted(values), mode="clip")
-        floor = model.log_density(probes).max() + math.log(_FLOOR_BELOW_PEAK)
+        guess = math.exp(min(self._within(_PROBE_TOLERANCE).log_density(probes).max(), 700.0))
+        return within_peak(self.grid_with_floor, axes, tol, guess)
 
-        def log_density(places: np.ndarray) -> np.ndarray:
-            return model.log_density(places, np.full(len(places), floor))
-
-        shape = tuple(map(len, axes))
-        # Where even the nearest sample is this many bandwidths away, 0 is within the tolerance.
-        log_peak = self.kernel.log_scale - self.sums.log_volume
-        reach = math.sqrt(2 * max(log_peak - floor - math.log(rtol), 0.0)) if rtol else math.inf
-        density, near = np.zeros(shape), np.flatnonzero(self._near(axes, reach))
-        density.ravel()[near] = density_at(log_density, axes, near)
-        return density
+    def _within(self, rtol: float) -> Sphere:
+        """A fresh model: this one may be looser than `rtol`, or slower for being tighter."""
+        return Sphere(self.sums.points, self.sums.weights.given, self.kernel, rtol)
 
     def _near(self, axes: Axes, reach: float) -> np.ndarray:
         """A mask of a grid, true in blocks that may be within `reach` bandwidths of a sample."""

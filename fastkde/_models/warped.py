@@ -1,6 +1,5 @@
 """Any model f of warped variables, as a density of the original ones: p(x) = |g′(x)| f(g(x))."""
 
-import functools
 import math
 import sys
 from collections.abc import Iterator
@@ -9,14 +8,11 @@ import numpy as np
 
 from fastkde._geometry.domain import Domain
 from fastkde._geometry.warp import Warp
-from fastkde._grids.default_axes import Footprint
 from fastkde._grids.task import Axes
 from fastkde._inputs.tables import Table
-from fastkde._models.model import Model, Outline, Section, unresolved_share
+from fastkde._models.model import Detail, Model, Section
 from fastkde._sums.kernel_sum import same_rows
 
-_USUAL_MAGNIFICATION = 16.0  # of a grid's error by the slopes, beside that of its peak
-_EXACT_ENOUGH = 1e-13  # a grid with this tolerance is summed point by point
 _LARGEST = sys.float_info.max
 
 
@@ -81,36 +77,33 @@ class Warped(Model):
     def typical_points(self, count: int) -> Iterator[np.ndarray]:
         return map(self._back, self.inner.typical_points(count))
 
-    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
-        """The slopes magnify the inner grid's error, so its tolerance is tightened to match."""
-        density = np.zeros(tuple(map(len, axes)))
+    def grid_with_floor(self, axes: Axes, tol: float, floor: float) -> np.ndarray:
+        """The slopes magnify the inner grid's error, so its floor is lowered to match."""
+        shape = tuple(map(len, axes))
         places, images, slopes = zip(
             *map(self._warped_axis, range(len(axes)), axes, strict=True), strict=True
         )
         if not all(map(len, places)):
-            return density
-        inner_tol = tol / _USUAL_MAGNIFICATION
+            return np.zeros(shape)
+        for own in slopes:
+            floor = min(floor / max(float(own.max()), sys.float_info.min), _LARGEST)
+        values = self.inner.grid_with_floor(images, tol, floor)
         with np.errstate(over="ignore", under="ignore"):
-            factors = functools.reduce(np.multiply.outer, slopes)
-            while True:
-                values = self.inner.on_grid(images, inner_tol)
-                error = inner_tol / (1 - inner_tol) * float(values.max()) * float(factors.max())
-                values *= factors
-                allowed = tol * float(values.max()) / (1 + tol)
-                if error <= allowed or inner_tol < _EXACT_ENOUGH:
-                    break
-                inner_tol *= allowed / error / 2 if error < np.inf else 0.0
+            for axis in self.warp.axes:
+                np.moveaxis(values, axis, -1)[...] *= slopes[axis]
+        if values.shape == shape:
+            return values
+        density = np.zeros(shape)
         density[np.ix_(*places)] = values
         return density
 
-    def outline(self) -> Outline:
-        footprint, points = self.inner.outline().footprint, self.outline_points()
-        widths, share = np.array(footprint.widths), unresolved_share(self.width)
-        for axis in self.warp.axes:
-            with np.errstate(all="ignore"):
-                steep = np.quantile(self.warp.columns[axis].log_slope(points[:, axis]), 1 - share)
-                widths[axis] *= np.exp(-steep)
-        return Outline(points, None, Footprint(widths.tolist(), widths.tolist(), footprint.costly))
+    def detail(self, count: int) -> Detail:
+        images, widths, costly = self.inner.detail(count)
+        points = np.nan_to_num(self._back(images))
+        with np.errstate(all="ignore"):
+            for axis in self.warp.axes:
+                widths[:, axis] *= np.exp(-self.warp.columns[axis].log_slope(points[:, axis]))
+        return Detail(points, widths, costly)
 
     def support(self) -> tuple[float, float]:
         ends = self.warp.inverse(np.array(self.inner.support())[:, None])[:, 0]

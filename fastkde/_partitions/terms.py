@@ -128,11 +128,6 @@ class PartitionTerms:
         floor = math.log(peak) + self._log_drawn_share if 0 < peak < np.inf else -np.inf
         return self.near(box, floor + self._log_droppable(tol))
 
-    def overlap(self, indices: list[int]) -> bool:
-        """Whether the boxes of these partitions share a point."""
-        boxes = self._boxes[indices]
-        return bool((boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all())
-
     def _are_far(self, queries: np.ndarray) -> np.ndarray:
         """Whether each query is far enough from some partition for a floor to be of use."""
         return self._distances(self._shared_box, queries, queries) > _NEAR

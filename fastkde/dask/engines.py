@@ -1,5 +1,6 @@
 """Engines whose samples stay in their partitions. They stand behind the ordinary estimators."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
@@ -7,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastkde._geometry.ranges import column_ranges
+from fastkde._grids.floors import glance_at_peak, within_peak
 from fastkde._grids.task import Axes
 from fastkde._inputs.tables import Table
 from fastkde._models.mixture import Mixture
@@ -162,6 +164,12 @@ class PartitionedMixture(Partitioned, Mixture):
         terms = [graph.call(_log_terms, partitions[i], bounds, block, index=i) for i in indices]
         return graph.reduce(add_terms, terms)
 
+    def on_grid(self, axes: Axes, tol: float) -> np.ndarray:
+        """The drawn rows give the guess at the peak, which saves a pass over the partitions."""
+        compute = functools.partial(self._grid_of, self._bounds.near_grid(axes, tol))
+        guess = glance_at_peak(self._outline_model.grid_with_floor, axes)
+        return within_peak(compute, axes, tol * (1 - DROPPED_SHARE), guess)
+
     def outline(self) -> Outline:
         return self._outline_model.outline()
 
@@ -188,12 +196,6 @@ class PartitionedMixture(Partitioned, Mixture):
         common = graph.share(shared)
         terms = [graph.call(_ask, keys[k], common, term=term, own=own) for k, own in calls.items()]
         return graph.compute(graph.reduce(add, terms))[0]
-
-    def _parts_for_grid(self, axes: Axes, tol: float) -> tuple[list[int], float]:
-        return self._bounds.near_grid(axes, tol), tol * (1 - DROPPED_SHARE)
-
-    def _overlap(self, indices: list[int]) -> bool:
-        return self._bounds.overlap(indices)
 
 
 def _refuse(method: str, way_out: str) -> NoReturn:

@@ -46,7 +46,7 @@ def panels_of_samples(samples: Samples, masses: np.ndarray, limits: Limits) -> P
         model = margins.pair(axes, _FINEST_SHARE * lengths)
         # An automatic warp keeps the units, so the kernel's own widths will do.
         plain = model.inner if isinstance(model, Warped) else model
-        return model, plain.outline().footprint.widths
+        return model, _finest_widths(plain)
 
     return _panels(margins.curve, pair, points, domain, masses, limits)
 
@@ -59,10 +59,15 @@ def panels_of_model(model: Model, masses: np.ndarray, limits: Limits) -> Panels:
 
     def pair(axes: list[int], lengths: np.ndarray) -> tuple[Model, list[float]]:
         own = model.marginal(np.array(axes))
-        return own, own.outline().footprint.widths
+        return own, _finest_widths(own)
 
     points = np.nan_to_num(np.concatenate(list(model.typical_points(2 * _POINTS))))
     return _panels(curve, pair, points, model.domain, masses, limits)
+
+
+def _finest_widths(model: Model) -> list[float]:
+    footprint = model.outline().footprint
+    return footprint.finest or footprint.widths
 
 
 def _panels(
