@@ -4,6 +4,8 @@ An even grid cannot show both the core and the tails of a skewed density. So the
 uneven, and are refined until the grid puts the typical points on their true side of the level.
 """
 
+import math
+
 import numpy as np
 
 from fastkde._grids.polygons import MultiPolygon, polygons_above
@@ -13,7 +15,7 @@ from fastkde._models.model import Model
 
 _FIRST_SIZE = 192
 _MOST_POINTS = 1 << 24
-_MOST_ROUNDS = 12
+_MOST_ROUNDS, _LEAST_GROWTH = 12, 1.05
 _MISPLACED_AIM, _MISPLACED_LIMIT = 5e-4, 0.02  # shares of the mass, or of the rest if that is less
 _LEVEL_ERROR = 1e-3  # what the grid's values may be off by near the level, as a share of it
 _PLATEAU = 1e-9  # a density this near to the level is at it
@@ -28,21 +30,16 @@ def region_above(model: Model, level: float, points: np.ndarray, logs: np.ndarra
     axes = tuple(axis_across(values, low, high, _FIRST_SIZE) for values, low, high in walls)
     mass = float(inside.mean())
     aim = _MISPLACED_AIM * min(1.0, 10 * mass, 10 * (1 - mass)) + 2 / len(points)
+    grid = _heights_on(model, axes, level)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
-        grid = _heights_on(model, axes, level)
         places = list(map(places_on, axes, points.T, strict=True))
         guesses = interpolate(grid, *places)
         misplaced = ((guesses >= 1 - _PLATEAU) != inside) & (clear | (np.abs(guesses - 1) > 0.1))
-        finer = tuple(
-            _halved(axis, own.cells[misplaced]) for axis, own in zip(axes, places, strict=True)
-        )
-        if (
-            misplaced.mean() <= aim
-            or not rounds_left
-            or len(finer[0]) * len(finer[1]) > _MOST_POINTS
-        ):
+        if misplaced.mean() <= aim or not rounds_left:
             break
-        axes = finer
+        if (finer := _halved(axes, [own.cells[misplaced] for own in places])) is None:
+            break
+        grid, axes = _extended(model, grid, axes, finer, level), finer
     if misplaced.mean() > _MISPLACED_LIMIT:
         raise ValueError(
             f"This region has more detail than a grid of {_MOST_POINTS:,} points can show. "
@@ -59,5 +56,29 @@ def _heights_on(model: Model, axes: Axes, level: float) -> np.ndarray:
         )
 
 
-def _halved(axis: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return np.union1d(axis, axis[cells] / 2 + axis[cells + 1] / 2)
+def _extended(model: Model, grid: np.ndarray, axes: Axes, finer: Axes, level: float) -> np.ndarray:
+    """The heights on finer axes, of which only the new rows and columns are computed."""
+    for number in (0, 1):
+        if len(added := np.setdiff1d(finer[number], axes[number])):
+            heights = _heights_on(model, (finer[0], added) if number else (added, axes[1]), level)
+            order = np.append(axes[number], added).argsort()
+            grid = np.concatenate([grid, heights], axis=number).take(order, axis=number)
+    return grid
+
+
+def _halved(axes: Axes, cells: list[np.ndarray]) -> Axes | None:
+    """The axes with some cells halved, or those named most often if the grid would be too large.
+
+    None if there is hardly any room left.
+    """
+    counts = list(map(np.bincount, cells))
+    growths = [
+        1 + np.count_nonzero(own) / len(axis) for own, axis in zip(counts, axes, strict=True)
+    ]
+    if (room := _MOST_POINTS / len(axes[0]) / len(axes[1])) < _LEAST_GROWTH:
+        return None
+    power, finer = min(1.0, math.log(room) / math.log(math.prod(growths))), []
+    for axis, own, growth in zip(axes, counts, growths, strict=True):
+        worst = np.argsort(-own, kind="stable")[: round((growth**power - 1) * len(axis))]
+        finer.append(np.union1d(axis, axis[worst] / 2 + axis[worst + 1] / 2))
+    return tuple(finer)

@@ -15,6 +15,11 @@ from scipy.spatial import KDTree
 from fastkde._grids.grid import Grid
 
 _FONT_SIZE = "x-small"
+_SHADES, _SHADES_WITHOUT_LINES = (
+    (0.12, 0.68),
+    (0.25, 1.0),
+)  # the ends of the colour map that is used
+_MOST_CROSSINGS = 300  # of contours, on a way across and up the view if it were all filled
 # Lengths on the page, in units of the font's size:
 _LABEL_WIDTH = 2.8
 _LEAST_CLEARANCE = 0.4  # from a label's centre to another contour
@@ -39,7 +44,7 @@ def draw_contours(
     colour, label = style.pop("color", None), style.pop("label", None)
     line_style = {
         "colors": ["0.25" if colour is None else colour],
-        "linewidths": style.pop("linewidth", 0.4),
+        "linewidths": style.pop("linewidth", None),
         "linestyles": [style.pop("linestyle", "solid")],
     }
     # A flat kernel can give several masses one level, which then encloses the largest of them.
@@ -48,10 +53,13 @@ def draw_contours(
     if not len(levels):
         return line_style["colors"][0]
     levels *= 1 - 1e-9  # so that a plateau at a level is inside its contour
-    shades = np.linspace(0.12, 0.68, len(levels))
+    intricate = _is_intricate(grid.density, levels)
+    shades = np.linspace(*(_SHADES_WITHOUT_LINES if intricate else _SHADES), len(levels))
     fills = plt.get_cmap(style.pop("cmap", "Blues"))(shades)
     if colour is not None:  # translucent, so that several densities can share the axes
         fills = np.array([to_rgba(colour, shade / 2) for shade in shades])
+    if line_style["linewidths"] is None:
+        line_style["linewidths"] = 0.0 if intricate else 0.4
     top = 2 * max(levels[-1], grid.density.max())
     bands = ax.contourf(*grid.axes, grid.density.T, [*levels, top], **{"colors": fills, **style})
     lines = ax.contour(*grid.axes, grid.density.T, levels, **line_style)
@@ -59,7 +67,7 @@ def draw_contours(
         ax.fill([], [], color=bands.get_facecolor()[-1], label=label)
 
     names = [f"{100 * share:.3g}%" for share in masses]
-    spots = None if key else _label_spots(ax, lines)
+    spots = None if key or intricate else _label_spots(ax, lines)
     if spots is None:
         _add_key(ax, bands.get_facecolor(), names, _emptiest_corner(grid.density >= levels[0]))
     elif spots:
@@ -69,6 +77,15 @@ def draw_contours(
             lines, fmt=texts, fontsize=_FONT_SIZE, colors=[ink], inline_spacing=2, manual=spots
         )
     return line_style["colors"][0]
+
+
+def _is_intricate(density: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether contours are so close together that their lines would hide the fills."""
+    bands = levels.searchsorted(density)
+    crossings = sum(
+        np.abs(np.diff(bands, axis=axis)).sum() * len(bands.swapaxes(0, axis)) for axis in (0, 1)
+    )
+    return bool(crossings > _MOST_CROSSINGS * np.count_nonzero(bands))
 
 
 def _label_spots(ax: Any, lines: Any) -> list[np.ndarray] | None:

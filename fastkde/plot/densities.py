@@ -22,7 +22,7 @@ from fastkde.estimators.spherical import SphericalKDE
 from fastkde.plot.contours import draw_contours
 from fastkde.plot.maps import draw_map
 from fastkde.plot.meshes import on_linear_axes, on_log_axes
-from fastkde.plot.rescaled import rescaled_density, samples_of
+from fastkde.plot.rescaled import rescaled_density, samples_of, typical_points
 from fastkde.plot.scales import LINEAR, LOG, Scale, log_gain, read_log_scale
 from fastkde.plot.view import (
     PLAIN_TEXT,
@@ -33,6 +33,7 @@ from fastkde.plot.view import (
 )
 
 _GAIN_FOR_LOG, _GAIN_BESIDE_LOG = 2.0, 1.3  # see `log_gain`; one log axis invites the other
+_MOST_LEAKED = 0.01  # of the mass
 _MOST_DECADES = 6  # on a log axis of the density
 
 
@@ -85,6 +86,8 @@ def density(
     asked = read_log_scale(log_scale, d, plt.gca() if ax is None and _has_axes() else ax)
     fitted = _fit(source, asked[:d]) if isinstance(source, Table) else source
     scales = _choose_scales(fitted, asked[:d], limits)
+    if isinstance(source, Table) and scales != asked[:d] and _leaks(fitted, scales):
+        fitted = _fit(source, list(scales))
     if set(scales) == {LINEAR}:
         grid, levels, hidden = on_linear_axes(fitted, masses, size, limits)
     else:
@@ -135,6 +138,12 @@ def _fit(table: Any, scales: list[Scale | None]) -> KDE:
     positive = table.points().min(axis=0) > 0
     logs = [scale not in (None, LINEAR) for scale in scales]
     return KDE(warp=["log" if log else "auto" for log in positive & logs]).fit(table)
+
+
+def _leaks(model: KDE, scales: list[Scale]) -> bool:
+    """Whether log axes would miss much of the mass, because it lies at or below 0."""
+    logs = [scale != LINEAR for scale in scales]
+    return any(logs) and (typical_points(model)[:, logs] <= 0).any(axis=1).mean() > _MOST_LEAKED
 
 
 def _choose_scales(model: Any, asked: list[Scale | None], limits: Any) -> list[Scale]:

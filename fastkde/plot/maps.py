@@ -19,7 +19,6 @@ _LEAST_NOTED = 0.001  # of the mass
 _POLAR_LATITUDE = 45.0  # mass that is all beyond it, and all round the pole, gets a polar map
 _FAINT = 0.002  # of the mass, which may lie elsewhere all the same
 _WIDEST_GAP = 150.0  # degrees of longitude without mass, in a ring round the pole
-_FINE_GRID = 700  # points on an axis, beyond which outlines would hide the fills
 _NEARLY_EVEN, _CLEAR_RISE = 2.0, 1.15  # ratios of densities
 _GRATICULE: dict[str, Any] = {"color": "0.5", "alpha": 0.3, "linewidth": 0.4}
 
@@ -47,8 +46,6 @@ def draw_map(
         grid = _closed_in(model, places, size, given)
         drawn = _on_plain_axes(ax, grid)
     ax.grid(visible=True, **_GRATICULE)
-    if max(grid.density.shape) > _FINE_GRID and "lw" not in style:
-        style = {"linewidth": 0.0, **style}
     levels, masses = _distinct_levels(model.levels(masses), masses, grid.density.min())
     colour = draw_contours(ax, drawn, levels, masses, style, key=True)
     view = np.array([axis[[0, -1]] for axis in grid.axes])

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ _AMPLE = 12.0  # lengths of the shortest interval that holds half of the mass
 _QUANTILES = np.arange(0.5, 4096) / 4096
 _MARGIN = 0.08  # of the bulk, on each side
 _SHOWN = {1: 0.998, 2: 0.99}  # the mass whose densest region stays in view, by dimension
-_WELL_FILLED = 0.7  # of an axis
+_WELL_FILLED = 0.85  # of an axis
+_ENOUGH_POINTS = {1: 800, 2: 160}  # on each axis, by dimension
 _DRAWS = 1 << 18
 _LEAST_NOTED = 0.001  # of the mass
 _LEAST_NOTED_FROM_GRID = 0.02  # a grid's sum is rough where the kernel has an edge
@@ -48,7 +50,7 @@ def on_linear_axes(
     ):
         shown = _levels_on_grid(grid, np.array([_SHOWN[len(grid.axes)]]))[0][0]
         closer = _around_level(grid, shown if levels is None else min(shown, levels[0]))
-        grid = grid if closer is None else model.grid(size, limits=closer)
+        grid = _closed_in(model, grid, size, closer)
     return grid, levels, _share_out_of_view(model, grid)
 
 
@@ -76,7 +78,7 @@ def _grid(model: Any, size: Any, limits: Any) -> Grid:
     if not isinstance(model, GaussianDensity | KNNDensity):
         grid = model.grid(size, limits=limits)
         closer = _closer_limits(grid, read_limits(limits, len(grid.axes)))
-        return grid if closer is None else model.grid(size, limits=closer)
+        return _closed_in(model, grid, size, closer)
     if isinstance(model, GaussianDensity):
         reach = _GAUSSIAN_REACH * np.sqrt(model.covariance_.diagonal())
         extent = np.column_stack([model.mean_ - reach, model.mean_ + reach])
@@ -84,6 +86,20 @@ def _grid(model: Any, size: Any, limits: Any) -> Grid:
         extent = around(typical_points(model))
     axes = read_axes_within(extent, size, limits)
     return Grid(axes, model.pdf(mesh_points(axes)).reshape([len(axis) for axis in axes]))
+
+
+def _closed_in(model: Any, grid: Grid, size: Any, limits: list[Any] | None) -> Grid:
+    """The grid within any closer limits: a part of it if that has enough points, or a new one."""
+    if limits is None:
+        return grid
+    parts = tuple(
+        slice(axis.searchsorted(low), axis.searchsorted(high, "right"))
+        for axis, (low, high) in zip(grid.axes, limits, strict=True)
+    )
+    density = grid.density[parts]
+    if size is None and min(density.shape) >= _ENOUGH_POINTS[density.ndim]:
+        return Grid(tuple(map(operator.getitem, grid.axes, parts, strict=True)), density)
+    return model.grid(size, limits=limits)
 
 
 def _closer_limits(grid: Grid, given: list[tuple[Any, Any]]) -> list[tuple[float, float]] | None:

@@ -39,6 +39,8 @@ def samples_of(model: Any) -> np.ndarray:
     Unlike draws, they show whether a variable is ever negative, or is exactly 0.
     """
     fitted = getattr(model, "_fitted", {})
+    if training := fitted.get("training"):  # where an `AutoDensity` keeps its rows
+        fitted = {"points": training["points"], "weights": training["blurred"]["weights"]}
     if "points" not in fitted:
         return typical_points(model)
     return fitted["points"][Weights(fitted["weights"], len(fitted["points"])).even_rows(_DRAWS)]

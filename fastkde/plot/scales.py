@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 _TAIL = 0.005  # the share at each end that a view need not show
-_MOST_NEGATIVE, _MOST_ZERO = 0.02, 0.4  # shares of the values, which a log axis cannot show
+_MOST_NEGATIVE = 0.02  # of the values
+_PRICE_OF_ZEROS = 10.0  # in nats of gain, for all the values; a log axis cannot show zeros
 _CHARACTERS_IN_A_TICK = 4.5  # of the room that Matplotlib allows for one on the x axis
 
 
@@ -76,12 +77,14 @@ def log_gain(values: np.ndarray) -> float:
     """How many times more of a log axis than of a linear one the densest half of (n,) values fills.
 
     It is 0 for signed values: an axis that is logarithmic both ways would split one peak into two.
+    Zeros count against it.
     """
-    if np.mean(values < 0) > _MOST_NEGATIVE or np.mean(values == 0) > _MOST_ZERO:
+    if np.mean(values < 0) > _MOST_NEGATIVE or not (values > 0).any():
         return 0.0
+    discount = math.exp(-_PRICE_OF_ZEROS * np.mean(values == 0))
     values = np.sort(values[values > 0])
     linear = _room(values)
-    return _room(np.log(values)) / linear if linear else 0.0
+    return discount * _room(np.log(values)) / linear if linear else 0.0
 
 
 def shortest_half(values: np.ndarray) -> float:
