@@ -10,6 +10,7 @@ from fastkde._grids.bulk import bulk_range
 from fastkde._grids.grid import Grid
 from fastkde._inputs.weights import Weights
 from fastkde._models.model import Model
+from fastkde._stacking.observations import Blurred
 from fastkde.estimators.knn_density import KNNDensity
 from fastkde.plot.scales import Scale
 from fastkde.plot.view import mesh_points
@@ -39,11 +40,14 @@ def samples_of(model: Any) -> np.ndarray:
     Unlike draws, they show whether a variable is ever negative, or is exactly 0.
     """
     fitted = getattr(model, "_fitted", {})
-    if training := fitted.get("training"):  # where an `AutoDensity` keeps its rows
-        fitted = {"points": training["points"], "weights": training["blurred"]["weights"]}
-    if "points" not in fitted:
+    if training := fitted.get("training"):  # an `AutoDensity` may weigh several copies of a row
+        _, weights, rows = Blurred(**training["blurred"])
+        points = training["points"] if rows is None else training["points"][rows]
+    elif "points" in fitted:
+        points, weights = fitted["points"], fitted["weights"]
+    else:
         return typical_points(model)
-    return fitted["points"][Weights(fitted["weights"], len(fitted["points"])).even_rows(_DRAWS)]
+    return points[Weights(weights, len(points)).even_rows(_DRAWS)]
 
 
 def rescaled_grid(
