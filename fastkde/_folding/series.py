@@ -122,9 +122,9 @@ class FoldedSeries:
         points, weights, terms = self._free.points, self._free.weights.for_loops, self._sample_terms
         step, total = _points_per_task(len(points), terms), np.zeros(len(terms.last))
         size = step * (_MOST_PARTIAL_SUMS // len(total))
-        with Progress(len(points)) as progress:
+        with Progress(task_count(len(points), size)) as progress:
             for start in range(0, len(points), size):
-                progress.reach(start)
+                progress.reach(start // size)
                 rows = slice(start, start + size)
                 sums = np.zeros((task_count(len(points[rows]), step), len(total)))
                 arguments = (self._waves, terms, points[rows], weights[rows], step, sums)
