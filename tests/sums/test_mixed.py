@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from fastkde import KDE
-from fastkde._runtime import elementary
+from fastkde._runtime import elementary, slices
 from fastkde._runtime.simd import load, splat, store
+from fastkde._sums.mixed import tree
 from fastkde._sums.mixed.panels import STRIP, exponent_error, pack_panels
 from fastkde._sums.mixed.product import MixedProductMethod, ProductMethod
 from fastkde._sums.mixed.tree import MixedTreeMethod
@@ -66,6 +67,15 @@ def test_any_size_and_bandwidth(method, n, m, h):
         oracle.assert_within_contract(found, oracle.log_density(X, Q, h, weights=weights), rtol)
         right = oracle.log_density_left_out(X, range(n)[-20:], h, weights=weights)
         oracle.assert_within_contract(left_out[-20:], right, rtol)
+
+
+def test_the_tree_takes_its_queries_in_slices(monkeypatch):
+    monkeypatch.setattr(slices, "VALUES_PER_SLICE", 1000)
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    X[::100] *= 1e5  # these are handed over
+    with planned_as(MixedTreeMethod), reaches(tree, "start_sums", times=3):
+        found = KDE(0.5).fit(X).loo_score_samples()
+    oracle.assert_within_contract(found, oracle.log_density_left_out(X, range(300), 0.5), 1e-6)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,5 +1,7 @@
 """The transform by planes, and what the transforms do with steep weights."""
 
+import tracemalloc
+
 import numba
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from fastkde import KDE
 from fastkde._sums import costs
 from fastkde._sums.mixed.tree import MixedTreeMethod
+from fastkde._sums.planes import sweep
 from fastkde._sums.planes.design import stencil_for, survey_weight
 from fastkde._sums.planes.method import PlanesMethod
 from fastkde._sums.planes.sweep import sums_by_planes
@@ -22,7 +25,7 @@ def test_the_bound_holds_for_a_lone_sample(tolerance):
     sample = random.uniform(12, 15, (1, 4))
     offsets = random.normal(size=(3000, 4)) * random.choice([0.3, 8], (3000, 4), p=[0.7, 0.3])
     queries = np.clip(sample + offsets, 0, 35.9)
-    found = sums_by_planes(stencil, cells, sample, np.ones(1), queries)
+    found = sums_by_planes(stencil, cells, sample, np.ones(1), queries.copy())
     errors, _ = survey_weight(stencil, cells, sample, None, np.ones(1, bool), queries)
     right = np.exp(-0.5 * (((queries - sample) * stencil.spacing) ** 2).sum(axis=1))
     assert (np.abs(found - right) <= stencil.aliasing * right + errors).all()
@@ -58,6 +61,25 @@ def test_the_planner_picks_it_for_a_large_job():
     with reaches(PlanesMethod, "evaluate"):
         found = KDE(0.4, rtol=1e-2).fit(X).score_samples(Q)
     oracle.assert_within_contract(found[:20], oracle.log_density(X, Q[:20], 0.4), 1e-2)
+
+
+def test_memory_grows_by_less_than_four_times_the_rows(monkeypatch):
+    def accept_all(loop, n_tasks, spreading, stencil, blocks, *_):
+        blocks.values[:] = 1e9
+
+    def peak(n):
+        X = np.random.default_rng(0).random((n, 4))
+        tracemalloc.start()
+        try:
+            with planned_as(PlanesMethod):
+                KDE(1.0, rtol=1e-2).fit(X).score_samples(X)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(sweep, "run", accept_all)
+    peak(1000)  # imports take memory too
+    assert (peak(200_000) - peak(100_000)) / 100_000 < 4 * 8 * (4 + 1)
 
 
 def test_steep_weights_skip_the_tiles_that_would_miss(monkeypatch):

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fastkde._kernels.base import Kernel
-from fastkde._runtime.slices import run, task_count
+from fastkde._runtime.slices import map_rows, run, task_count
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod
 from fastkde._sums.mixed.boxes import Boxes, boxes_of
@@ -17,6 +17,8 @@ from fastkde._sums.problem import Problem, Request
 from fastkde._sums.profile import Profile, is_plain_gaussian
 from fastkde._tree.build import kd_order
 from fastkde._tree.tree import LEAF
+
+_VALUES_PER_QUERY = 8  # of working memory
 
 
 class MixedTreeMethod(SumMethod):
@@ -50,16 +52,21 @@ class MixedTreeMethod(SumMethod):
         """The log sums at the queries `rows`, whose order should keep neighbours together."""
         queries, extra, _ = request
         tree, precision = self.problem.kd_tree, self._precision
-        own = request.own_positions(rows, tree.order)
-        running = start_sums(queries, rows, extra, own, precision.tolerance, DEEPEST)
+        skipped = request.own_positions(rows, tree.order)
         size = costs.group_size(len(rows), LARGEST_GROUP)
-        arguments = (precision, *self._packed, tree.leaves, running, size)
-        run(sum_near_panels, task_count(len(rows), size), *arguments)
-        logs, far = finish_sums(running)
-        if len(far):
-            own = None if own is None else own[far]
-            logs[far] = self._tree.pairs.log_sums(queries, rows[far], extra, own)
-        return logs
+
+        def some(start: int, stop: int) -> np.ndarray:
+            part, own = rows[start:stop], None if skipped is None else skipped[start:stop]
+            running = start_sums(queries, part, extra, own, precision.tolerance, DEEPEST)
+            arguments = (precision, *self._packed, tree.leaves, running, size)
+            run(sum_near_panels, task_count(len(part), size), *arguments)
+            logs, far = finish_sums(running)
+            if len(far):
+                own = None if own is None else own[far]
+                logs[far] = self._tree.pairs.log_sums(queries, part[far], extra, own)
+            return logs
+
+        return map_rows(some, len(rows), _VALUES_PER_QUERY)
 
     @cached_property
     def _packed(self) -> tuple[Panels, Boxes]:

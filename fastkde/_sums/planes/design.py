@@ -70,8 +70,11 @@ def survey_weight(
     shape = tuple(-(-cells // size) + 2)  # a ring of bins holds all that lies outside
 
     def bins_of(positions: np.ndarray) -> np.ndarray:
-        clipped = np.clip(positions * (1 / size) + 1, 0, np.array(shape) - 1)
-        return np.ravel_multi_index(tuple(clipped.astype(np.int32).T), shape)
+        bins = np.zeros(len(positions), np.int64)
+        for column, count in zip(positions.T, shape, strict=True):
+            bins *= count
+            bins += np.clip(column * (1 / size) + 1, 0, count - 1).astype(np.int32)
+        return bins
 
     bins = bins_of(samples)
     bins[~inside] += math.prod(shape)

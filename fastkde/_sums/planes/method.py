@@ -48,11 +48,13 @@ class PlanesMethod(SumMethod):
         return costs.Cost(tree.setup, own.call + (outside + costs.SHARE_MISSED) * tree.call)
 
     def evaluate(self, request: Request) -> np.ndarray:
-        logs, missed = np.empty(len(request.queries)), np.ones(len(request.queries), bool)
+        rows, sums = np.empty(0, np.int64), np.empty(0)
         if (box := self._box(request.queries)) is not None:
             rows, sums = self._sums_in_box(request, *box[:2])
-            logs[rows], missed[rows] = np.log(sums), False
-        if len(rows := np.flatnonzero(missed)):
+        logs = np.full(len(request.queries), np.nan)
+        logs[rows] = np.log(sums, out=sums)
+        del sums
+        if len(rows := np.flatnonzero(np.isnan(logs))):
             rows = rows[kd_order(request.queries[rows])]
             logs[rows] = self._tree.log_sums(request, rows)
         return logs
@@ -77,11 +79,18 @@ class PlanesMethod(SumMethod):
 
         rows = np.flatnonzero(wanted)
         rows = rows[is_accurate(costs.GUESS_MARGIN * guesses[rows], rows)]
+        del guesses
         if not (inside.any() and costs.planes_still_pay(len(rows), len(queries))):
             return rows[:0], np.empty(0)
+        del samples, queries  # placing some again is cheap, and two copies would not fit
         weights = np.ones(inside.sum()) if problem.weights is None else problem.weights[inside]
-        samples, queries = samples.compress(inside, axis=0), queries.take(rows, axis=0)
-        values = sums_by_planes(stencil, cells, samples, weights, queries)
+        values = sums_by_planes(
+            stencil,
+            cells,
+            self._to_cells(problem.points[inside], low),
+            weights,
+            self._to_cells(request.queries[rows], low),
+        )
         accurate = is_accurate(values, rows)
         return rows[accurate], (values - removed[rows])[accurate]
 
@@ -89,10 +98,16 @@ class PlanesMethod(SumMethod):
         self, points: np.ndarray, low: np.ndarray, cells: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The points' positions in cells, and which are in the box."""
-        with np.errstate(over="ignore", under="ignore"):
-            positions = (points - low) / self._cell
+        positions = self._to_cells(points.copy(), low)
         within = (positions >= 0) & (positions < cells)
         return positions, np.logical_and.reduce(tuple(within.T))
+
+    def _to_cells(self, points: np.ndarray, low: np.ndarray) -> np.ndarray:
+        """Overwrites the points with their positions."""
+        with np.errstate(over="ignore", under="ignore"):
+            points -= low
+            points /= self._cell
+        return points
 
     def _box(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
         """The low corner and the cells of a box around most queries, and the share left outside."""

@@ -26,9 +26,15 @@ def sums_by_planes(
     weights: np.ndarray,
     queries: np.ndarray,
 ) -> np.ndarray:
-    """(m,) Gaussian sums. `samples`, (n, 4), and `queries`, (m, 4), lie in a box of `cells`."""
-    sources, _ = _sort(stencil, cells, samples, weights)
-    targets, order = _sort(stencil, cells, queries, np.zeros(len(queries)))
+    """(m,) Gaussian sums. `samples`, (n, 4), and `queries`, (m, 4), lie in a box of `cells`.
+
+    To save memory, it reorders both of them and the (n,) `weights` in place.
+    """
+    order, starts = _sort(stencil, cells, samples)
+    weights[:] = weights[order]
+    sources = Blocks(samples, weights, starts)
+    order, starts = _sort(stencil, cells, queries)
+    targets = Blocks(queries, np.zeros(len(queries)), starts)
     n_planes, *shape = nodes_for(stencil, cells).tolist()
     planes = aligned_empty((costs.planes_at_once(math.prod(shape)), *shape))
     to_spread, to_gather = _runs(sources, _POINTS_TO_SPREAD), _runs(targets, _POINTS_TO_GATHER)
@@ -44,14 +50,15 @@ def sums_by_planes(
             jobs = np.array([(first, stop, *blocks) for blocks in to_gather])
             run(sweep_planes, len(jobs), False, stencil, targets, planes, jobs)
     sums = np.empty(len(queries))
-    sums[order] = targets.values * (stencil.spacing * math.sqrt(2 / math.pi)) ** DIMENSION
+    sums[order] = targets.values
+    sums *= (stencil.spacing * math.sqrt(2 / math.pi)) ** DIMENSION
     return sums
 
 
 def _sort(
-    stencil: Stencil, cells: np.ndarray, positions: np.ndarray, values: np.ndarray
-) -> tuple[Blocks, np.ndarray]:
-    """The points in blocks, and the row that each came from."""
+    stencil: Stencil, cells: np.ndarray, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sort `positions` into blocks. Gives the row that each came from, and the blocks' starts."""
     keys = np.zeros(len(positions), np.int64)
     for axis in (1, 2, 3, 0):
         keys *= cells[axis]
@@ -59,9 +66,11 @@ def _sort(
     # With the row in its low bits, a plain sort is stable, and much faster than `argsort`.
     row_bits = len(keys).bit_length()
     keys = np.sort(keys << row_bits | np.arange(len(keys)))
-    order, blocks = keys & (1 << row_bits) - 1, (keys >> row_bits) // cells[0]
-    starts = np.flatnonzero(np.diff(blocks, prepend=-1, append=-1))
-    return Blocks(positions.take(order, axis=0), values[order], starts), order
+    order = keys & (1 << row_bits) - 1
+    for column in positions.T:
+        column[:] = column[order]
+    keys //= cells[0] << row_bits
+    return order, np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
 
 
 def _runs(blocks: Blocks, size: int) -> list[tuple[int, int]]:
