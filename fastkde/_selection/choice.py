@@ -26,6 +26,10 @@ class RungRule(NamedTuple):
     guard: Guard | None = None
     highest_floor: int = 127
 
+    @property
+    def is_always_zero(self) -> bool:
+        return self.factors is None and self.guard is None and not is_rounded(self.rounding)
+
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """(n,) int8 rungs of (n, d) samples, before any warp."""
         if self.factors is None or not len(points):

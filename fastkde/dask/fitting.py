@@ -178,7 +178,7 @@ class _BayesPlan(FitPlan):
             bandwidth: Any = trial.bandwidth
             if not isinstance(bandwidth, str):
                 bandwidth = bandwidth * drawn[code].thinning() ** (-1 / (len(used) + 4))
-            plans[code] = KernelPlan(KDE(bandwidth), trial._columns)
+            plans[code] = KernelPlan(plain_kde().set_params(bandwidth=bandwidth), trial._columns)
         return plans, used
 
 

@@ -190,7 +190,7 @@ class KernelPlan(SurveyPlan):
         settings = KernelSettings(
             self._domain, model.kernel, bandwidth, rtol, algorithm, data.kept, warp, rungs
         )
-        plain = warp is None and rungs is None
+        plain = warp is None and (rungs is None or rungs.is_always_zero)
         terms = (PartitionTerms if plain else UnboundedTerms)(settings, summary)
         partitions = build_partitions(terms.settings.on, summary, data)
         outline = outline_model(settings, drawn, summary)

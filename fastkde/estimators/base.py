@@ -33,15 +33,15 @@ def also_named_q[Method: Callable[..., Any]](method: Method) -> Method:
 
 
 def stored_attributes(model: Any) -> list[str]:
-    """`dir`, less the fitted attributes that are computed when they are read.
+    """`dir`, less the fitted and private attributes that are computed when they are read.
 
     To display a model, scikit-learn reads all that `dir` lists.
     """
 
     def is_computed(name: str) -> bool:
         member = getattr(type(model), name, None)
-        is_fitted_attribute = name.endswith("_") and not name.startswith("_")
-        return is_fitted_attribute and isinstance(member, property | cached_property)
+        is_fitted_or_private = name.endswith("_") or name.startswith("_")
+        return is_fitted_or_private and isinstance(member, property | cached_property)
 
     return [
         name

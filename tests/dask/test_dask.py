@@ -523,11 +523,13 @@ def test_losing_workers_changes_nothing(client, tmp_path):
     queries = da.from_array(Q, 20)
     before = score_samples(model, queries).compute()
     workers = set(client.nthreads())
-    after = score_samples(model, queries.map_blocks(fatal_once, meta=Q)).compute()
+    # With a deadline, since a cluster whose workers fail to restart would wait for ever.
+    after = client.compute(score_samples(model, queries.map_blocks(fatal_once, meta=Q))).result(120)
     assert workers - set(client.nthreads())
     assert np.array_equal(after, before)
+    client.wait_for_workers(len(workers), timeout=120)
     client.restart_workers(list(client.nthreads()))  # now no copy of any partition is left
-    after = score_samples(model, queries).compute()
+    after = client.compute(score_samples(model, queries)).result(120)
     assert np.array_equal(after, before)
 
 

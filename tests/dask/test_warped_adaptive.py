@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastkde import KDE
+from fastkde._partitions.terms import PartitionTerms
 from fastkde.dask import fit, plans, score_samples
 from tests.oracles.kernel_sum import assert_within_contract
+from tests.routes import watched
 
 
 def skewed(n, seed=0):
@@ -61,3 +63,11 @@ def test_a_row_that_a_warp_cannot_take_is_found_in_any_partition():
     X = np.append(np.arange(1.0, 50_000), 0)
     with pytest.raises(ValueError, match=r"In partition 4: .*strictly between"):
         fit(KDE(1.0, warp="log"), da.from_array(X, 10_000))
+
+
+def test_a_default_that_stays_plain_still_skips_far_partitions():
+    X = np.sort(np.random.default_rng(0).normal(size=4000))
+    model = fit(KDE(), da.from_array(X, 500))
+    with watched(PartitionTerms, "log_terms") as asked:
+        model.score_samples([-2.5])
+    assert 0 < len(asked) < 8
