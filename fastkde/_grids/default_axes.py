@@ -32,6 +32,7 @@ _MOST_GROWTH_BY_PAIRS = 16  # for a user's kernel, whose every point costs a pas
 _PRICE_OF_MASS = 100.0  # see `bulk_range`
 _NEGLIGIBLE_SHARE = 1e-6  # of the weight
 _SAMPLE_ROWS, _GLANCE_ROWS = 1 << 14, 128
+GAUSSIAN_MARGIN = 4.0  # standard deviations
 _SUPPORT_MARGIN = 1.01  # so that no point of the grid is on the edge, where rounding decides
 _HEAVY_TAILED_MARGIN = 10.0  # bandwidths, for a user's kernel that has no variance
 # Where kernels differ in width, these are shares of the mass.
@@ -71,7 +72,7 @@ def footprint_of(kernel: Kernel, bandwidth: Bandwidth) -> Footprint:
     scales, d = bandwidth.scales.tolist(), len(bandwidth.scales)
     try:
         spread = kernel.spread(d)
-        reach = 4 * spread
+        reach = GAUSSIAN_MARGIN * spread
     except ValueError:
         spread, reach = 1.0, _HEAVY_TAILED_MARGIN
     if isinstance(kernel, RadialKernel) and kernel is not GAUSSIAN:

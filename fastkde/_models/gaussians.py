@@ -8,18 +8,20 @@ from functools import cached_property
 import numpy as np
 
 from fastkde._distribution.sampling import even_normals, has_even_offsets
+from fastkde._distribution.sections import DEPTH
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
+from fastkde._grids.default_axes import GAUSSIAN_MARGIN
 from fastkde._grids.grid import density_at
 from fastkde._grids.task import Axes
-from fastkde._inputs.weights import Weights
+from fastkde._inputs.weights import Weights, log_sum
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._mixtures.components import Components
 from fastkde._mixtures.loops import Terms
 from fastkde._mixtures.mirrors import all_images
 from fastkde._models.folded import kernel_model
 from fastkde._models.mixture import Mixture, without_background
-from fastkde._models.model import Detail, Model
+from fastkde._models.model import Detail, Model, Section
 from fastkde._moments.covariances import from_root
 from fastkde._runtime.slices import map_rows
 
@@ -111,10 +113,33 @@ class Gaussians(Mixture):
         widths = roots[:, 0] if diagonal else 1 / np.hypot.reduce(np.linalg.inv(roots), axis=1)
         which = self._weights.even_rows(count)
         points = self._placed(which, even_normals(self.width, count))
-        return without_background(Detail(points, widths[which] / unit))
+        margins = GAUSSIAN_MARGIN * self.components.deviations()[which] / unit
+        return without_background(Detail(points, margins, widths[which] / unit))
 
     def marginal(self, axes: np.ndarray) -> Model:
         return Gaussians(self.components.on_axes(axes), self.domain.on_axes(axes))
+
+    def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
+        """With the given variables first, x = μ + L z, and they fix the first part of z."""
+        if self._walls is not None:
+            return super().section(axes, values)
+        order, k = np.append(axes, np.delete(np.arange(self.width), axes)), len(axes)
+        log_shares, means, roots, unit = self.components.on_axes(order)
+        with np.errstate(all="ignore"):
+            gaps, means = values * unit[:k] - means[:, :k], means[:, k:]
+            if self.components.diagonal:
+                scales, rest = roots[:, 0, :k], roots[:, :, k:]
+                z = gaps / scales
+            else:
+                scales, rest = roots.diagonal(axis1=1, axis2=2)[:, :k], roots[:, k:, k:]
+                z = np.linalg.solve(roots[:, :k, :k], gaps[..., None])[..., 0]
+                means = means + np.einsum("kij,kj->ki", roots[:, k:, :k], z)
+            logs = np.log(unit[:k]) - np.log(scales) - (z * z + math.log(math.tau)) / 2
+        logs = log_shares + logs.sum(axis=1)
+        if not np.isfinite(logs).all():
+            return super().section(axes, values)
+        kept = Components(logs - logs.max(), means, rest, unit[k:]).take(logs >= logs.max() - DEPTH)
+        return Section(Gaussians(kept), float(log_sum(logs)))
 
     def _placed(self, which: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """(n, d) points of the components with these (n,) numbers, from standard normal ones."""

@@ -78,8 +78,9 @@ class Mixture(Model):
 
     def detail(self, count: int) -> Detail:
         details = [part.detail(own) for part, own in self._shared_out(count)]
-        points, widths, costly = zip(*details, strict=True)
-        return without_background(Detail(np.vstack(points), np.vstack(widths), any(costly)))
+        points, margins, widths, costly = zip(*details, strict=True)
+        joined = np.vstack(points), np.vstack(margins), np.vstack(widths)
+        return without_background(Detail(*joined, any(costly)))
 
     def support(self) -> tuple[float, float]:
         lows, highs = zip(*(part.support() for part in self.parts), strict=True)
@@ -135,13 +136,13 @@ class Mixture(Model):
 
 
 def without_background(detail: Detail) -> Detail:
-    """The points of a few kernels that are wider than the bulk, moved into the others' range.
+    """The points of a few kernels that reach far beyond the bulk, moved into the others' range.
 
     Such kernels keep an outlier's score finite, and are too faint to be worth any room on a grid.
     """
-    points, widths, _ = detail
+    points, margins, *_ = detail
     low, high = np.quantile(points, [0.05, 0.95], axis=0, method="nearest")
-    broad = (widths > high / 2 - low / 2).all(axis=1)
+    broad = (margins / 4 > high / 2 - low / 2).all(axis=1)
     if 0 < broad.mean() <= _MOST_BACKGROUND:
         points.clip(*column_ranges(points[~broad]), out=points)
     return detail

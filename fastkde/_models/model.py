@@ -27,10 +27,11 @@ class Outline(NamedTuple):
 
 
 class Detail(NamedTuple):
-    """Points that are spread like a density, each with the widths of the kernel that it is from."""
+    """Points that are spread like a density, each with the size of the kernel that it is from."""
 
     points: np.ndarray  # (k, d)
-    widths: np.ndarray  # (k, d), as in a `Footprint`
+    margins: np.ndarray  # (k, d), as in a `Footprint`
+    widths: np.ndarray  # (k, d)
     costly: bool = False
 
 
@@ -119,20 +120,20 @@ class Model(ABC):
 
     def outline(self) -> Outline:
         """From `detail`. A model overrides at least one of the two."""
-        points, widths, costly = self.detail(_OUTLINE_DRAWS)
+        points, _, widths, costly = self.detail(_OUTLINE_DRAWS)
         points = np.nan_to_num(points)
         return Outline(points, None, varied_footprint(points, widths, costly=costly))
 
     def detail(self, count: int) -> Detail:
         """At `count` points, which is at least 1."""
-        centres, weights, (_, widths, costly, _) = self.outline()
+        centres, weights, (margins, widths, costly, _) = self.outline()
         if costly:  # a user's kernel cannot be drawn from
             offsets = np.random.default_rng(0).normal(0, widths, (count, self.width))
             points = centres[Weights(weights, len(centres)).even_rows(count)] + offsets
             points = self.domain.fold(points)
         else:
             points = np.concatenate(list(self.typical_points(count)))
-        return Detail(points, np.tile(widths, (count, 1)), costly)
+        return Detail(points, np.tile(margins, (count, 1)), np.tile(widths, (count, 1)), costly)
 
     def mass_below(self, x: np.ndarray) -> np.ndarray:
         """(m,) for one variable. On a cycle, the mass is counted from its start."""

@@ -98,12 +98,14 @@ class Warped(Model):
         return density
 
     def detail(self, count: int) -> Detail:
-        images, widths, costly = self.inner.detail(count)
+        images, margins, widths, costly = self.inner.detail(count)
         points = np.nan_to_num(self._back(images))
         with np.errstate(all="ignore"):
             for axis in self.warp.axes:
-                widths[:, axis] *= np.exp(-self.warp.columns[axis].log_slope(points[:, axis]))
-        return Detail(points, widths, costly)
+                stretches = np.exp(-self.warp.columns[axis].log_slope(points[:, axis]))
+                margins[:, axis] *= stretches
+                widths[:, axis] *= stretches
+        return Detail(points, margins, widths, costly)
 
     def support(self) -> tuple[float, float]:
         ends = self.warp.inverse(np.array(self.inner.support())[:, None])[:, 0]

@@ -19,7 +19,7 @@ _SHADES, _SHADES_WITHOUT_LINES = (
     (0.12, 0.68),
     (0.25, 1.0),
 )  # the ends of the colour map that is used
-_MOST_CROSSINGS = 300  # of contours, on a way across and up the view if it were all filled
+_MOST_CROSSINGS = 200  # of contours, on a way across and up the view if it were all filled
 # Lengths on the page, in units of the font's size:
 _LABEL_WIDTH = 2.8
 _LEAST_CLEARANCE = 0.4  # from a label's centre to another contour

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from fastkde import KDE, GaussianDensity, KNNDensity, plot
+from fastkde import KDE, AutoDensity, GaussianDensity, KNNDensity, plot
 from tests.plot.test_plot import NAMES, ax, notes  # noqa: F401
 
 # ruff: noqa: F811
@@ -138,3 +138,28 @@ def test_a_neighbour_density_on_log_axes(ax):
 def test_what_cannot_be_drawn_says_why(data, options, message, ax):
     with pytest.raises(ValueError, match=message):
         plot.density(data, ax, **options)
+
+
+def test_few_skewed_rows_lose_no_mass_below_zero(ax):
+    x = np.exp(3 * np.random.default_rng(0).normal(size=60))
+    assert KDE().fit(x).cdf(0) > 0.02
+    plot.density(x, ax)
+    u, heights = ax.lines[0].get_data()
+    assert ax.get_xscale() == "log"
+    assert np.trapezoid(heights, np.log10(u)) > 0.99
+
+
+def test_the_rows_of_a_stack_choose_its_scale_and_not_its_draws(ax):
+    model = AutoDensity().fit(np.exp(3 * np.random.default_rng(0).normal(size=60)))
+    assert plot.density(model, ax).get_xscale() == "log"
+
+
+def test_counts_with_many_zeros_stay_on_a_linear_axis(ax):
+    counts = np.random.default_rng(0).negative_binomial(1, 0.15, 4000)
+    assert plot.density(counts, ax).get_xscale() == "linear"
+
+
+@pytest.mark.parametrize(("bandwidth", "lined"), [(0.002, False), (0.1, True)])
+def test_lines_go_where_they_would_hide_the_fills(bandwidth, lined, ax):
+    plot.density(KDE(bandwidth).fit(np.random.default_rng(0).random((500, 2))), ax)
+    assert (np.max(ax.collections[1].get_linewidth()) > 0) == lined
