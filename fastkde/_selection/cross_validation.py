@@ -29,11 +29,12 @@ _MOST_DOUBLINGS, _MOST_HALVINGS = 3, 20
 _PATIENCE = 0.15  # a loss this far above the best ends a search, and a smaller rise may be a dip
 
 
-def auto(samples: Samples) -> Bandwidth:
+def auto(samples: Samples, *, sharpened: bool = True) -> Bandwidth:
     """Among many bounds H is diagonal, since only then need the images not be visited in turn."""
     for tilted in (True, False):
         sample = _search_sample(samples, _AUTO_ROWS, use_engine=False, tilted=tilted)
-        bandwidth = sample.for_all_samples(_sharpened(sample, _shaped(sample)))
+        shaped = _shaped(sample)
+        bandwidth = sample.for_all_samples(_sharpened(sample, shaped) if sharpened else shaped)
         if not _has_many_images(samples, bandwidth):
             break
     return bandwidth

@@ -21,7 +21,7 @@ from fastkde._selection.cleaning import Cleaned, clean
 from fastkde._selection.curves import curve_bandwidth, without_clumps
 from fastkde._selection.factors import Factors, Law, Spacing
 from fastkde._selection.floors import floored_bandwidth, is_rounded, is_uneven
-from fastkde._selection.gate import Contender, best_contender
+from fastkde._selection.gate import Contender, Trial, best_contender
 from fastkde._selection.guard import find_guard
 from fastkde._selection.named_warps import named_warp
 from fastkde._selection.samples import Samples
@@ -129,17 +129,18 @@ def _winner(
     few: WarpedRows, plain: Bandwidth, proposed: Warp | None, adaptive: bool | str
 ) -> Contender | None:
     """The gate's pick on a few rows, or None if that is the plain estimate."""
-    warps = [(few, plain.times(1 / few.narrowing))]
+    trials = [Trial(few, plain.times(1 / few.narrowing))]
     if proposed is not None:
         warped = WarpedRows(few.samples, few.cleaned, _joined(few.warp, proposed))
         with contextlib.suppress(ValueError):  # the selector refuses the warped rows
-            warps.append((warped, warped.plain_bandwidth().times(1 / warped.narrowing)))
+            start = warped.plain_bandwidth(any_size=True)
+            trials.append(Trial(warped, start.times(1 / warped.narrowing)))
     powers = [] if adaptive is True else [0.0]
     if adaptive:  # the power 1 would speckle a plot
         powers += [0.5] if few.points.shape[1] <= 2 else [0.5, 1.0]
-    if not adaptive and len(warps) == 1:
+    if not adaptive and len(trials) == 1:
         return None
-    winner = best_contender(warps, powers)
+    winner = best_contender(trials, powers)
     return winner if winner.law.power or winner.rows is not few else None
 
 

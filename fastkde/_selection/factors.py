@@ -11,7 +11,7 @@ import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.copies import once_each
-from fastkde._selection.nearest_rows import kth_distances
+from fastkde._selection.nearest_rows import kth_distances, nearby_rows
 from fastkde._selection.search_sample import FEW_EDGES
 from fastkde._selection.warped_rows import WarpedRows, in_bandwidths, placed
 
@@ -19,6 +19,7 @@ _NEIGHBOURS, _ROWS_PER_NEIGHBOUR_ON_LINE = 10, 32
 _VALUES_TO_DITHER = 2.5  # within a kernel's width; with fewer, alternating rungs would show
 _RARE = 0.01  # the share of rows below the lowest rung, since each rung costs a pass when scoring
 _SPLIT_STEPS = 8
+_MANY_ROWS, _FEW_COLUMNS = 8192, 3
 _LOWEST, _HIGHEST = -16, 24
 _WIDEST_SHARE = 1 / 4  # of a cycle, or of the distance between bounds
 _HIGHEST_AMONG_WALLS = 2
@@ -59,6 +60,21 @@ class FactorsInSpace(NamedTuple):
         return np.rint(self.scale(logs)).astype(np.int8)
 
 
+class FactorsFromNearby(NamedTuple):
+    """For many points in few columns: r² is that of a known row nearby, plus the distance²."""
+
+    known: np.ndarray  # (m, d)
+    metric: Bandwidth
+    squares: np.ndarray  # (m,) r² at those rows
+    scale: _Scale
+
+    def rungs(self, points: np.ndarray) -> np.ndarray:
+        """(n,) rungs of (n, d) points in the coordinates of the `known` rows."""
+        squares, rows = nearby_rows(*in_bandwidths(self.metric, self.known, points))
+        squares += self.squares.take(rows)
+        return np.rint(self.scale(np.log2(squares) / 2)).astype(np.int8)
+
+
 class FactorsOnLine(NamedTuple):
     edges: np.ndarray  # (m − 1,) ascending
     table: np.ndarray  # (m,) the rung between each two edges
@@ -68,7 +84,7 @@ class FactorsOnLine(NamedTuple):
         return self.table[self.edges.searchsorted(points[:, 0])]
 
 
-Factors = FactorsInSpace | FactorsOnLine
+Factors = FactorsInSpace | FactorsFromNearby | FactorsOnLine
 
 
 class Spacing:
@@ -95,8 +111,10 @@ class Spacing:
         scale = _Scale(law, typical, split, _LOWEST, self._highest())
         below = np.cumsum(np.bincount(np.rint(scale(logs) - _LOWEST).astype(np.intp), shares))
         scale = scale._replace(lowest=_LOWEST + int(below.searchsorted(_RARE * 1.0001)))
-        if self._reference.shape[1] > 1:
-            rule = FactorsInSpace(self._reference, self._metric, self._k, scale)
+        if (d := self._reference.shape[1]) > 1:
+            rule: Factors = FactorsInSpace(self._reference, self._metric, self._k, scale)
+            if len(logs) > _MANY_ROWS and d <= _FEW_COLUMNS:
+                rule = FactorsFromNearby(self._rows.points, self._metric, np.exp2(2 * logs), scale)
             return rule, np.rint(scale(logs)).astype(np.int8)
         values, exact = self._values, scale(logs)
         widths = self._metric.scales * np.exp2(exact / 2)

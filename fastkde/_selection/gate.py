@@ -1,9 +1,8 @@
 """Which of the contenders to use. Each must clearly beat the simpler ones on rows left out."""
 
-import functools
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,11 @@ from fastkde._selection.warped_rows import WarpedRows
 
 # In nats a row. Factors can speckle a map, so only from three columns is a further gain cheaper.
 _LEAST_GAIN_OF_A_CURVE, _LEAST_FIRST_GAIN, _LEAST_FURTHER_GAIN = 0.005, 0.05, 0.02
-_ROWS_OF_THAT_GAIN, _FEW_STEPS, _COST_OF_RIPPLES = 2048, 5, 0.02
+_ROWS_OF_THAT_GAIN = 2048  # for a curve; with more rows, all gains shrink as n^(−4/5)
+_FEW_STEPS, _LEAST_GAIN_ON_FEW_STEPS = 5, 0.02  # of rounding, in a kernel's width
 _JUMPS = range(2, 17, 2)  # rungs
-_SPARE_LIKELIHOOD = 0.001
+_TIED = 0.001  # nats a row between jumps that score about as well
+_SCREENED_ROWS = 384
 _MOST_NARROWED_COLUMNS, _MOST_HALVINGS = 8, 4
 
 
@@ -29,105 +30,133 @@ class Contender(NamedTuple):
     size: Size  # the best for these rows alone
 
 
-def best_contender(
-    warps: Sequence[tuple[WarpedRows, Bandwidth]], powers: Sequence[float]
-) -> Contender:
-    """The winner among these powers and warps, each of which is listed simplest first.
+class Trial:
+    """The contenders under one warp: its rows, and the `plain` bandwidth that suits them."""
 
-    Every warp comes as the same cleaned rows, with the plain bandwidth that suits them.
-    """
-    shares, d = warps[0][0].shares, warps[0][0].points.shape[1]
-    sizings = [Sizing(rows, len(shares)) for rows, _ in warps]
-    spacings = [Spacing(*warp) if any(powers) else None for warp in warps]
+    def __init__(self, rows: WarpedRows, plain: Bandwidth) -> None:
+        self.rows, self.plain = rows, plain
+        self.sizing = Sizing(rows, len(rows.points))
 
-    def contender(law: Law, k: int) -> Contender:
-        (rows, plain), spacing = warps[k], spacings[k]
-        rungs = spacing.factors(law)[1] if spacing else np.zeros(len(shares), np.int8)
-        as_it_is = (
-            d == 1 and not law.power and not k
-        )  # it would be used at ISJ's size, and no other
-        size = sizings[k].at(plain, rungs) if as_it_is else sizings[k].best(plain, rungs)
-        return Contender(rows, law, rungs, size)
+    def rungs(self, law: Law) -> np.ndarray:
+        return self._spacing.factors(law)[1] if law.power else np.zeros_like(self.rows.shares, "i1")
 
-    best, *others = itertools.starmap(
-        contender, itertools.product(map(Law, powers), range(len(warps)))
-    )
-    first = best
-    for other in others:
-        if d > 1:
-            least = _LEAST_FIRST_GAIN if best is first or d == 2 else _LEAST_FURTHER_GAIN
-            wins = is_clear_gain(other.size, best.size, shares, least)
-        elif other.law.power or other.rows.domain is None:
-            wins = is_clear_gain(other.size, best.size, shares, _least_gain(other, best))
-        else:  # reflection errs in a thin strip at a bound, which few rows can testify to
-            wins = is_clear_gain(other.size, best.size, shares, 0.0, errors=0.0)
-        if wins:
-            best = other
-    if d == 1 and best.law.power:
-        for k, start in enumerate([first, *others][-len(warps) :]):
-            jumped = _with_jump(start, functools.partial(contender, k=k))
-            if is_clear_gain(jumped.size, best.size, shares, _least_gain(jumped, best)):
-                best = jumped
-        # Once the plain estimate is beaten, a warp alone is the smoother way.
-        for other in others:
-            if not other.law.power and not is_clear_gain(
-                best.size, other.size, shares, _least_gain(best, other), errors=1.0
-            ):
-                best = other
-    is_plain = best is first and not best.law.power
-    return best if is_plain or not 1 < d <= _MOST_NARROWED_COLUMNS else _with_narrow_columns(best)
+    def contender(self, law: Law) -> Contender:
+        rungs = self.rungs(law)
+        return Contender(self.rows, law, rungs, self.sizing.best(self.plain, rungs))
+
+    def size_beating(
+        self, old: Size, least: float, start: Bandwidth, rungs: np.ndarray
+    ) -> Size | None:
+        """The best multiple of `start` if it clearly gains. A few rows rule most others out."""
+        if len(rungs) > 2 * _SCREENED_ROWS:
+            screened, shares = self._screen.best(start, rungs), self._screen.shares
+            mean, error = _mean_and_error(screened.scores - old.scores[: len(shares)], shares)
+            if mean + 2 * error < least:
+                return None
+        size = self.sizing.best(start, rungs)
+        return size if is_clear_gain(size, old, self.rows.shares, least) else None
+
+    @cached_property
+    def _spacing(self) -> Spacing:
+        return Spacing(self.rows, self.plain)
+
+    @cached_property
+    def _screen(self) -> Sizing:
+        return Sizing(self.rows, _SCREENED_ROWS)
+
+
+def best_contender(trials: Sequence[Trial], powers: Sequence[float]) -> Contender:
+    """The winner among these warps of the same rows and these powers, each simplest first."""
+    if trials[0].rows.points.shape[1] == 1:
+        return _best_curve(trials, powers)
+    return _best_in_space(trials, powers)
 
 
 def is_clear_gain(
     new: Size, old: Size, shares: np.ndarray, least: float, errors: float = 2.0
 ) -> bool:
     """Whether the mean gain under (m,) shares exceeds `least`, and so many standard errors."""
-    gains = new.scores - old.scores
-    mean = float((shares * gains).sum())
-    error = math.sqrt(float(np.square(shares * (gains - mean)).sum()))
+    mean, error = _mean_and_error(new.scores - old.scores, shares)
     return mean > max(errors * error, least)
 
 
-def _least_gain(new: Contender, old: Contender) -> float:
-    """In one column. Gains shrink as n^(−4/5), and the ripples of rungs on a lattice do not."""
-    cleaned = new.rows.cleaned
-    least = _LEAST_GAIN_OF_A_CURVE * min(_ROWS_OF_THAT_GAIN / cleaned.own_size, 1) ** 0.8
-    if new.law.power > old.law.power and cleaned.rounding[0].step:
-        final = new.size.bandwidth.scales[0] * new.rows.narrowing
-        if final < _FEW_STEPS * cleaned.rounding[0].step:
-            return _COST_OF_RIPPLES
-    return least
+def _mean_and_error(gains: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    mean = float((shares * gains).sum())
+    return mean, math.sqrt(float(np.square(shares * (gains - mean)).sum()))
 
 
-def _with_jump(start: Contender, contender: Callable[[Law], Contender]) -> Contender:
-    """The greatest jump in the factors that scores about as well as any smaller one."""
-    shares, chosen = start.rows.shares, start
-    top = float((shares * start.size.scores).sum())
-    for jump in _JUMPS:
-        other = contender(start.law._replace(jump=jump))
-        if (score := float((shares * other.size.scores).sum())) < top - _SPARE_LIKELIHOOD:
-            break
-        chosen, top = other, max(top, score)
-    return chosen
+def _best_in_space(trials: Sequence[Trial], powers: Sequence[float]) -> Contender:
+    (winning, law), *others = [(trial, Law(power)) for power in powers for trial in trials]
+    best = first = winning.contender(law)
+    d = first.rows.points.shape[1]
+    for trial, law in others:
+        least = _LEAST_FIRST_GAIN if best is first or d == 2 else _LEAST_FURTHER_GAIN
+        if size := trial.size_beating(best.size, least, trial.plain, rungs := trial.rungs(law)):
+            winning, best = trial, Contender(trial.rows, law, rungs, size)
+    if (best is first and not best.law.power) or d > _MOST_NARROWED_COLUMNS:
+        return best
+    return best._replace(size=_with_narrow_columns(winning, best.size, best.rungs))
 
 
-def _with_narrow_columns(best: Contender) -> Contender:
+def _with_narrow_columns(trial: Trial, size: Size, rungs: np.ndarray) -> Size:
     """Halve H along each column while that clearly gains, as it does where values come in lumps.
 
     The kernel keeps its spread in the other columns at a given value of this one.
     """
-    rows, _, rungs, size = best
-    sizing = Sizing(rows, len(rungs))
-    for axis in range(rows.points.shape[1]):
+    for axis in range(len(size.bandwidth.scales)):
         for _ in range(_MOST_HALVINGS):
             scales, factor = size.bandwidth
             correlation = Bandwidth(np.ones(len(scales)), factor).matrix()
             narrow = from_matrix(
                 correlation - 0.75 * np.outer(correlation[axis], correlation[axis])
             )
-            tilt = None if factor is None else narrow.factor
-            other = sizing.best(Bandwidth(narrow.scales * scales, tilt), rungs)
-            if not is_clear_gain(other, size, rows.shares, _LEAST_FURTHER_GAIN):
+            start = Bandwidth(narrow.scales * scales, None if factor is None else narrow.factor)
+            if not (better := trial.size_beating(size, _LEAST_FURTHER_GAIN, start, rungs)):
                 break
-            size = other
-    return best._replace(size=size)
+            size = better
+    return size
+
+
+def _best_curve(trials: Sequence[Trial], powers: Sequence[float]) -> Contender:
+    (raw, law), *rest = [(trial, Law(power)) for power in powers for trial in trials]
+    if law.power:
+        first = raw.contender(law)
+    else:  # it would be used at ISJ's size, and no other
+        first = Contender(raw.rows, law, rungs := raw.rungs(law), raw.sizing.at(raw.plain, rungs))
+    best, others = first, [trial.contender(law) for trial, law in rest]
+    for other in others:
+        if other.law.power or other.rows.domain is None:
+            wins = _is_better_curve(other, best)
+        else:  # reflection errs in a thin strip at a bound, which few rows can testify to
+            wins = is_clear_gain(other.size, best.size, best.rows.shares, 0.0, errors=0.0)
+        if wins:
+            best = other
+    if not best.law.power:
+        return best
+    for trial, start in zip(trials, [first, *others][-len(trials) :], strict=True):
+        if _is_better_curve(jumped := _with_jump(trial, start), best):
+            best = jumped
+    # Now that the plain estimate is beaten, a warp alone is the smoother way if it comes close.
+    alone = (other for other in others if not other.law.power)
+    return next((other for other in alone if not _is_better_curve(best, other, errors=1.0)), best)
+
+
+def _is_better_curve(new: Contender, old: Contender, errors: float = 2.0) -> bool:
+    rows = new.rows
+    least = _LEAST_GAIN_OF_A_CURVE * min(_ROWS_OF_THAT_GAIN / rows.cleaned.own_size, 1) ** 0.8
+    width = new.size.bandwidth.scales[0] * rows.narrowing
+    if new.law.power > old.law.power and width < _FEW_STEPS * rows.cleaned.rounding[0].step:
+        least = _LEAST_GAIN_ON_FEW_STEPS  # too few values to dither, so the rungs leave ripples
+    return is_clear_gain(new.size, old.size, rows.shares, least, errors)
+
+
+def _with_jump(trial: Trial, start: Contender) -> Contender:
+    """The greatest jump in the factors that scores about as well as any smaller one."""
+    shares, chosen = start.rows.shares, start
+    top = float((shares * start.size.scores).sum())
+    for jump in _JUMPS:
+        other = trial.contender(start.law._replace(jump=jump))
+        if (score := float((shares * other.size.scores).sum())) < top - _TIED:
+            break
+        chosen, top = other, max(top, score)
+    return chosen

@@ -38,9 +38,8 @@ class Sizing:
     def __init__(self, rows: WarpedRows, count: int) -> None:
         self._rows, self._count = rows, min(count, len(rows.points))
         self.shares = rows.shares[:count] / rows.shares[:count].sum()
-        self._background = _log_cauchy(rows.cleaned.points[:count]) - math.log(
-            rows.cleaned.own_size
-        )
+        cleaned = rows.cleaned
+        self._background = _log_cauchy(cleaned.points, count) - math.log(cleaned.own_size)
 
     def at(self, bandwidth: Bandwidth, rungs: np.ndarray) -> Size:
         return self._floored(Size(bandwidth, self._ladder(bandwidth, rungs)[_ABOVE]), rungs)
@@ -93,12 +92,12 @@ def _peak(middle: Bandwidth, scores: np.ndarray, shares: np.ndarray) -> Size:
     return Size(middle.times(math.sqrt(square)), at_peak, max(mean_b, 0.0) / math.log(2))
 
 
-def _log_cauchy(points: np.ndarray) -> np.ndarray:
-    """(m,): the log-density of independent Cauchy columns with the quartiles of (m, d) points."""
+def _log_cauchy(points: np.ndarray, count: int) -> np.ndarray:
+    """At the first of (m, d) points, the log-density of Cauchy columns with their quartiles."""
     ranked = np.sort(points, axis=0)
     low, middle, high = ranked[np.arange(1, 4) * len(points) // 4]
     scales = np.where(high > low, high - low, ranked[-1] - ranked[0])
     scales[scales == 0] = 1.0
     with np.errstate(over="ignore", under="ignore"):
-        offsets = np.abs((points - middle) / scales).clip(max=1e150)
+        offsets = np.abs((points[:count] - middle) / scales).clip(max=1e150)
         return -(np.log1p(offsets * offsets) + np.log(scales) + math.log(math.pi)).sum(axis=1)

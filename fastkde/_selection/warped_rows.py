@@ -11,6 +11,7 @@ from fastkde._geometry.warp import Warp
 from fastkde._geometry.whitening import Whitening
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._models.estimate import warped_samples
+from fastkde._selection import cross_validation
 from fastkde._selection.cleaning import Cleaned
 from fastkde._selection.plug_in import isj
 from fastkde._selection.samples import Samples
@@ -71,9 +72,11 @@ class WarpedRows:
             offsets /= np.maximum(np.linalg.norm(offsets, axis=0), 1e-300)
             return bool(np.linalg.eigvalsh(np.einsum("ij,ik", offsets, offsets))[0] < _COLLINEAR)
 
-    def plain_bandwidth(self) -> Bandwidth:
-        """The one bandwidth that "auto" finds for all the observations."""
+    def plain_bandwidth(self, *, any_size: bool = False) -> Bandwidth:
+        """The one bandwidth for all the observations, which comes sooner if `any_size` will do."""
         part = self.cleaned.as_samples(self.samples._replace(domain=self.domain), self.points)
+        if any_size and self.points.shape[1] > 1:
+            return cross_validation.auto(part, sharpened=False)
         if self.is_bounded_line:
             return isj(part, _WIDEST_REFLECTED)
         return choose("auto", part, GAUSSIAN)
