@@ -93,9 +93,10 @@ def _with_given_bandwidth(rows: WarpedRows, gaussian: Bandwidth) -> RungRule | N
 
 def _learn(rows: WarpedRows, plain: Bandwidth, axes: Sequence[int], adaptive: bool | str) -> Choice:
     """The Gaussian estimate, given the `plain` bandwidth of all the samples, and `axes` to warp."""
-    cleaned, uneven = rows.cleaned, is_uneven(rows.cleaned.rounding, rows.warp)
+    cleaned = rows.cleaned
+    unsuited = is_uneven(cleaned.rounding, rows.warp) or rows.are_dense_at_a_bound()  # to `plain`
     with contextlib.suppress(ValueError):  # what is left of the rows may have a constant column
-        if uneven or rows.is_bounded_line or (rows.warp is not None and cleaned.misleading):
+        if unsuited or (rows.warp is not None and cleaned.misleading):
             plain = rows.plain_bandwidth()
         elif cleaned.misleading:
             part = cleaned.as_samples(rows.samples, rows.recorded)
@@ -114,7 +115,7 @@ def _learn(rows: WarpedRows, plain: Bandwidth, axes: Sequence[int], adaptive: bo
         return Choice(plain, rows.warp, _with_given_bandwidth(rows, plain))
     changed = bandwidth is not plain
 
-    if is_rounded(rounding := rows.cleaned.rounding) and (changed or uneven):
+    if is_rounded(rounding := rows.cleaned.rounding) and (changed or unsuited):
         bandwidth = floored_bandwidth(rows, bandwidth, 0.5 if adaptive else _SHARE_HIDDEN_BY_H)
     if not adaptive:
         return Choice(bandwidth, rows.warp)

@@ -125,8 +125,10 @@ def _best_curve(trials: Sequence[Trial], powers: Sequence[float]) -> Contender:
         first = Contender(raw.rows, law, rungs := raw.rungs(law), raw.sizing.at(raw.plain, rungs))
     best, others = first, [trial.contender(law) for trial, law in rest]
     for other in others:
-        if other.law.power or other.rows.domain is None:
+        if other.law.power:
             wins = _is_better_curve(other, best)
+        elif other.rows.domain is None:  # its proposal was already evidence of skew or tails
+            wins = _is_better_curve(other, best, 0.75)
         else:  # reflection errs in a thin strip at a bound, which few rows can testify to
             wins = is_clear_gain(other.size, best.size, best.rows.shares, 0.0, errors=0.0)
         if wins:
@@ -138,16 +140,17 @@ def _best_curve(trials: Sequence[Trial], powers: Sequence[float]) -> Contender:
             best = jumped
     # Now that the plain estimate is beaten, a warp alone is the smoother way if it comes close.
     alone = (other for other in others if not other.law.power)
-    return next((other for other in alone if not _is_better_curve(best, other, errors=1.0)), best)
+    return next((other for other in alone if not _is_better_curve(best, other, 0.5)), best)
 
 
-def _is_better_curve(new: Contender, old: Contender, errors: float = 2.0) -> bool:
+def _is_better_curve(new: Contender, old: Contender, strictness: float = 1.0) -> bool:
     rows = new.rows
     least = _LEAST_GAIN_OF_A_CURVE * min(_ROWS_OF_THAT_GAIN / rows.cleaned.own_size, 1) ** 0.8
+    least *= strictness
     width = new.size.bandwidth.scales[0] * rows.narrowing
     if new.law.power > old.law.power and width < _FEW_STEPS * rows.cleaned.rounding[0].step:
         least = _LEAST_GAIN_ON_FEW_STEPS  # too few values to dither, so the rungs leave ripples
-    return is_clear_gain(new.size, old.size, rows.shares, least, errors)
+    return is_clear_gain(new.size, old.size, rows.shares, least, 2 * strictness)
 
 
 def _with_jump(trial: Trial, start: Contender) -> Contender:

@@ -111,7 +111,8 @@ def _pooled(rows: WarpedRows, widest: Bandwidth, rungs: np.ndarray) -> Sources:
     order = rows.spatial_order[np.argsort(rungs[rows.spatial_order], kind="stable")]
     x, rungs, shares = rows.points[order, 0], rungs[order], rows.shares[order]
     with np.errstate(over="ignore", under="ignore"):
-        cells = np.rint((x - x[0]) / widest.scales * (_POOLS_PER_WIDTH * np.exp2(rungs / -2)))
+        offsets = (x - rows.points[rows.spatial_order[len(x) // 2]]) / widest.scales
+        cells = np.rint(offsets * (_POOLS_PER_WIDTH * np.exp2(rungs / -2)))
         is_first = np.append(True, (cells[1:] != cells[:-1]) | (rungs[1:] != rungs[:-1]))
         starts, pools = np.flatnonzero(is_first), np.cumsum(is_first) - 1
         totals, of_row = np.add.reduceat(shares, starts), np.empty(len(x), np.intp)

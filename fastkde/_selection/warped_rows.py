@@ -20,6 +20,7 @@ from fastkde._selection.selectors import choose
 _COLLINEAR = 1e-11
 _WIDEST_REFLECTED = 3.0  # times Terrell's bound, which does not hold for reflected kernels
 _ROWS_PER_SQUARE = 16  # consecutive rows of the spatial order that span a square
+_NEAR_A_BOUND, _DENSE_SHARE = 0.3, 0.07  # mean deviations, and of the rows
 _FARTHEST = 1e100  # bandwidths; squared distances stay finite
 
 
@@ -49,10 +50,15 @@ class WarpedRows:
         growth = max(self.cleaned.size / self.cleaned.own_size, 1.0)
         return growth ** (-1 / (self.points.shape[1] + 4))
 
-    @property
-    def is_bounded_line(self) -> bool:
-        domain = self.domain
-        return self.points.shape[1] == 1 and domain is not None and not domain.periodic[0]
+    def are_dense_at_a_bound(self) -> bool:
+        """Whether there is one column, and many of its values lie just inside a bound."""
+        if self.points.shape[1] > 1 or self.domain is None or self.domain.periodic[0]:
+            return False
+        x, (low, high) = self.points[:, 0], self.domain.walls
+        deviation = np.einsum("i,i", self.shares, np.abs(x - np.einsum("i,i", self.shares, x)))
+        with np.errstate(over="ignore"):
+            near = np.minimum(x - low, high - x) < _NEAR_A_BOUND * deviation
+        return bool(self.shares[near].sum() > _DENSE_SHARE)
 
     @cached_property
     def spatial_order(self) -> np.ndarray:
@@ -77,7 +83,7 @@ class WarpedRows:
         part = self.cleaned.as_samples(self.samples._replace(domain=self.domain), self.points)
         if any_size and self.points.shape[1] > 1:
             return cross_validation.auto(part, sharpened=False)
-        if self.is_bounded_line:
+        if self.are_dense_at_a_bound():
             return isj(part, _WIDEST_REFLECTED)
         return choose("auto", part, GAUSSIAN)
 

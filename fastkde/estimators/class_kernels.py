@@ -30,7 +30,7 @@ class ClassSamples(NamedTuple):
 
 
 def plain_kde() -> KDE:
-    """Warps and factors that differ between the classes take longer, and decide no better."""
+    """Warps and factors that differ between the classes take longer, and may decide worse."""
     return KDE(warp=None, adaptive=False)
 
 
@@ -42,7 +42,7 @@ def fit_class_kernels(classes: Mapping[int, ClassSamples]) -> tuple[dict[int, KD
             progress.reach(step)
             rows: Any = table
             if scales.sizes[step] > 2 * (len(scales.used) + 1) and scales.varies[step].all():
-                with contextlib.suppress(ValueError):  # the selector's verdict, such as collinear
+                with contextlib.suppress(ValueError):  # the selector refuses these rows
                     densities[code] = plain_kde().fit(rows, sample_weight=weights)
                     continue
             with naming_class(label):

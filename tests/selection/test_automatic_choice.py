@@ -14,6 +14,7 @@ from fastkde._geometry.domain_arguments import read_domain
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._selection.cleaning import clean
 from fastkde._selection.estimate import select
+from fastkde._selection.factors import Law, Spacing
 from fastkde._selection.gate import is_clear_gain
 from fastkde._selection.ladder import ladder_scores
 from fastkde._selection.samples import read_weighted
@@ -29,10 +30,10 @@ def mixed(n, d, seed=0):
     return X
 
 
-def rows_of(X, weights=None, bounds=None, period=None):
+def rows_of(X, weights=None, bounds=None, period=None, most=8192):
     samples = read_weighted(X, weights, "weights")[0]
     samples = samples._replace(domain=read_domain(bounds, period, samples.columns))
-    return WarpedRows(samples, clean(samples, 8192), None)
+    return WarpedRows(samples, clean(samples, most), None)
 
 
 def lengths(model):
@@ -52,6 +53,31 @@ def test_the_ladder_is_a_leave_one_out_sum(edge):
         terms = np.array([stats.norm.logpdf(Q[:, None], X, h).sum(axis=2) for Q in images])
         expected = logsumexp(terms, b=w * (1 - np.eye(150)), axis=(0, 2)) - np.log(1 - w)
         assert_allclose(found[size], expected[:100], atol=1e-4)
+
+
+@pytest.mark.parametrize("edge", [{}, {"bounds": (0, None)}])
+@pytest.mark.parametrize("outlier", [1.0, 1e25])
+def test_pooling_the_rows_of_one_column_hardly_changes_the_ladder(edge, outlier):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.exponential(size=799), outlier if edge else -outlier)
+    rows = rows_of(x, rng.uniform(1, 3, 800), **edge)
+    x, w, rungs = rows.points[:, 0], rows.shares, rng.integers(-1, 2, 800)
+    rungs[np.abs(x).argmax()] = -2
+    found = ladder_scores(rows, Bandwidth(np.array([0.4])), rungs, 800)[3]
+    h = 0.4 * 2 ** ((rungs - 3) / 2)
+    terms = np.array([stats.norm.logpdf(q[:, None], x, h) for q in ([x, -x] if edge else [x])])
+    expected = logsumexp(terms, b=w * (1 - np.eye(800)), axis=(0, 2)) - np.log(1 - w)
+    assert np.abs(found - expected)[np.abs(x) < 3].mean() < 0.015
+
+
+def test_many_rows_take_their_factors_from_known_rows_nearby():
+    X = mixed(40_000, 2)
+    factors = KDE(0.05, adaptive=True).fit(X).bandwidth_factors_
+    rows = rows_of(X, most=32_768)
+    rule, own = Spacing(rows, Bandwidth(np.full(2, 0.05))).factors(Law(0.5))
+    assert_array_equal(rule.rungs(rows.points), own)
+    assert np.corrcoef(rule.rungs(X), np.log(factors))[0, 1] > 0.9
+    assert rule.rungs(np.array([[-1e3, 1e3]])) > own.mean() + 8
 
 
 @pytest.mark.parametrize("start", [0.01, 0.3, 20.0])
@@ -197,3 +223,14 @@ def test_left_out_scores_stay_honest_with_rungs(n, d):
         return np.mean(model.score_samples(X[n:]) < np.quantile(model.loo_score_samples(), 0.05))
 
     assert 0.035 < np.mean([flagged(seed) for seed in range(4)]) < 0.07
+
+
+@pytest.mark.parametrize("d", [1, 3])
+def test_left_out_scores_stay_honest_with_a_warp(d):
+    def flagged(seed):
+        X = np.random.default_rng(seed).lognormal(size=(1500, d))
+        model = KDE().fit(X[:500])
+        assert model.warp_
+        return np.mean(model.score_samples(X[500:]) < np.quantile(model.loo_score_samples(), 0.05))
+
+    assert 0.035 < np.mean([flagged(seed) for seed in range(6)]) < 0.07

@@ -171,6 +171,43 @@ def test_heaped_wages_keep_their_second_bump():
     assert curve(default, 250, 320)[1].max() >= curve(scott, 250, 320)[1].max()
 
 
+@pytest.mark.parametrize(
+    ("table", "column", "high", "most"),
+    [
+        (("ggplot2", "diamonds"), "price", 19_000, 3),
+        (("ISLR", "Default"), "income", 70_000, 3),
+        (("ggplot2movies", "movies"), "votes", 100, 1),
+    ],
+)
+def test_large_real_columns_are_not_jagged(table, column, high, most):
+    assert modes(KDE().fit(r_data(*table)[column]), 0, high) <= most
+
+
+def test_factors_leave_no_ripples_where_they_change():
+    x = stats.norm.ppf((np.arange(5000) + 0.5) / 5000)
+    grid, density = curve(KDE(0.05, adaptive=True).fit(x), -2, 2)
+    assert density == pytest.approx(stats.norm.pdf(grid), rel=0.02)
+
+
+def test_a_long_series_keeps_the_shape_of_its_values():
+    rng = np.random.default_rng(0)
+    drift = signal.lfilter([1], [1, -0.9995], rng.normal(size=50_000))
+    x = drift / drift.std()
+    assert KDE().fit(x).sample(20_000, random_state=0).std() < 1.06
+
+
+def test_a_flat_density_between_bounds_stays_flat():
+    def error(rng):
+        return np.abs(curve(KDE(bounds=(0, 1)).fit(rng.random(1000)), 0, 1)[1] - 1).mean()
+
+    assert (errors := over_seeds(error)).mean() < 0.035, errors
+
+
+def test_counts_above_a_bound_are_no_comb():
+    counts = np.random.default_rng(0).geometric(0.4, 20_000) - 1
+    assert modes(KDE(bounds=(0, None)).fit(counts), 0, 12) == 1
+
+
 def test_rounded_lognormals_and_the_funnel_have_no_speckle():
     def measure(rng):
         counts, z = rng.lognormal(2, 1, (5000, 2)).round(), rng.normal(size=(5000, 2))
