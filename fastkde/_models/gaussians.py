@@ -27,6 +27,7 @@ from fastkde._runtime.slices import map_rows
 
 _RTOL = 1e-9  # of the parts
 _VALUES_PER_TERM = 8  # of working memory
+_NEVER, _ALWAYS = -39.0, 9.0  # standard deviations at which a normal's mass rounds to 0 and 1
 _KNOTS = np.array([-40.0, -8, -3, 3, 8, 40])  # standard deviations
 
 
@@ -171,12 +172,17 @@ def _interval_masses(components: Components, low: np.ndarray, high: np.ndarray) 
 
     log_shares, means, roots, unit = components
 
+    def below(z: np.ndarray) -> np.ndarray:
+        values, slow = 1.0 * (z > 0), (z > _NEVER) & (z < _ALWAYS)  # most terms are 0 or 1
+        values[slow] = ndtr(z[slow])
+        return values
+
     def masses(start: int, stop: int) -> np.ndarray:
         a, b = (
             (own[start:stop, None] * unit - means[:, 0]) / roots[:, 0, 0] for own in (low, high)
         )
-        sides = np.where(a > 0, -1.0, 1.0)
-        terms = (sides * (ndtr(sides * b) - ndtr(sides * a))).clip(0)
+        a, b = np.where(upper := a > 0, -b, a), np.where(upper, -a, b)
+        terms = (below(b) - below(a)).clip(0)
         return (terms * np.exp(log_shares)).sum(axis=1)
 
     with np.errstate(over="ignore", under="ignore"):

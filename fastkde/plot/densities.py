@@ -143,7 +143,9 @@ def _fit(table: Any, scales: list[Scale | None]) -> KDE:
 def _leaks(model: KDE, scales: list[Scale]) -> bool:
     """Whether log axes would miss much of the mass, because it lies at or below 0."""
     logs = [scale != LINEAR for scale in scales]
-    return any(logs) and (typical_points(model)[:, logs] <= 0).any(axis=1).mean() > _MOST_LEAKED
+    return (
+        any(logs) and float((typical_points(model)[:, logs] <= 0).any(axis=1).mean()) > _MOST_LEAKED
+    )
 
 
 def _choose_scales(model: Any, asked: list[Scale | None], limits: Any) -> list[Scale]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -98,7 +97,7 @@ def _closed_in(model: Any, grid: Grid, size: Any, limits: list[Any] | None) -> G
     )
     density = grid.density[parts]
     if size is None and min(density.shape) >= _ENOUGH_POINTS[density.ndim]:
-        return Grid(tuple(map(operator.getitem, grid.axes, parts, strict=True)), density)
+        return Grid(tuple(axis[part] for axis, part in zip(grid.axes, parts, strict=True)), density)
     return model.grid(size, limits=limits)
 
 

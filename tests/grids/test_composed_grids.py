@@ -4,8 +4,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from scipy.integrate import cumulative_trapezoid
 
-from fastkde import KDE, AutoDensity
+from fastkde import KDE, AutoDensity, GaussianMixtureDensity
 from fastkde._grids import grid as engine
 from fastkde._models import regions
 from tests.grids.test_default_grids import mass_of, normal
@@ -69,6 +71,19 @@ def test_a_heavy_background_does_not_hide_the_rest(X, mass, peak):
     grid = AutoDensity().fit(X).grid()
     assert mass_of(grid) == pytest.approx(mass, abs=0.02)
     assert grid.density.max() == pytest.approx(peak, rel=0.15)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+@pytest.mark.parametrize("given", [{1: 20.0, 2: 0.0}, {2: 1.0, 0: 30.0}])
+def test_a_conditional_of_gaussians_is_the_joint_over_the_marginal(covariance_type, given):
+    X = normal(400, 3) @ [[1, 0.5, 0], [0, 100, 30], [0, 0, 5]] + [[0], [3]] * 200
+    model, fixed = GaussianMixtureDensity(3, covariance_type=covariance_type).fit(X), sorted(given)
+    (axis,), density = (conditional := model.conditional(given)).grid()
+    points = np.column_stack([np.broadcast_to(given.get(j, axis), len(axis)) for j in range(3)])
+    logs = model.score_samples(points) - model.marginal(fixed).score_samples(points[:, fixed])
+    assert_allclose(density, np.exp(logs), atol=1e-4 * density.max())
+    below = cumulative_trapezoid(np.exp(logs), axis)
+    assert_allclose(conditional.cdf(axis[1:]), below, atol=5e-4)
 
 
 def test_a_region_spends_the_last_of_its_points_before_it_is_refused(monkeypatch):
