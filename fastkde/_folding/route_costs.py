@@ -25,6 +25,11 @@ def series_pays(spectrum: Spectrum, n: int, m: int) -> bool:
     return _series(spectrum, n, m) < _images(spectrum, n, m)
 
 
+def grid_pays(n: int, terms: int, side: int) -> bool:
+    """Whether so many terms cost more than spreading the samples onto side³ nodes."""
+    return 0.03 * n * terms > 3e6 + n * (100 + 5e-5 * side**3) + 40 * side**3
+
+
 def _series(spectrum: Spectrum, n: int, m: int) -> float:
     query_terms = spectrum.likely_kept / 2 ** int(spectrum.mirrored.sum())
     sample_terms = spectrum.likely_kept / (1 + spectrum.mirrored.all())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._folding import route_costs
+from fastkde._folding import gridded, route_costs
 from fastkde._folding.left_out import Shares
 from fastkde._folding.series_loops import (
     BLOCK,
@@ -105,15 +105,30 @@ class FoldedSeries:
         return terms_of(self.spectrum.needed)
 
     @cached_property
+    def _grid(self) -> gridded.SampleGrid | None:
+        """The grid that takes the samples' place, if that is quicker."""
+        (n, d), terms = self._free.points.shape, len(self._sample_terms.last)
+        if d != gridded.DIMENSION or not route_costs.grid_pays(n, terms, 0):
+            return None
+        grid = gridded.coarsest_grid(self.spectrum, n, self._budget / 2)
+        return grid if grid and route_costs.grid_pays(n, terms, grid.side) else None
+
+    @cached_property
     def _moments_error(self) -> float:
+        if self._grid:
+            return self.spectrum.error(0) + self._grid.error
         n = len(self._free.points)
         step = _points_per_task(n, self._sample_terms)
         return self.spectrum.error(8 + step // BLOCK + task_count(n, step))
 
     @cached_property
     def _density(self) -> Expansion:
-        moments = np.zeros(self.spectrum.gains.shape)
-        moments.put(self._sample_terms.places, self._sum_over_samples())
+        if self._grid:
+            samples = self._free.points, self._free.weights.for_loops
+            moments = self._grid.moments(*samples, self._origins) * self.spectrum.needed
+        else:
+            moments = np.zeros(self.spectrum.gains.shape)
+            moments.put(self._sample_terms.places, self._sum_over_samples())
         with np.errstate(under="ignore"):
             coefficients = self.spectrum.smoothed(moments / moments.flat[0])  # the term 1
         return _expansion(self._waves, coefficients, self._moments_error, self._budget)

@@ -49,7 +49,7 @@ class Spectrum:
     @cached_property
     def gains(self) -> np.ndarray:
         """G at every frequency up to the orders, with one axis for each column."""
-        angles = [step * k for step, k in zip(self._steps, self._frequencies, strict=True)]
+        angles = [step * k for step, k in zip(self._steps, self.frequencies, strict=True)]
         squares = np.zeros([len(k.flat) for k in angles])
         for j, column in enumerate(self._factor.T):
             squares += sum(x * angle for x, angle in zip(column[j:], angles[j:], strict=True)) ** 2
@@ -63,12 +63,12 @@ class Spectrum:
         for axis, order in enumerate(self.orders):
             totals = np.add.reduceat(totals, np.r_[0, 1 : 2 * int(order) : 2], axis)
         kept = all_but_smallest(totals, (1 - _TAIL_SHARE) * self._budget)
-        return kept[tuple(map(np.abs, self._frequencies))]
+        return kept[tuple(map(np.abs, self.frequencies))]
 
     @property
     def needed(self) -> np.ndarray:
         """A mask of the terms whose sums over the samples do not cancel among mirror images."""
-        sines = sum(self._frequencies[axis] < 0 for axis in np.flatnonzero(self.mirrored))
+        sines = sum(self.frequencies[axis] < 0 for axis in np.flatnonzero(self.mirrored))
         if self.upright:
             return self.kept & (sines == 0)
         return self.kept & (sines % 2 == 0) if self.mirrored.all() else self.kept
@@ -77,7 +77,7 @@ class Spectrum:
         """What is dropped or rounded, if a sample's term meets so many additions on its way."""
         d = len(self.orders)
         rates = _ROUNDINGS_PER_ORDER + 8 * d * (d + 3) * self._steps  # the gains round too
-        pairs = zip(rates, self._frequencies, strict=True)
+        pairs = zip(rates, self.frequencies, strict=True)
         roundings = 2.0 ** (d + 1) * (additions + 4 * d) + sum(r * np.abs(k) for r, k in pairs)
         with np.errstate(under="ignore"):
             return self._budget + ROUNDOFF * float((self.gains * roundings).sum())
@@ -109,7 +109,8 @@ class Spectrum:
         return _as_waves(spectrum) / 2.0 ** self.mirrored.sum()
 
     @cached_property
-    def _frequencies(self) -> tuple[np.ndarray, ...]:
+    def frequencies(self) -> tuple[np.ndarray, ...]:
+        """Those of each axis, shaped to broadcast against the gains."""
         places = (np.arange(2 * int(order) + 1) for order in self.orders)
         return np.ix_(*(np.where(place % 2, place + 1, -place) // 2 for place in places))
 

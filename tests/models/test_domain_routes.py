@@ -1,6 +1,7 @@
 """The routes of a sum on a domain, each against the plain sum over images."""
 
 import contextlib
+import math
 from unittest import mock
 
 import numpy as np
@@ -10,8 +11,10 @@ from fastkde import KDE
 from fastkde._folding import route_costs
 from fastkde._folding.copied_samples import CopiedSamples
 from fastkde._folding.domain_sum import DomainSum
+from fastkde._folding.gridded import SampleGrid
 from fastkde._folding.images import Batch
 from fastkde._folding.series import FoldedSeries
+from fastkde._folding.spectrum import Spectrum
 from fastkde._geometry.bandwidth import read_bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._kernels.catalogue import EXPONENTIAL, GAUSSIAN
@@ -19,7 +22,7 @@ from fastkde._sums import costs
 from fastkde._sums.kernel_sum import KernelSum
 from tests.oracles.domain import folded_log_terms
 from tests.oracles.kernel_sum import assert_within_contract, log_mean
-from tests.routes import watched
+from tests.routes import reaches, watched
 
 SQUARE = Domain(np.zeros(2), np.ones(2), np.full(2, np.inf))
 
@@ -50,7 +53,7 @@ def test_floors_spare_work_and_keep_the_tolerance(kernel, tilt):
 
 
 @contextlib.contextmanager
-def by_series():
+def by_series(*, gridded=False):
     """Take the series wherever it fits. Yields a list of masks: which queries it answered."""
     original, answered = FoldedSeries._logs, []
 
@@ -61,7 +64,7 @@ def by_series():
 
     always = dict.fromkeys(["series_may_pay", "series_pays"], lambda *_: True)
     with (
-        mock.patch.multiple(route_costs, **always),
+        mock.patch.multiple(route_costs, **always, grid_pays=lambda *_: gridded),
         mock.patch.object(costs, "is_small", lambda *_: False),
         mock.patch.object(FoldedSeries, "_logs", logs),
     ):
@@ -99,6 +102,10 @@ def series_case(case, d, random):
     ],
 )
 def test_the_series_matches_the_sum_over_images(case, axes, h, tilt):
+    check_series(case, axes, h, tilt)
+
+
+def check_series(case, axes, h, tilt, gridded=False):
     d, random = len(axes), np.random.default_rng(len(case))
     X, weights, offset = series_case(case, d, random)
     Q = np.vstack([np.zeros(d), np.ones(d), X[1], X[5], random.random((100, d))]) + offset - offset
@@ -112,7 +119,7 @@ def test_the_series_matches_the_sum_over_images(case, axes, h, tilt):
     bounds = [None if p else (offset, offset + 1) for p in period]
     for rtol, weight_type in [(1e-2, "relative"), (1e-6, "relative"), (1e-7, "frequency")]:
         model = KDE(H, rtol=rtol, weight_type=weight_type, bounds=bounds, period=period)
-        with by_series() as answered:
+        with by_series(gridded=gridded) as answered:
             found = model.fit(X + offset, None, weights).score_samples(Q + offset)
             left_out = model.loo_score_samples()
         assert answered[0][3 - (case == "one heavy row")] or case == "weights"
@@ -123,6 +130,39 @@ def test_the_series_matches_the_sum_over_images(case, axes, h, tilt):
         assert_within_contract(left_out[rows], np.array(others), rtol)
         if case == "outliers" and d < 4 and rtol < 1e-2:  # the fallbacks ran too
             assert not answered[0].all() and 0.9 < answered[1].mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("case", "axes", "tilt"),
+    [
+        ("weights", "bbb", 0.3),
+        ("one heavy row", "bpb", 0),
+        ("offset", "bpb", 0.3),
+        ("ties", "bbb", 0),
+        ("outliers", "bbb", 0.3),
+    ],
+)
+def test_a_grid_may_stand_for_the_samples(case, axes, tilt):
+    with reaches(SampleGrid, "moments", times=2):
+        check_series(case, axes, 0.15, tilt, gridded=True)
+
+
+@pytest.mark.parametrize("side", [40, 64, 120])
+def test_a_grid_bounds_its_error_for_a_lone_sample(side):
+    """With one sample no errors cancel. The second lies on the domain's edges."""
+    box = Domain(np.zeros(3), np.array([1.0, 2, 1]), np.array([np.inf, 2, np.inf]))
+    spectrum = Spectrum(read_bandwidth([0.3, 0.35, 0.4], 3), box, 1e-8)
+    grid = SampleGrid(spectrum, side, 1)
+    for x in np.array([[0.31, 1.77, 0.52], [1, 2, 0]]):
+        angles = [
+            2 * np.pi * k * turns for k, turns in zip(spectrum.frequencies, x / 2, strict=True)
+        ]
+        right = math.prod(
+            np.where(k < 0, np.sin(-angle), np.cos(angle))
+            for k, angle in zip(spectrum.frequencies, angles, strict=True)
+        )
+        errors = spectrum.smoothed(grid.moments(x[None], np.empty(0), box.low) - right)
+        assert np.abs(errors).sum() < grid.error < 1e-3
 
 
 def test_the_series_uses_floors():

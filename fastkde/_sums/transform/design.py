@@ -69,7 +69,7 @@ def design_transform(d: int, relative: float, reach: float) -> TransformDesign:
 
     zone_bits = (cells // _FEWEST_ZONES).bit_length() - 1
     zones = -(-cells >> zone_bits)
-    tiling = Tiling(tile_size, 1 / tile_size, cells, side, zones, zone_bits, _spline_pieces(order))
+    tiling = Tiling(tile_size, 1 / tile_size, cells, side, zones, zone_bits, spline_pieces(order))
 
     # Between two of these distances, ρ is at most its value at the farther and g at the nearer.
     # Past the last, g is so much smaller that the excess only falls.
@@ -112,7 +112,7 @@ def _pair_error(d: int, order: int, spacing: float, r: np.ndarray) -> np.ndarray
     return np.expm1(np.log1p(shares).sum(axis=0))
 
 
-def _spline_pieces(order: int) -> np.ndarray:
+def spline_pieces(order: int) -> np.ndarray:
     """[power, node]: a node's weight as a polynomial in the offset from the cell's middle.
 
     From B(x) = Σᵢ (−1)ⁱ C(p, i) (x − i)₊^(p−1) / (p − 1)!, in integers, highest power first.

@@ -22,7 +22,7 @@ from fastkde._runtime.simd import REGISTER_LANES, fma, load, splat, store, sum_l
 
 NO_TILE, MISSED = -2.0, -1.0  # what `gather` gives in place of a sum
 QUERIES_PER_TASK = 1 << 13
-_RUN = 4096  # samples are added in runs, which keeps rounding small in crowded cells
+SAMPLES_PER_RUN = 4096  # adding in runs keeps rounding small in crowded cells
 _BATCH = 64
 _LANES = 8
 
@@ -104,15 +104,15 @@ def spread_onto_tile(
     stride = p + _LANES
     values, offsets = np.empty(_BATCH * d), np.empty(_BATCH * d)
     cells, weights = np.empty(_BATCH * d, np.int32), np.empty((_BATCH * d + 2) * stride)
-    spare = np.empty(size + _LANES if stop - start > _RUN else 0)
+    spare = np.empty(size + _LANES if stop - start > SAMPLES_PER_RUN else 0)
     weights, spare = weights[to_cache_line(weights) :], spare[to_cache_line(spare) :]
     for i in range(_BATCH * d + 1):
         store(weights, i * stride, splat(0.0, _LANES))
-    for run in range(start, stop, _RUN):
+    for run in range(start, stop, SAMPLES_PER_RUN):
         block = blocks[task] if run == start else spare
         for node in range(0, size, _LANES):
             store(block, node, splat(0.0, _LANES))
-        for begin in range(run, min(run + _RUN, stop), _BATCH):
+        for begin in range(run, min(run + SAMPLES_PER_RUN, stop), _BATCH):
             batch = rows[begin : min(begin + _BATCH, stop)]
             _fetch(points, batch, width, values)
             _locate(tiling, order, values[: len(batch) * d], cells, offsets, weights)
