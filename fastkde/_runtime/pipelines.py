@@ -9,12 +9,13 @@ import functools
 import inspect
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import codegen, compiler, typed_passes, untyped_passes
 from numba.core.compiler_machinery import LoweringPass, register_pass
 from numba.core.ir import Del
 
+from fastkde._runtime import lowering
 from fastkde._runtime.packing import WORD, unpack
 
 TASK_ENTRY_ARGUMENTS = (types.int64, types.int64)  # the task's number, and the address of the words
@@ -23,8 +24,13 @@ _WRAPPER = "wrapper"  # Numba's name for a module that only passes arguments on
 
 class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
-        if module.name != _WRAPPER:  # which is optimised once, with the whole library
-            super()._optimize_functions(module)
+        """Only tidy up. The whole library is optimised once its helpers are linked in."""
+        module.data_layout = self.codegen._data_layout
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_refprune_pass()
+        passes.run(module, self.codegen._pass_builder())
 
 
 class _HelperLibrary(_Library):
@@ -50,7 +56,9 @@ class _RememberingTyper:
     def resolve_function_type(self, function: Any, args: Any, named: Any) -> Any:
         key = function, tuple(args), tuple(dict(named).items())
         if self._signatures.get(key) is None:
-            self._signatures[key] = self._context.resolve_function_type(function, args, named)
+            inlined = None if named else lowering.signature_of(self, function, args)
+            resolve = self._context.resolve_function_type
+            self._signatures[key] = inlined or resolve(function, args, named)
         return self._signatures[key]
 
 
@@ -87,6 +95,7 @@ class EntryPipeline(compiler.Compiler):
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         state.typingctx = _RememberingTyper(state.typingctx)
+        state.targetctx.__class__ = lowering.Context  # it is this compilation's own copy
         self.adapt(state.targetctx)
         unused = {typed_passes.NopythonRewrites}  # it fuses expressions on whole arrays
         if not any(map(inspect.iscode, state.func_id.code.co_consts)):
