@@ -11,7 +11,7 @@ from fastkde._runtime.slices import Progress, run, task_count
 from fastkde._sums import costs
 from fastkde._sums.method import SumMethod
 from fastkde._sums.mixed.budget import finish_sums, precision_for, start_sums
-from fastkde._sums.mixed.panels import STRIP, Panels, pack_panels
+from fastkde._sums.mixed.panels import Panels, pack_panels
 from fastkde._sums.mixed.product_loops import DEEPEST, TOGETHER, sum_all_panels
 from fastkde._sums.pairs.direct import DirectMethod
 from fastkde._sums.problem import Problem, Request
@@ -54,12 +54,12 @@ class ProductMethod(SumMethod):
         rows, panels = np.arange(len(queries)), self._panels
         own = rows if request.skips_own else None
         running = start_sums(queries, rows, extra, own, precision.tolerance, DEEPEST)
-        row_bytes, lanes = panels.strips[0, :, 0].nbytes, (0,) * (4 * STRIP // self._itemsize)
+        row_bytes, parts = panels.strips[0, :, 0].nbytes, (0,) * (self._itemsize // 4)
         size, step = costs.split_products(len(rows), row_bytes, panels.size, TOGETHER)
         with Progress(task_count(len(panels.tops), step)) as progress:
             for first in range(0, len(panels.tops), step):
                 progress.reach(first // step)
-                arguments = (precision, panels, lanes, points, running, size, first, step)
+                arguments = (precision, panels, parts, points, running, size, first, step)
                 run(sum_all_panels, task_count(len(rows), size), *arguments)
         logs, far = finish_sums(running)
         if len(far):

@@ -4,7 +4,8 @@ There boxes bound nothing. The product gives the logarithms of all terms, with s
 Terms that a query cannot afford so roughly are computed again from differences in float64, the
 largest first. Often a few terms make up most of a sum, and then the product can be in float32.
 
-The length of the tuple `lanes` is how many samples meet the queries at once.
+The queries meet a strip in as many parts as the tuple `parts` is long: one in float32, two in
+float64.
 """
 
 import math
@@ -46,6 +47,7 @@ DEEPEST = 2.0**45  # beyond it, float64 holds too few digits of a logarithm's fr
 _MOST_CLAIMS = 12  # a panel may spend one part in so many of the slack, or more near the end
 _DEEPEST_STEP = 6.0  # powers of two
 _LANES = 32 if STRIP > 32 else STRIP
+_HALF_STRIP = STRIP // 2
 _BYTES_AHEAD_PER_STEP = STRIP // 4
 _LN2 = math.log(2)
 
@@ -58,7 +60,7 @@ class _Scratch(NamedTuple):
 @helper
 def _multiply(
     panels: Panels,
-    lanes: tuple[int, ...],
+    parts: tuple[int, ...],
     panel: int,
     offsets: np.ndarray,
     ahead: int,
@@ -69,7 +71,7 @@ def _multiply(
     Meanwhile it prefetches the strips from byte `ahead` on, which hides the wait for memory.
     """
     strips, size, rows = panels.strips, panels.size, panels.strips.shape[1]
-    width = len(lanes)
+    width = STRIP if len(parts) == 1 else _HALF_STRIP
     for place in range(0, size, width):
         first = (panel * size + place) // STRIP * rows * STRIP + place % STRIP
         a0 = a1 = a2 = a3 = a4 = a5 = load(strips, first, width)
@@ -206,7 +208,7 @@ def sum_all_panels(
     task: int,
     precision: Precision,
     panels: Panels,
-    lanes: tuple[int, ...],
+    parts: tuple[int, ...],
     points: np.ndarray,
     running: RunningSums,
     group_size: int,
@@ -227,12 +229,12 @@ def sum_all_panels(
             squared += t * t
         squares[i] = squared
     panel_bytes = size * (d + 1) * powers.itemsize
-    bytes_per_product = size // len(lanes) * d * _BYTES_AHEAD_PER_STEP
+    bytes_per_product = size * len(parts) // STRIP * d * _BYTES_AHEAD_PER_STEP
     for panel in range(first_panel, min(first_panel + n_panels, len(panels.tops))):
         for i in range(0, stop - start, TOGETHER):
             ahead = min(i // TOGETHER * bytes_per_product, panel_bytes - bytes_per_product)
             ahead += (panel + 1) * panel_bytes
-            _multiply(panels, lanes, panel, offsets[i * d :], ahead, powers)
+            _multiply(panels, parts, panel, offsets[i * d :], ahead, powers)
             for k in range(min(TOGETHER, stop - start - i)):
                 own, query, squared = (
                     powers[k * size : (k + 1) * size],
