@@ -1,8 +1,8 @@
 """Numba's compiler, less the steps that the loops do not need.
 
 Numba optimises each function by itself and makes machine code of it, and then does both again
-inside each caller. Here only the functions that Python calls go that far. Their code passes through
-the same optimisations as in Numba's own pipeline.
+inside each caller. Here only the functions that Python calls go that far, and their code is
+optimised once, with their helpers linked in.
 """
 
 import functools
@@ -19,15 +19,15 @@ from fastkde._runtime import lowering
 from fastkde._runtime.packing import WORD, unpack
 
 TASK_ENTRY_ARGUMENTS = (types.int64, types.int64)  # the task's number, and the address of the words
-_WRAPPER = "wrapper"  # Numba's name for a module that only passes arguments on
 
 
 class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
-        """Only tidy up. The whole library is optimised once its helpers are linked in."""
+        """Only tidy up, since LLVM's full passes will run on the whole library."""
         module.data_layout = self.codegen._data_layout
         passes = binding.create_new_module_pass_manager()
         passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()  # without it, some inner loops spill more registers
         passes.add_simplify_cfg_pass()
         passes.add_refprune_pass()
         passes.run(module, self.codegen._pass_builder())
@@ -128,7 +128,7 @@ class TaskPipeline(EntryPipeline):
 
 
 def _add_task_entry(context: Any, library: Any, task: Any, *_: Any) -> None:
-    module, convention = context.create_module(_WRAPPER), context.call_conv
+    module, convention = context.create_module("wrapper"), context.call_conv
     prototype = convention.get_function_type(types.none, TASK_ENTRY_ARGUMENTS)
     entry = ir.Function(module, prototype, task.llvm_cfunc_wrapper_name)
     builder = ir.IRBuilder(entry.append_basic_block())

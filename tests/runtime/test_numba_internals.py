@@ -17,8 +17,8 @@ PACKAGE = Path(__file__).parents[2] / "fastkde"
 RUNTIME = [
     PACKAGE / "_runtime" / f"{name}.py"
     for name in (
-        *("cache", "cache_files", "clock", "elementary", "fingerprint", "jit", "packing"),
-        *("parallel", "pipelines", "signatures", "simd", "threads"),
+        *("cache", "cache_files", "clock", "elementary", "fingerprint", "jit", "lowering"),
+        *("packing", "parallel", "pipelines", "signatures", "simd", "threads"),
     )
 ]
 PUBLIC = {
@@ -35,6 +35,7 @@ ATTRIBUTES = {
         "compile overloads targetoptions typeof_pyval"
     ),
     "result": (
+        "codegen._data_layout codegen._pass_builder "
         "_rebuild _reduce codegen.magic_tuple fndesc.llvm_cfunc_wrapper_name fndesc.llvm_func_name "
         "library._finalize_final_module library._finalized library._optimize_final_module "
         "library._optimize_functions library.enable_object_caching "
@@ -43,6 +44,7 @@ ATTRIBUTES = {
     "context": (
         "call_conv.call_function call_conv.get_function_type call_conv.return_status_propagate "
         "cast codegen create_cfunc_wrapper create_module declare_function enable_boundscheck "
+        "data_model_manager get_function typing_context "
         "get_executable get_python_api get_value_type make_array make_tuple refresh"
     ),
     "intrinsic": "__wrapped__ _prefer_literal",
