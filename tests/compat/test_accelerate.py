@@ -1,6 +1,7 @@
 """`accelerate`, and the libraries' own test suites on our classes."""
 
 import gc
+import inspect
 import pickle
 import subprocess
 import sys
@@ -55,6 +56,18 @@ def test_their_own_suites_pass(way):
     options = f"-q -p tests.swap_in -p no:cacheprovider --drop-in={way} --noconftest --pyargs"
     suites = ["scipy.stats.tests.test_kdeoth", "sklearn.neighbors.tests.test_kde"]
     assert b"engine calls" in python("-m", "pytest", "-m", "not xslow", *options.split(), *suites)
+
+
+@pytest.mark.parametrize("original", [gaussian_kde, KernelDensity])
+def test_every_method_has_the_originals_parameters(original):
+    def parameters(kind, name):
+        found = inspect.signature(getattr(kind, name)).parameters.values()
+        return [(each.name, each.kind, each.default) for each in found]
+
+    methods = [name for name, member in vars(original).items() if inspect.isfunction(member)]
+    assert len(methods) > 4
+    for name in methods:
+        assert parameters(getattr(fastkde, original.__name__), name) == parameters(original, name)
 
 
 def test_importing_patches_nothing_and_scipys_drop_in_needs_no_scikit_learn():
