@@ -9,7 +9,7 @@ from fastkde._runtime.simd import fma, lane_numbers, load, splat, store, where
 
 LAGS_AT_ONCE = 64
 _BATCH = 256
-_FARTHEST = 2.0**50  # in bins; beyond it a position has no fraction, and soon fits no integer
+_MOST_BINS = 2.0**50  # in bins; beyond it a position has no fraction, and soon fits no integer
 
 
 @parallel
@@ -33,9 +33,9 @@ def bin_on_circle(
         batch = values[start : min(start + _BATCH, stop)]
         for i in range(len(batch)):  # apart from the scattered additions, so that it vectorises
             position = (batch[i] - origin) * bins_per_unit
-            below = np.floor(position) if abs(position) < _FARTHEST else 0.0
+            below = np.floor(position) if abs(position) < _MOST_BINS else 0.0
             places[i] = np.float64(below + ROUNDER).view(np.int64) & mask
-            fractions[i] = position - below if abs(position) < _FARTHEST else -1.0
+            fractions[i] = position - below if abs(position) < _MOST_BINS else -1.0
         for i in range(len(batch)):
             if fractions[i] >= 0:
                 weight = weights[np.uint64(start + i)] if len(weights) else 1.0

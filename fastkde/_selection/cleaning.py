@@ -71,7 +71,7 @@ def clean(samples: Samples, most: int) -> Cleaned:
         weights=None if samples.weights is None else samples.weights[::lag].copy(),
     )
     rows, weights, whole = _observations(thinned, most, generator)
-    points, drawn = thinned.points[rows], _size(weights)
+    points, drawn = thinned.points[rows], _effective_size(weights)
     growth = samples.thinning() * (1.0 if whole else max(thinned.size() / drawn, 1.0))
 
     rounding = [find_rounding(column) for column in points.T]
@@ -85,14 +85,14 @@ def clean(samples: Samples, most: int) -> Cleaned:
     if samples.domain is not None:
         points = samples.domain.fold(points)
 
-    firsts, before = first_copies(points), _size(weights)
+    firsts, before = first_copies(points), _effective_size(weights)
     near_copies = bool((points[firsts] != points).any())
     kept = firsts == np.arange(len(rows))
     weights = np.bincount(firsts, weights, len(rows))[kept]
     weights = without_majority(weights) if len(weights) > 1 else weights
     # A draw shows only its share of each row's copies.
-    copies = max(before / _size(weights) - 1, 0.0)
-    size = _size(weights) * (1 + copies) / (1 / growth + copies)
+    copies = max(before / _effective_size(weights) - 1, 0.0)
+    size = _effective_size(weights) * (1 + copies) / (1 / growth + copies)
     return Cleaned(
         points[kept],
         rows[kept] * lag,
@@ -127,7 +127,9 @@ def _observations(
         rows, weights = rows.repeat(repeats), (weights / counts).repeat(repeats)
     if weights.min() < weights.max():
         ranked = np.sort(weights)
-        light = np.cumsum(ranked).searchsorted(_NEGLIGIBLE * weights.sum() / _size(weights))
+        light = np.cumsum(ranked).searchsorted(
+            _NEGLIGIBLE * weights.sum() / _effective_size(weights)
+        )
         kept = weights >= ranked[light]
         rows, weights = rows[kept], weights[kept]
     order = generator.permutation(len(rows))
@@ -146,5 +148,5 @@ def _off_heaps(points: np.ndarray, rounding: list[Rounding]) -> np.ndarray:
     return np.ones(len(points), np.bool_)
 
 
-def _size(weights: np.ndarray) -> float:
+def _effective_size(weights: np.ndarray) -> float:
     return Weights(weights, len(weights)).effective_size

@@ -12,7 +12,7 @@ from fastkde._runtime.arrays import rough_median
 from fastkde._selection.floors import is_rounded
 from fastkde._selection.warped_rows import WarpedRows, in_bandwidths
 
-_WIDTH = 2.0  # times the rows' greatest deviation
+_SPREAD = 2.0  # times the rows' greatest deviation
 _HIGHEST = 100
 _MOST_EDGES = 2  # bounded or periodic axes; with more, so wide a kernel has too many images
 _CANDIDATES = 2048
@@ -42,7 +42,7 @@ def find_guard(rows: WarpedRows, bandwidth: Bandwidth, *, needed: bool) -> Guard
         return None
     if (point := _light_and_central(rows, points)) is None:
         return None
-    return Guard(point, min(math.ceil(math.log2(_WIDTH**2 * max(variance, 1.0))), _HIGHEST))
+    return Guard(point, min(math.ceil(math.log2(_SPREAD**2 * max(variance, 1.0))), _HIGHEST))
 
 
 def _light_and_central(rows: WarpedRows, points: np.ndarray) -> np.ndarray | None:

@@ -1,4 +1,7 @@
-"""Leave-one-out scores of an adaptive Gaussian estimate at several sizes, for one exp a pair."""
+"""Leave-one-out scores of an adaptive Gaussian estimate at a ladder of sizes, each √2 apart.
+
+Squaring a term narrows its kernel by one size, so a pair costs one exp for all the sizes.
+"""
 
 import math
 from typing import NamedTuple

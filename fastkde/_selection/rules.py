@@ -14,7 +14,7 @@ WAY_OUT = "Pass a bandwidth as a number, or as one for each column."
 
 def scott(samples: Samples) -> Bandwidth:
     d = samples.columns.width
-    return covariance_of(samples).times(_size(samples) ** (-1 / (d + 4)))
+    return covariance_of(samples).times(_population_size(samples) ** (-1 / (d + 4)))
 
 
 def silverman(samples: Samples) -> Bandwidth:
@@ -33,12 +33,12 @@ def covariance_of(samples: Samples) -> Bandwidth:
     known = samples.population and samples.population.moments
     moments = known or moments_of(samples.points, samples.weights)
     factor = correlation_factor(moments, samples.columns, WAY_OUT)
-    size = _size(samples)
+    size = _population_size(samples)
     if size <= 1:
         raise ValueError(f"The weights amount to 1 sample or less, which has no spread. {WAY_OUT}")
     scales = moments.std * math.sqrt(size / (size - 1))
     return Bandwidth(scales, factor if len(scales) > 1 else None)
 
 
-def _size(samples: Samples) -> float:
+def _population_size(samples: Samples) -> float:
     return samples.size() if samples.population is None else samples.population.size

@@ -21,7 +21,7 @@ _COLLINEAR = 1e-11
 _WIDEST_REFLECTED = 3.0  # times Terrell's bound, which does not hold for reflected kernels
 _ROWS_PER_SQUARE = 16  # consecutive rows of the spatial order that span a square
 _NEAR_A_BOUND, _DENSE_SHARE = 0.3, 0.07  # mean deviations, and of the rows
-_FARTHEST = 1e100  # bandwidths; squared distances stay finite
+_MOST_BANDWIDTHS = 1e100  # bandwidths; squared distances stay finite
 
 
 class WarpedRows:
@@ -93,7 +93,7 @@ def in_bandwidths(bandwidth: Bandwidth, *arrays: np.ndarray) -> list[np.ndarray]
     whitening = Whitening(arrays[0], bandwidth, radial=True)
     with np.errstate(over="ignore", under="ignore"):
         scaled = [whitening(points) / whitening.radius for points in arrays]
-    return [points.clip(-_FARTHEST, _FARTHEST, out=points) for points in scaled]
+    return [points.clip(-_MOST_BANDWIDTHS, _MOST_BANDWIDTHS, out=points) for points in scaled]
 
 
 def placed(points: np.ndarray, warp: Warp | None, domain: Domain | None) -> np.ndarray:
