@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,6 +46,7 @@ class PartBounds:
 
     def __init__(self, parts: Sequence[KernelModel]) -> None:
         self._parts, sums = parts, parts[0].sums
+        self._searches: dict[int, NeighbourSearch] = {}
         self._whiten = Whitening(sums.points, sums.bandwidth, radial=True)
         self._radius_per_length = self._whiten.radius / sums.bandwidth.scales.item(0)
 
@@ -65,12 +65,15 @@ class PartBounds:
         if blocks is None:
             return ample
         with np.errstate(all="ignore"):
-            nearest = self._searches[k].kth_distance(blocks.centres, 1)
+            nearest = self._search(k, blocks).kth_distance(blocks.centres, 1)
             gaps = np.fmax(nearest * (1 - _ROUNDING) - blocks.radii, 0.0)
             depths = kernel.depth(gaps / (self._radius_per_length * bandwidth.scales.item(0)))
         return blocks.each_query(ample - depths)
 
-    @cached_property
-    def _searches(self) -> list[NeighbourSearch]:
-        samples = (self._whiten(part.sums.points) for part in self._parts)
-        return [NeighbourSearch(points, "euclidean") for points in samples]
+    def _search(self, k: int, blocks: QueryBlocks) -> NeighbourSearch:
+        """Among part k's samples. It is kept unless it costs less than ordering the queries did."""
+        if (search := self._searches.get(k)) is None:
+            search = NeighbourSearch(self._whiten(self._parts[k].sums.points), "euclidean")
+            if len(blocks.order) < sum(len(part.sums.points) for part in self._parts):
+                self._searches[k] = search
+        return search
