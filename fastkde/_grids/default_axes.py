@@ -29,6 +29,7 @@ _STEPS = {1: 0.5, 2: 1.0}  # by dimension
 _STEP_IN_SPACE, _COARSEST_STEP = 1.5, 2.0
 _MOST_POINTS = {1: 1 << 20, 2: 1 << 22, 3: 1 << 22}  # in more dimensions a grid does not grow
 _MOST_GROWTH_BY_PAIRS = 16  # for a user's kernel, whose every point costs a pass over the samples
+_GENTLEST_CUT = 0.9  # the share of a range that stays
 _PRICE_OF_MASS = 100.0  # see `bulk_range`
 _NEGLIGIBLE_SHARE = 1e-6  # of the weight
 _SAMPLE_ROWS, _GLANCE_ROWS = 1 << 14, 128
@@ -163,7 +164,7 @@ class _View:
                 self._ranges[axis] = self._bulk(axis, values, ample)
 
     def close_in(self, most: int, least_share: float) -> None:
-        """Halve the longest range until `most` points resolve the kernel, keeping the fuller part.
+        """Cut the longest range until `most` points resolve the kernel, keeping the fuller part.
 
         Nothing changes if no range would do, or if less than `least_share` of the mass would stay.
         """
@@ -178,7 +179,10 @@ class _View:
             wide = [axis for axis in free if halves[axis] > self._footprint.margins[axis]]
             if wide:
                 axis = max(wide, key=needed.__getitem__)
-                low, high = fullest_window(np.sort(sample[:, axis]), halves[axis], anchor[axis])
+                # The last cuts are gentler, so that they lose no more mass than they must.
+                length = halves[axis] * max(1.0, 2 * _GENTLEST_CUT * most / math.prod(needed))
+                length = min(length, sys.float_info.max)
+                low, high = fullest_window(np.sort(sample[:, axis]), length, anchor[axis])
                 sample = sample[(sample[:, axis] >= low) & (sample[:, axis] <= high)]
             if not wide or len(sample) < least_share * len(self._drawn()):
                 self._ranges = before
