@@ -94,12 +94,12 @@ def comparisons(case: Case, row: Row) -> list[Comparison]:
 def lines(case: Case, row: Row, with_ratios: bool = True) -> str:
     """For the terminal: one line for each side, ours first."""
     if "failure" in row:
-        return f"{case.name:36}FAILED: {row['failure']}"
+        return f"{case.name:42}FAILED: {row['failure']}"
     notes = {OURS: f"(row took {row['took']} s)"}
     for pair in comparisons(case, row) if with_ratios else []:
         notes[pair.peer] = times(pair.ratio) + f", MISSES {times(pair.target)}" * pair.missed
     return "\n".join(
-        "{:36}{:36}{:>9}{:>9}{:>9}  {}".format(
+        "{:42}{:32}{:>9}{:>9}{:>9}  {}".format(
             case.name * (side == OURS), label(side, found), *figures(found), notes.get(side, "")
         ).rstrip()
         for side, found in row["sides"].items()
@@ -144,7 +144,7 @@ def figures(found: dict[str, Any]) -> tuple[str, str, str]:
     return (
         duration(found["seconds"]),
         "" if error is None else f"{error:.1g}" if error < 0.01 else two_digits(error),
-        "?" if megabytes is None else f"{max(megabytes, 0):,.0f} MB",
+        "unknown" if megabytes is None else f"{max(megabytes, 0):,.0f} MB",
     )
 
 

@@ -80,7 +80,7 @@ def run_table(
     cases = {case.name: case for case in import_module(table).CASES}
     names = chosen(list(cases), options, saved)
     if options.list:
-        print("\n".join(f"{name:36}{cases[name].work}" for name in names))
+        print("\n".join(f"{name:42}{cases[name].work}" for name in names))
         return True
     if options.ours and options.write:
         sys.exit("--ours gives no ratio, so it cannot be written.")

@@ -24,7 +24,8 @@ _INTRODUCTION = """\
 This page shows where ten times the rows cost much more than ten times the time. Each row fits an
 estimator with its default settings and scores the same points, first on a tenth of the rows and
 then on all of them. A growth of 10x is linear and 100x is quadratic. Below 10x, a fixed cost such
-as choosing the bandwidth still dominates. The page is generated, with the harness of the
+as choosing the bandwidth still dominates. `KNNDensity()` uses √n neighbours, so listing
+them all would grow 32 times. The page is generated, with the harness of the
 [benchmarks](benchmarks.md), which checks here only that every score is finite.
 
 ```sh
@@ -84,6 +85,8 @@ def growth_case(name, work, data, make):
 
 def default_case(table, estimator, awkward):
     (n, load), bounded = TABLES[table], awkward and estimator != "KNNDensity"
+    if bounded and estimator == "AutoDensity":  # these would take most of the sweep's time
+        n //= 4
 
     def make(X):
         return getattr(fastkde, estimator)(**{"bounds": tight_bounds(X)} if bounded else {})

@@ -59,6 +59,8 @@ def test_the_page_shows_the_fastest_peer_the_last_release_and_every_loss(publish
     assert "| **0.50x** | 3.0x (missed) | numpy.cov |" in text
     assert "Of 2 comparisons with other libraries, we lose 1. Of 2 targets, we miss 1." in text
     assert "- Fitting a Gaussian to 1e6 × 32: 0.50x numpy.cov, where the target is 3.0x." in text
+    assert "slower than the last release" not in text
+    assert "h = 0.5°: 0.50x the last release." in published("kde-cities", [1, 60, 50, 0.5])
     assert "0.50x numpy.cov" in report.PAGE.with_suffix(".svg").read_text(encoding="utf-8")
 
 
@@ -183,5 +185,5 @@ def test_the_quality_page_names_losses_and_failures():
     found = {"known/normal/200": ours | {"getdist": [0.02, None], "ArviZ": [None, None]}}
     text = page.text(found, "")
     assert "| 1-D, normal | 200 | 4.0 | 5.0 | 2.1 | **2.0**† |  | failed |" in text
-    assert "- `KDE()`: 1-D, normal at n = 200 (2.0 times that of getdist)." in text
+    assert "- `KDE()`:\n  - 1-D, normal at n = 200 (2.0 times that of getdist)\n" in text
     assert "- `AutoDensity()`: none." in text

@@ -87,8 +87,10 @@ def _cells(values, names, best, pattern):
 
 
 def _losses(words, losses):
-    listed = [f"- `{name.strip('`')}`: {'; '.join(own) or 'none'}." for name, own in losses.items()]
-    return [words, "\n".join(listed)]
+    lines = []
+    for name, own in losses.items():
+        lines += [f"- {name}:" + " none." * (not own), *(f"  - {loss}" for loss in own)]
+    return [words, "\n".join(lines)]
 
 
 def _mean_error(draws):

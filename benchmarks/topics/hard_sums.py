@@ -154,7 +154,7 @@ CASES = [
     *map(left_out_case, (5, 8)),
     *(
         case
-        for d, share in [(4, 0.1), (6, 0.05), (8, 0.04), (10, 0.04)]
+        for d, share in [(4, 0.1), (6, 0.05), (10, 0.04)]
         for case in gaussian_cases("2e5", d, (2.2, 3.3), share)
     ),
     *gaussian_cases("1e6", 4, (5, 9), 0.016),
