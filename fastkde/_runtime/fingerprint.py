@@ -139,8 +139,17 @@ def _is_behaviour(member: str) -> bool:
 
 def _overloads(function: FunctionType) -> list[Any]:
     """What `numba.extending.overload` has registered to stand for `function`."""
-    kinds = [kind for value, kind in templates.builtin_registry.globals if value is function]
+    kinds = _registered_types(len(templates.builtin_registry.globals)).get(id(function), ())
     return [getattr(each, "_overload_func", None) for kind in kinds for each in kind.templates]
+
+
+@functools.lru_cache(maxsize=1)
+def _registered_types(count: int) -> dict[int, list[Any]]:
+    """The first `count` entries of Numba's registry, which only grows, by their values' `id`."""
+    kinds: dict[int, list[Any]] = {}
+    for value, kind in templates.builtin_registry.globals[:count]:
+        kinds.setdefault(id(value), []).append(kind)
+    return kinds
 
 
 @functools.cache
