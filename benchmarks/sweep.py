@@ -86,7 +86,7 @@ def growth_case(name, work, data, make):
 def default_case(table, estimator, awkward):
     (n, load), bounded = TABLES[table], awkward and estimator != "KNNDensity"
     if bounded and estimator == "AutoDensity":  # these would take most of the sweep's time
-        n //= 4
+        n //= 10 if table.endswith(("10d", "16d")) else 4
 
     def make(X):
         return getattr(fastkde, estimator)(**{"bounds": tight_bounds(X)} if bounded else {})
