@@ -21,7 +21,6 @@ from fastkde._runtime.elementary import (
 from fastkde._runtime.jit import helper, inline
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import (
-    SPAN,
     Vector,
     bits,
     fma,
@@ -214,7 +213,7 @@ def _accept(precision: Precision, running: RunningSums, group: _Group, start: in
     return bits(~fine)
 
 
-@inline
+@helper
 def _sum_in_float64(
     precision: Precision,
     panels: Panels,
@@ -222,28 +221,22 @@ def _sum_in_float64(
     running: RunningSums,
     panel: int,
     query: int,
-    powers: np.ndarray,
 ) -> None:
-    """Add a panel to one query's sum from differences, with `powers`, (PANEL,), as scratch."""
     n_leaves, d, _ = leaves.shape
     point, falloff = running.points[running.rows[query]], -0.5 * panels.scale * panels.scale
-    first, stop = panel * (PANEL // LEAF), min((panel + 1) * (PANEL // LEAF), n_leaves)
-    for leaf in range(first, stop):
-        squared = splat(0.0, LEAF)
-        for axis in range(np.uint64(d)):
-            gap = load(leaves, (leaf * d + np.int64(axis)) * LEAF, LEAF) - point[axis]
-            squared = fma(gap, gap, squared)
-        power = fma(squared, falloff, load(panels.log2_weights, leaf * LEAF, LEAF))
-        store(powers, (leaf - first) * LEAF, power)
-    own = running.own[query] - panel * PANEL
-    if 0 <= own < PANEL:
-        powers[own] = -np.inf
     while True:
-        total, peak, shift = splat(0.0, SPAN), splat(-np.inf, SPAN), running.shifts[query]
-        for i in range(0, (stop - first) * LEAF, SPAN):
-            power = load(powers, i, SPAN)
-            peak = maximum(peak, power)
-            total += rough_exp2(power + shift) if precision.rough else exp2(power + shift)
+        total, peak = splat(0.0, LEAF), splat(-np.inf, LEAF)
+        for leaf in range(panel * (PANEL // LEAF), min((panel + 1) * (PANEL // LEAF), n_leaves)):
+            squared = splat(0.0, LEAF)
+            for axis in range(np.uint64(d)):
+                gap = load(leaves, (leaf * d + np.int64(axis)) * LEAF, LEAF) - point[axis]
+                squared = fma(gap, gap, squared)
+            power = fma(squared, falloff, load(panels.log2_weights, leaf * LEAF, LEAF))
+            own = running.own[query] - leaf * LEAF
+            if 0 <= own < LEAF:
+                power = where(lane_numbers(LEAF) == own, -np.inf, power)
+            peak, power = maximum(peak, power), power + running.shifts[query]
+            total += rough_exp2(power) if precision.rough else exp2(power)
         if not bits(peak > LARGEST_EXACT - running.shifts[query]):
             break
         follow_peak(running, query, max_lanes(peak))
@@ -284,7 +277,7 @@ def sum_near_panels(
     # A whole block drops a panel that adds under 1/N of a part of the tolerance to each sum.
     log2_share = np.log2(SHARE_DROPPED_UNSEEN * precision.tolerance / n_panels)
     store(cuts, 0, where(lane_numbers(BLOCKS) < n_blocks, splat(-2 * DEEPEST, BLOCKS), np.inf))
-    met, powers = 0, aligned_scratch(PANEL)
+    met = 0
     for rank in range(n_panels):
         panel = int(order[rank])
         near = bits(log2_bounds(boxes, panels.scale, corners, panel) > load(cuts, 0, BLOCKS))
@@ -302,7 +295,7 @@ def sum_near_panels(
             lanes &= (1 << min(stop - start - i, LEAF)) - 1
             while lanes:
                 query, lanes = start + i + lowest_bit(lanes), lanes & (lanes - 1)
-                _sum_in_float64(precision, panels, leaves, running, panel, query, powers)
+                _sum_in_float64(precision, panels, leaves, running, panel, query)
         if met % _PANELS_PER_CUT == 0 or met & (met - 1) == 0:
             for i in range(start, stop, LEAF):
                 logs = log2_below(load(running.sums, i, LEAF)) - load(running.shifts, i, LEAF)
