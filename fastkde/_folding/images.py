@@ -84,11 +84,15 @@ class Reach:
         self._margin = self.log_count - self._growth * typical + math.log(2 / tolerance)
 
         # A Gaussian factorises, and some image is within a cell of each sample on every axis.
-        self.within_endless = np.inf
+        # If it is upright, that holds for each axis by itself.
+        self.within_endless, self.extents = np.inf, np.full(d, np.inf)
         if kernel is GAUSSIAN and self.n_endless:
             with np.errstate(over="ignore", under="ignore", divide="ignore"):
-                depth = (2 / rates[-self.n_endless :] ** 2).sum()
-            self.within_endless = float(self._at_depth(depth))
+                depths = 2 / rates[-self.n_endless :] ** 2
+                self.within_endless = float(self._at_depth(depths.sum()))
+                if bandwidth.factor is None:
+                    endless, spared = self.columns[-self.n_endless :], math.log(self.n_endless)
+                    self.extents[endless] = self._at_depth(depths + spared) * self.widths[endless]
 
     def __call__(self, logs: np.ndarray) -> np.ndarray:
         """The reach, in bandwidths, at queries whose log-densities are at least these."""
@@ -112,7 +116,7 @@ class Images:
         self._per_task = 1 + int(_IMAGES_PER_TASK / d * math.exp(-reach.log_count))
         first, last = column_ranges(points)
         whitened = _whitened_ranges(points, first, last, ordered, columns)
-        plain = np.array([*domain, first, last, reach.widths])[:, columns]
+        plain = np.array([*domain, first, last, reach.widths, reach.extents])[:, columns]
         axes = np.array([*plain, ordered.scales, *whitened]).T.copy()
         factor = _NO_FACTOR if ordered.factor is None else np.ascontiguousarray(ordered.factor)
         self._search = ImageSearch(columns, axes, factor, d - reach.n_endless, reach.within_endless)

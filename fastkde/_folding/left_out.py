@@ -11,6 +11,7 @@ import numpy as np
 
 from fastkde._folding.images import Batch, Images
 from fastkde._inputs.weights import Weights, log_sum
+from fastkde._runtime.log_sums import add_logs
 from fastkde._sums.kernel_sum import KernelSum
 
 _MOST_PAIRS_AT_ONCE = 1 << 14
@@ -58,8 +59,8 @@ class ImagesLeftOut:
 
         logs = direct.copy()
         rows = np.flatnonzero(everyone > -np.inf)
-        total = np.logaddexp(direct[rows], everyone[rows] - shares.remaining[rows])
         with np.errstate(under="ignore", over="ignore"):
+            total = np.logaddexp(direct[rows], everyone[rows] - shares.remaining[rows])
             part = np.exp(own[rows] + (shares.removed - shares.remaining)[rows] - total)
         logs[rows] = total + np.log1p(-np.minimum(part, 0.5))
         hard = rows[part > 1 / 3]
@@ -98,7 +99,9 @@ class ImagesLeftOut:
         """log Σ share · K at each query, over all the samples but `rows[owner]`."""
         logs = self._sum_among(rows, queries, owners)
         rest = np.delete(np.arange(len(self._shares.whole)), rows)
-        return np.logaddexp(logs, self._sum_over(rest, queries)) if len(rest) else logs
+        if len(rest):
+            add_logs(logs, self._sum_over(rest, queries))
+        return logs
 
     def _sum_among(self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """The sum over `rows` at each query, without `rows[owner]`: each half serves the other."""

@@ -34,6 +34,7 @@ class SearchAxis(NamedTuple):
     first: float  # the samples' range
     last: float
     width: float  # how far the kernel extends along the axis, for a reach of 1
+    extent: float  # and the most that matters, whatever the reach
     scale: float
     near: float  # the samples' whitened range
     far: float
@@ -43,7 +44,7 @@ class ImageSearch(NamedTuple):
     """What `find_images` needs to know of the domain, the samples and the bandwidth."""
 
     columns: np.ndarray  # (d,) the order of the axes; those with endless images come last
-    axes: np.ndarray  # (d, 9), in that order
+    axes: np.ndarray  # (d, 10), in that order
     factor: np.ndarray  # (d, d), the Cholesky factor of the correlations in that order, or empty
     first_endless: int
     endless_reach: float  # a bound on the distance within those axes alone
@@ -53,7 +54,7 @@ class ImageSearch(NamedTuple):
 def _axis_at(axes: np.ndarray, j: int) -> SearchAxis:
     return SearchAxis(
         axes[j, 0], axes[j, 1], axes[j, 2], axes[j, 3], axes[j, 4],
-        axes[j, 5], axes[j, 6], axes[j, 7], axes[j, 8],
+        axes[j, 5], axes[j, 6], axes[j, 7], axes[j, 8], axes[j, 9],
     )  # fmt: skip
 
 
@@ -135,8 +136,8 @@ def find_images(
                 radius = math.sqrt(room[j])
                 below = axis.first + axis.scale * (centre[j] + slope * (axis.near - radius))
                 above = axis.first + axis.scale * (centre[j] + slope * (axis.far + radius))
-                below = max(below, axis.first - reach * axis.width)
-                above = min(above, axis.last + reach * axis.width)
+                extent = min(reach * axis.width, axis.extent)
+                below, above = max(below, axis.first - extent), min(above, axis.last + extent)
                 start[j], stop[j] = below - _PAD * abs(below), above + _PAD * abs(above)
                 cell[j], last = cells_meeting(axis, start[j], stop[j])
                 cells_left[j], entering = last - cell[j] + 1, False

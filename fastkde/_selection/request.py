@@ -13,6 +13,7 @@ from fastkde._selection.choice import Choice
 from fastkde._selection.estimate import select
 from fastkde._selection.named_warps import check_support, named_warp
 from fastkde._selection.samples import Samples
+from fastkde._selection.scorable import scorable
 
 _NAMES = ("log", "logit", "auto")
 
@@ -35,6 +36,8 @@ class Request(NamedTuple):
         """What to use for these samples, or for the population that they were drawn from."""
         self.check(samples)
         chosen = select(samples, kernel, self.bandwidth, self.warp, self.adaptive)
+        if isinstance(self.bandwidth, str) and self.bandwidth == "auto":
+            chosen = scorable(chosen, samples)
         with np.errstate(over="ignore", under="ignore"):
             bandwidth = chosen.bandwidth.times(self.adjustment)
         if not all(0 < scale < np.inf for scale in bandwidth.scales.tolist()):

@@ -203,7 +203,8 @@ class KDE(ModelDensity, KernelEstimator):
         array([  -2.11,   -2.11, -201.61])
         """
         self._require_fitted()
-        return self._with_absent_rows(self._log_density_left_out())
+        with np.errstate(under="ignore"):
+            return self._with_absent_rows(self._log_density_left_out())
 
     def _read_settings(self) -> tuple[Kernel, float, str, bool]:
         """The kernel, the tolerance, the algorithm, and whether weights are frequencies."""

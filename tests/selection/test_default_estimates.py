@@ -254,3 +254,18 @@ def test_normal_data_keep_the_plain_estimate(n, d):
 
     plain = over_seeds(lambda rng: [is_plain(X) for X in rng.normal(size=(10, n, d))])
     assert plain.mean() >= 0.9, plain.mean()
+
+
+@pytest.mark.parametrize("far", [100, 1e7])
+@pytest.mark.parametrize("walled", [False, True])
+def test_a_gross_outlier_beside_bounded_columns_can_be_scored(far, walled):
+    random = np.random.default_rng(0)
+    z = random.normal(size=(500, 1))
+    X = np.hstack([z, 1 / (1 + np.exp(z + 2 * random.normal(size=(500, 3))))])
+    bounds = [(-9, far) if walled else None] + [(0, 1)] * 3
+    plain = KDE(bounds=bounds, warp=None, adaptive=False)
+    assert plain.fit(X).bandwidth_matrix_[0, 1] < 0
+    X[0, 0] = far
+    for model in (plain, KDE(bounds=bounds)):
+        assert model.fit(X).loo_score_samples().argmin() == 0
+        assert np.isfinite(model.score_samples([[far / 2, 0.5, 0.5, 0.5]])).all()
