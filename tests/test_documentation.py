@@ -54,7 +54,8 @@ def test_a_public_name_is_documented(name):
     assert f"`{name}" in (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert inspect.getdoc(PUBLIC[name])
     runner = doctest.DocTestRunner()
-    names = {path.rpartition(".")[2]: value for path, value in PUBLIC.items()}
+    # An example may use the package's names, and the bare name of what it documents.
+    names = PUBLIC | {name.rpartition(".")[2]: PUBLIC[name]}
     # Classes give the package as their module, and their methods' examples must run all the same.
     for test in doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs=names):
         assert runner.run(test).failed == 0
