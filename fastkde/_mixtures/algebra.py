@@ -70,11 +70,21 @@ def _extent(covariance: np.ndarray, floors: np.ndarray) -> float:
     return math.exp(total / len(floors))
 
 
+@helper
+def _floors_at(mean: np.ndarray, table: np.ndarray, edges: np.ndarray, floors: np.ndarray) -> None:
+    for j in range(len(mean)):
+        stretch = 0
+        for edge in edges[j]:
+            stretch += edge < mean[j]
+        floors[j] = table[j, stretch]
+
+
 @compiled
 def maximise(
     sums: np.ndarray,
     size: float,
-    floors: np.ndarray,
+    floor_table: np.ndarray,
+    edges: np.ndarray,
     priors: tuple[float, float, float],
     log_shares: np.ndarray,
     means: np.ndarray,
@@ -84,11 +94,11 @@ def maximise(
 
     The likelihood has no bound where a component holds no more rows than it has columns. So its
     variances are kept above a share of the mixture's typical ones, which falls quickly as the
-    component's part of the `size` rows grows. `Restraint` explains the `priors`.
+    component's part of the `size` rows grows. `Restraint` explains the floors and `priors`.
     """
     (F, K, _, _), (_, height, d) = sums.shape, roots.shape
     pooling, decorrelation, widening = priors
-    typical, least, shape = np.empty(d), np.empty(d), np.empty((height, d))
+    typical, floors, shape = np.empty(d), np.empty(d), np.empty((height, d))
     for f in range(F):
         total = 0.0
         for k in range(K):
@@ -107,6 +117,7 @@ def maximise(
             for j in range(d):
                 typical[j] += 2 * share * math.log(root[min(j, height - 1), j])
             _centre(sums[f, k], means[f * K + k], root)
+            _floors_at(means[f * K + k], floor_table, edges, floors)
             factor = share / _extent(root, floors)
             for row in range(height):
                 for j in range(d):
@@ -115,6 +126,7 @@ def maximise(
             share, root = sums[f, k, WEIGHT, 0] / total, roots[f * K + k]
             if share < _LEAST_SHARE:
                 continue
+            _floors_at(means[f * K + k], floor_table, edges, floors)
             rows = max(size * share, 1.0)
             growth = 1 + widening / rows
             own = growth * rows / (rows + pooling)
@@ -126,5 +138,5 @@ def maximise(
                     mixed = own * root[j, i] + borrowed * shape[j, i]
                     root[j, i] = mixed * rows / (rows + decorrelation)
                 root[row, j] = own * root[row, j] + borrowed * shape[row, j]
-                least[j] = max(floors[j], 0.1 * scarcity**6 * math.exp(typical[j]))
-            _factorise(root, least)
+                floors[j] = max(floors[j], 0.1 * scarcity**6 * math.exp(typical[j]))
+            _factorise(root, floors)

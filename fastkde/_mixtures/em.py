@@ -40,7 +40,8 @@ class Restraint(NamedTuple):
     """
 
     size: float  # how many observations each mixture is fitted to
-    floors: np.ndarray  # (d,) least variances, of x·unit
+    floors: np.ndarray  # (d, L) least variances of x·unit, for a mean in each of L stretches
+    edges: np.ndarray  # (d, L − 1) rising values of x·unit, where one stretch meets the next
     pooling: float = 0.0  # rows with the mean shape of all the components, at this one's size
     decorrelation: float = 0.0  # rows with this component's variances, but no correlations
     widening: float = 0.0  # rows that add to the sums of squares, but not to the count
@@ -114,8 +115,9 @@ def update(components: Components, statistics: Statistics, restraint: Restraint)
     """The components that best explain the `statistics`, which were gathered under these."""
     log_shares, means, roots, unit = components
     new = Components(log_shares.copy(), means.copy(), roots.copy(), unit)
-    size, floors, priors = float(restraint.size), restraint.floors, tuple(map(float, restraint[2:]))
-    maximise(statistics.sums, size, floors, priors, *new[:3])  # type: ignore[arg-type]
+    size, floors, edges, pooling, decorrelation, widening = restraint
+    priors = float(pooling), float(decorrelation), float(widening)
+    maximise(statistics.sums, float(size), floors, edges, priors, *new[:3])
     return new
 
 

@@ -21,7 +21,7 @@ from fastkde._moments.loops import (
     lay_out,
 )
 from fastkde._runtime.bins import at
-from fastkde._runtime.elementary import LOG2_E, exp2, log
+from fastkde._runtime.elementary import LOG2_E, exp2, log, rough_exp2
 from fastkde._runtime.jit import helper
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import (
@@ -117,29 +117,53 @@ def log_densities(
 
 
 @helper
-def _root_responsibilities(
-    log_peaks: np.ndarray, limits: Limits, count: int, roots: np.ndarray, factors: np.ndarray
-) -> float:
-    """Turn K rows of squared distances in `roots`, and weights w in `factors`, into the two factors
-    of √(w r), where r is a component's share of the density at a row. Gives Σ w log p.
-    """
-    (log_floor, depth), likelihood = limits, splat(0.0, WIDE)
+def _to_terms(log_peak: float, count: int, squares: np.ndarray, tops: np.ndarray) -> None:
+    """Turn a component's squared distances into its terms, and keep each row's largest term."""
     for i in range(0, count, WIDE):
-        top, total = splat(_LOWEST, WIDE), splat(0.0, WIDE)
-        for k in range(len(log_peaks)):
-            top = maximum(fma(load(roots, k * PITCH + i, WIDE), -0.5, log_peaks[k]), top)
-        for k in range(len(log_peaks)):
-            gap = fma(load(roots, k * PITCH + i, WIDE), -0.5, log_peaks[k]) - top
-            root = splat(0.0, WIDE)
-            if bits(gap > -depth):
-                root = where(gap > -depth, exp2(0.5 * LOG2_E * gap), 0.0)
-                total = fma(root, root, total)
-            store(roots, k * PITCH + i, root)
-        total = maximum(total, 1.0)
-        weight = where(
-            (lane_numbers(WIDE) < count - i) & (top > log_floor), load(factors, i, WIDE), 0.0
-        )
-        store(factors, i, sqrt(weight / total))
+        term = fma(load(squares, i, WIDE), -0.5, log_peak)
+        store(squares, i, term)
+        store(tops, i, maximum(term, load(tops, i, WIDE)))
+
+
+@helper
+def _to_roots(
+    depth: float,
+    count: int,
+    terms: np.ndarray,
+    tops: np.ndarray,
+    totals: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Turn a component's terms into √exp(term − top), and add the squares of those to `totals`.
+
+    Vectors of rows that are all over `depth` below their tops are dropped. The others are packed
+    together, and `places` lists their first rows. Gives their number.
+    """
+    found = 0
+    for i in range(0, count, WIDE):
+        gap = load(terms, i, WIDE) - load(tops, i, WIDE)
+        store(terms, found * WIDE, gap)
+        places[at(found)] = i
+        found += bits(gap > -depth) != 0
+    for i in range(found):
+        gap, place = load(terms, i * WIDE, WIDE), places[at(i)]
+        root = where(gap > -depth, rough_exp2(0.5 * LOG2_E * gap), 0.0)
+        store(terms, i * WIDE, root)
+        store(totals, place, fma(root, root, load(totals, place, WIDE)))
+    return found
+
+
+@helper
+def _to_factors(
+    log_floor: float, count: int, tops: np.ndarray, totals: np.ndarray, weights: np.ndarray
+) -> float:
+    """Turn the rows' weights w into √(w / total). Gives Σ w log p."""
+    likelihood = splat(0.0, WIDE)
+    for i in range(0, count, WIDE):
+        top, total = load(tops, i, WIDE), maximum(load(totals, i, WIDE), 1.0)
+        counted = (lane_numbers(WIDE) < count - i) & (top > log_floor)
+        weight = where(counted, load(weights, i, WIDE), 0.0)
+        store(weights, i, sqrt(weight / total))
         likelihood = fma(weight, top + log(total), likelihood)
     return sum_lanes(likelihood)
 
@@ -148,7 +172,7 @@ def _root_responsibilities(
 def _add_moments(
     mean: np.ndarray,
     block: np.ndarray,
-    count: int,
+    found: int,
     roots: np.ndarray,
     factors: np.ndarray,
     offsets: np.ndarray,
@@ -157,16 +181,13 @@ def _add_moments(
 ) -> None:
     """With y = x − mean, add Σ w r, Σ w r y, Σ w r y² and, if there is room, Σ w r y yᵀ.
 
-    Only the vectors of rows in which some r is not 0 are visited, and `places` lists those.
+    Here r is the component's share of the density at a row, and √(w r) is root · factor.
     """
-    weight, found = splat(0.0, WIDE), 0
-    for i in range(0, count, WIDE):
-        root = load(roots, i, WIDE) * load(factors, i, WIDE)
-        store(roots, found * WIDE, root)
-        weight, places[at(found)] = fma(root, root, weight), i
-        found += bits(root > 0.0) != 0
-    if not found:
-        return
+    weight = splat(0.0, WIDE)
+    for i in range(found):
+        root = load(roots, i * WIDE, WIDE) * load(factors, places[at(i)], WIDE)
+        store(roots, i * WIDE, root)
+        weight = fma(root, root, weight)
     sums[WEIGHT, 0] += sum_lanes(weight)
     for axis in range(len(mean)):
         total = squares = splat(0.0, WIDE)
@@ -199,10 +220,12 @@ def sum_statistics(
     """
     (n, d), (unit, zeros, means, _, log_peaks), K = points.shape, terms, sums.shape[1]
     size = len(zeros) * PITCH
-    memory = np.zeros(2 * size + (K + 1) * PITCH + 8)
+    memory = np.zeros(2 * size + (K + 3) * PITCH + 8)
     block = memory[to_cache_line(memory) :]
-    offsets, factors, roots = block[size:], block[2 * size :], block[2 * size + PITCH :]
-    matrix, places = (points.reshape(-1), n, d, d, 1), np.empty(BLOCK // WIDE, np.int64)
+    offsets, factors = block[size:], block[2 * size :]
+    tops, totals, table = factors[PITCH:], factors[2 * PITCH :], factors[3 * PITCH :]
+    places, found = np.empty((K, BLOCK // WIDE), np.int64), np.empty(K, np.int64)
+    matrix, (log_floor, depth) = (points.reshape(-1), n, d, d, 1), limits
     for job in range(task * jobs_per_task, min(len(jobs), (task + 1) * jobs_per_task)):
         first, stop = jobs[job, 0] * K, jobs[job, 2]
         for start in range(jobs[job, 1], stop, BLOCK):
@@ -210,12 +233,16 @@ def sum_statistics(
             lay_out(matrix, (start, start + count), (0, d), unit, zeros, block)
             for row in range(count):
                 factors[row] = weights[start + row] if len(weights) else 1.0
+            for i in range(0, count, WIDE):
+                store(tops, i, splat(_LOWEST, WIDE))
+                store(totals, i, splat(0.0, WIDE))
             for k in range(K):
-                _squared_distances(terms, first + k, block, count, offsets, roots[k * PITCH :])
-            peaks = log_peaks[first : first + K]
-            likelihoods[job] += _root_responsibilities(peaks, limits, count, roots, factors)
+                _squared_distances(terms, first + k, block, count, offsets, table[k * PITCH :])
+                _to_terms(log_peaks[first + k], count, table[k * PITCH :], tops)
             for k in range(K):
-                own = roots[k * PITCH :]
-                _add_moments(
-                    means[first + k], block, count, own, factors, offsets, places, sums[job, k]
-                )
+                found[k] = _to_roots(depth, count, table[k * PITCH :], tops, totals, places[k])
+            likelihoods[job] += _to_factors(log_floor, count, tops, totals, factors)
+            for k in range(K):
+                if found[k]:
+                    mean, roots, own = means[first + k], table[k * PITCH :], sums[job, k]
+                    _add_moments(mean, block, found[k], roots, factors, offsets, places[k], own)

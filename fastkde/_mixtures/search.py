@@ -67,7 +67,8 @@ class _Search:
         self.points, self.shares, self.size = points, shares, size
         self.diagonal, self.generator = diagonal, generator
         self.scales = scales_of(points)
-        self.restraint = Restraint(size, self.scales.floors)
+        floors = self.scales.floors.reshape(-1, 1)
+        self.restraint = Restraint(size, floors, np.empty((len(floors), 0)))
 
     def afresh(self, K: int, passes: int) -> Scored:
         """The best of a few starts by k-means."""

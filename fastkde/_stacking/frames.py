@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkde._geometry.domain import Domain
-from fastkde._geometry.warp import ColumnMap, Identity, Logit, Warp
+from fastkde._geometry.warp import Asinh, ColumnMap, Identity, Logit, Warp
 from fastkde._mixtures.components import Components
+from fastkde._mixtures.mirrors import Mirrors
 from fastkde._models.estimate import warped_samples
 from fastkde._models.gaussians import Gaussians
 from fastkde._models.model import Model
@@ -46,14 +47,22 @@ class Frame(NamedTuple):
         notes = ["warped"] * (self.warp is not None) + ["sharp ends"] * bool(self._ends(bounds))
         return f" ({', '.join(notes)})" if notes else ""
 
-    def n_parameters(self, bounds: Domain | None) -> int:
-        """About how many were fitted to the rows, all folds included."""
-        return 2 * (self._ends(bounds) + (len(self.warp.axes) if self.warp else 0))
+    def n_choices(self, bounds: Domain | None) -> int:
+        """How many walls and terms of warps were fitted to the rows, all folds included."""
+        maps = self.warp.columns if self.warp else ()
+        return self._ends(bounds) + sum(len(own.centres) for own in maps if isinstance(own, Asinh))
 
     def _ends(self, bounds: Domain | None) -> int:
         if self.domain is None:
             return 0
         return int(np.not_equal(self.domain, bounds or Domain.free(len(self.domain.low))).sum())
+
+    def mirrors(self) -> Mirrors | None:
+        """The reflections in the walls, if there are some, and few enough for EM to follow."""
+        image = self.image
+        if image is None or not self.allows_tilt:
+            return None
+        return Mirrors(image, np.zeros(len(image.low)))
 
     def place(self, points: np.ndarray) -> np.ndarray:
         """(n, d) points in these coordinates, finite and within the walls, for fitting."""

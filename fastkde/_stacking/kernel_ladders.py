@@ -1,77 +1,106 @@
-"""Kernel estimates of ever smaller bandwidths, each scored on the folds that it leaves out."""
+"""Kernel estimates of ever smaller bandwidths, each scored by leaving one row out at a time."""
 
+import contextlib
 import math
 
 import numpy as np
 
 from fastkde._geometry.bandwidth import Bandwidth
+from fastkde._inputs.columns import Columns
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._mixtures.components import Components
 from fastkde._models.folded import kernel_model
-from fastkde._moments.covariances import from_root
+from fastkde._moments.covariances import convolved, from_root
+from fastkde._selection.samples import Samples
+from fastkde._selection.selectors import choose
+from fastkde._stacking.framed_rows import Candidate, FramedRows
 from fastkde._stacking.members import Kernels, Mixtures
-from fastkde._stacking.mixture_ladders import Candidate, FramedRows
 from fastkde._stacking.observations import Blurred
 
-MOST_ROWS = 1 << 14  # in more columns than a transform serves
-FEW_COLUMNS = 3
+FEW_COLUMNS = 3  # as many as a fast transform serves
+MOST_ROWS = 1 << 14  # in more columns than that
+_FEWEST_ROWS = 20
 _RTOL = 1e-2
-_PROBES = 768
-_RATIO = 2.0
-_WIDEST, _MOST_SIZES = 4.0, 12  # times Scott's rule
+_MOST_SIZES = 12
+_TRIAL_WEIGHT = 0.1
+_HOPELESS, _PROMISING = -0.01, 0.02  # nats a row, that the stack would gain at the trial weight
+_STEPS_HIDDEN = 0.9  # the share of the rows whose rounding a kernel must hide
 
 
 def kernel_candidates(rows: FramedRows, guide: Mixtures, stacked: np.ndarray) -> list[Candidate]:
-    """The sizes that promise to improve a stack with the (m,) held-out log-densities `stacked`.
+    """Those that may improve a stack with the (m,) held-out log-densities `stacked`.
 
-    The kernel has the mean shape of the `guide`'s components, which was fitted to the same folds.
+    The kernel has the mean shape of the `guide`'s components. If that promises much, the shape
+    that `KDE` would choose is tried too: it is slow to find, and often better in many columns.
     """
-    m, d = rows.points.shape
-    shapes = [_pooled(guide.components.mixture(f, guide.n_fits)) for f in range(guide.n_fits)]
-    shape, counts = _pooled(guide.components), rows.observations.counts
-    used = m if d <= FEW_COLUMNS else min(m, MOST_ROWS)
-    seen = rows.observations
-    samples = Blurred(seen.points[:used].copy(), counts[:used], seen.rows[:used])
-    ratio = _RATIO ** min(1, math.sqrt(2 / d))
-    size = (rows.training_size * used / m / guide.n_components) ** (-1 / (d + 4)) * ratio**2
-    probes = [
-        slice(fold.start, min(fold.stop, fold.start + _PROBES // len(shapes)))
-        for fold in rows.folds
-    ]
-    probed = np.r_[tuple(probes)]
-    floors = stacked - rows.log_slopes - 2.0
+    if rows.observations.size < _FEWEST_ROWS:
+        return []
+    ladder, d = _KernelLadder(rows, stacked), rows.points.shape[1]
+    rule_of_thumb = (ladder.size / guide.n_components) ** (-1 / (d + 4))
+    gain = ladder.descend(_pooled(guide.components).times(rule_of_thumb * ladder.ratio))
+    if d > 1 and gain > _PROMISING:
+        with contextlib.suppress(ValueError):  # the selector's refusal, as of collinear columns
+            samples = Samples(ladder.points, ladder.weights, False, Columns(d, None))
+            ladder.descend(choose("auto", samples, GAUSSIAN).times(ladder.ratio))
+    return ladder.candidates
 
-    def held_out(size: float, parts: list[slice]) -> np.ndarray:
-        logs = []
-        for fold, part, own in zip(rows.folds, parts, shapes, strict=True):
-            others = np.delete(np.arange(m), fold)[:used]
-            weights = None if rows.observations.weights is None else counts[others]
-            model = kernel_model(
-                rows.frame.image, rows.points[others], weights, GAUSSIAN, own.times(size), _RTOL
-            )
-            logs.append(model.log_density(rows.points[part], floors[part]) + rows.log_slopes[part])
-        return np.concatenate(logs)
 
-    candidates, top = [], -np.inf
-    for _ in range(_MOST_SIZES):
-        whole = len(probed) * 2 > m
-        logs = held_out(size, rows.folds if whole else probes)
-        at = slice(None) if whole else probed
-        ratios = np.exp((logs - stacked[at]).clip(-50, 50))
-        # What the stack would gain by giving this size a tenth of its weight.
-        gain = np.average(np.log(0.9 + 0.1 * ratios), weights=counts[at])
-        if gain > -0.001 if not whole else gain > -0.01:
-            bandwidth = shape.times(size)
-            logs = logs if whole else held_out(size, rows.folds)
-            peak = -bandwidth.log_volume() - GAUSSIAN.log_volume(d) - math.log(rows.training_size)
-            own = peak + rows.log_slopes
-            freedom = float((counts * np.exp(own - np.logaddexp(own, logs))).sum())
-            member = Kernels(rows.frame, bandwidth, samples)
-            candidates.append(rows.candidate(member, logs, freedom))
-        if gain < min(top, -0.01):
-            break
-        top, size = max(top, gain), size / ratio
-    return candidates
+class _KernelLadder:
+    """The `candidates` on as many of the rows as a kernel sum can afford."""
+
+    def __init__(self, rows: FramedRows, stacked: np.ndarray) -> None:
+        (m, d), seen = rows.points.shape, rows.observations
+        used = slice(m if d <= FEW_COLUMNS else MOST_ROWS)
+        self._rows, self._stacked = rows, stacked - rows.log_slopes
+        self._samples = Blurred(seen.points[used].copy(), seen.counts[used], seen.rows[used])
+        self._least = np.quantile(rows.least_widths, _STEPS_HIDDEN, axis=0)
+        self.points, self.size = rows.points[used], float(seen.counts[used].sum())
+        self.weights = None if seen.weights is None else seen.weights[used]
+        self.ratio = 2 ** min(1, math.sqrt(2 / d))  # of one size to the next
+        self.candidates: list[Candidate] = []
+
+    def descend(self, widest: Bandwidth) -> float:
+        """Add ever narrower multiples, until they are of no use. Gives the best one's gain."""
+        best, volume, counts = -math.inf, math.inf, self._rows.observations.counts
+        for step in range(_MOST_SIZES):
+            bandwidth = self._floored(widest.times(self.ratio**-step))
+            if volume - (volume := bandwidth.log_volume()) < 0.2:  # rounding allows no less
+                break
+            logs = self._held_out(bandwidth)
+            ratios = np.exp((logs - self._stacked).clip(-50, 50))
+            gain = np.average(np.log1p(_TRIAL_WEIGHT * (ratios - 1)), weights=counts)
+            if gain > _HOPELESS:
+                self.candidates.append(self._candidate(bandwidth, logs))
+            elif gain < best:
+                break
+            best = max(best, gain)
+        return best
+
+    def _floored(self, bandwidth: Bandwidth) -> Bandwidth:
+        if not self._least.any():
+            return bandwidth
+        if bandwidth.factor is None:
+            return Bandwidth(np.hypot(bandwidth.scales, self._least))
+        return convolved(bandwidth, Bandwidth(self._least))
+
+    def _held_out(self, bandwidth: Bandwidth) -> np.ndarray:
+        """(m,) log-densities in the frame."""
+        rows, used = self._rows, len(self.points)
+        model = kernel_model(
+            rows.frame.image, self.points, self.weights, GAUSSIAN, bandwidth, _RTOL
+        )
+        logs = model.log_density_left_out()
+        if used == len(rows.points):
+            return logs
+        return np.append(logs, model.log_density(rows.points[used:], self._stacked[used:] - 2))
+
+    def _candidate(self, bandwidth: Bandwidth, logs: np.ndarray) -> Candidate:
+        """Its number of parameters is the sum of each row's share in its own density."""
+        rows, d = self._rows, len(bandwidth.scales)
+        peak = -bandwidth.log_volume() - GAUSSIAN.log_volume(d) - math.log(self.size)
+        own_shares = np.exp(peak - np.logaddexp(peak, logs))
+        member = Kernels(rows.frame, bandwidth, self._samples)
+        return rows.candidate(member, logs, float((rows.observations.counts * own_shares).sum()))
 
 
 def _pooled(components: Components) -> Bandwidth:

@@ -8,8 +8,8 @@ from fastkde._geometry.bandwidth import Bandwidth
 from fastkde._geometry.domain import Domain
 from fastkde._kernels.catalogue import GAUSSIAN
 from fastkde._mixtures.components import Components
-from fastkde._mixtures.em import Gather, Restraint, Rows
-from fastkde._mixtures.mirrors import Mirrors, moved_inside
+from fastkde._mixtures.em import Restraint
+from fastkde._mixtures.mirrors import moved_inside
 from fastkde._mixtures.starts import Scales
 from fastkde._models.estimate import Estimate, build_model
 from fastkde._models.model import Model
@@ -67,7 +67,8 @@ class Mixtures(NamedTuple):
         return self.components.mixture(0, self.n_fits).n_parameters()
 
     def model(self) -> Model:
-        return self.frame.model(settled(self.components, self.frame))
+        image, components = self.frame.image, self.components
+        return self.frame.model(components if image is None else moved_inside(components, image))
 
     def describe(self) -> str:
         K, diagonal = self.n_components, self.components.diagonal and len(self.components.unit) > 1
@@ -99,18 +100,6 @@ class Kernels(NamedTuple):
 
 
 Member = Background | Mixtures | Kernels
-
-
-def gather_in(frame: Frame, rows: Rows) -> Gather:
-    """EM's pass over rows that are placed in the frame."""
-    if (image := frame.image) is None or not frame.allows_tilt:
-        return rows.statistics
-    return Mirrors(image, np.zeros(len(image.low))).through(rows.statistics)
-
-
-def settled(components: Components, frame: Frame) -> Components:
-    """The components with their means within the frame's walls."""
-    return components if (image := frame.image) is None else moved_inside(components, image)
 
 
 def member_state(member: Member) -> dict[str, Any]:

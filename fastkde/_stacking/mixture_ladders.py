@@ -1,18 +1,14 @@
 """Gaussian mixtures of ever more components, each fitted once for every fold that it leaves out."""
 
-from functools import cached_property
-from typing import NamedTuple
-
 import numpy as np
 
 from fastkde._mixtures.components import Components, joined
-from fastkde._mixtures.em import Restraint, Rows, improve
-from fastkde._mixtures.starts import Scales, around_centres, scales_of, split
+from fastkde._mixtures.em import Restraint, improve
+from fastkde._mixtures.mirrors import moved_inside
+from fastkde._mixtures.starts import around_centres, split
 from fastkde._models.gaussians import Gaussians
-from fastkde._stacking.compacting import DEPTH, compacted
-from fastkde._stacking.frames import Frame
-from fastkde._stacking.members import Member, Mixtures, gather_in, settled
-from fastkde._stacking.observations import Observations
+from fastkde._stacking.framed_rows import Candidate, FramedRows
+from fastkde._stacking.members import Mixtures
 
 _POOLING = 0.5
 _WIDENING = 1.0  # for each column
@@ -24,61 +20,11 @@ _TOLERANCE_PER_PARAMETER = 0.002
 _FEWEST_PASSES, _PRODUCTS_PER_RUNG = 8, 1 << 32
 _MOST_COMPONENTS, _MOST_COST = 256, 1 << 15  # products for each row
 _OUTLYING = 15.0  # nats below every row that was seen
-ROWS_FOR_SCALES = 4096
-
-
-class Candidate(NamedTuple):
-    member: Member
-    logs: np.ndarray  # (m,): at each observation, of a fit that did not see it
-    score: float  # their guarded sum
-    n_parameters: float
 
 
 def tolerance(n_parameters: int, size: float) -> float:
     """The gain for a row at which EM stops: a small part of what chance alone would give."""
     return (_TOLERANCE + _TOLERANCE_PER_PARAMETER * n_parameters) / size
-
-
-class FramedRows:
-    """The observations in a frame.
-
-    `guard` is an (m,) floor under log-densities when they are summed, so that no outlier decides.
-    """
-
-    def __init__(
-        self,
-        observations: Observations,
-        frame: Frame,
-        guard: np.ndarray,
-        scales: Scales | None = None,
-    ) -> None:
-        self._guard, self.training_size = guard, observations.training_size
-        self.observations, self.frame, self.folds = observations, frame, observations.folds()
-        self.points = frame.place(observations.points)
-        self.log_slopes = frame.log_slopes(observations.points)
-        if frame.is_open:
-            self.log_slopes[np.isinf(frame.log_slopes(observations.recorded))] = -np.inf
-        self.scales = scales or scales_of(self.points[:ROWS_FOR_SCALES])
-
-    def candidate(self, member: Member, logs: np.ndarray, n_parameters: float) -> Candidate:
-        score = (self.observations.counts * np.logaddexp(logs, self._guard)).sum()
-        return Candidate(member, logs, float(score), n_parameters)
-
-    @cached_property
-    def training(self) -> Rows:
-        """Mixture f has all the rows but fold f."""
-        counts = self.observations.counts
-        points, weights = zip(
-            *(compacted(self.points[fold], counts[fold]) for fold in self.folds), strict=True
-        )
-        ends = np.cumsum([0, *map(len, points)]).tolist()
-        spans = [
-            (number, start, stop)
-            for number in range(len(self.folds))
-            for start, stop in ((0, ends[number]), (ends[number + 1], ends[-1]))
-            if start < stop
-        ]
-        return Rows(np.concatenate(points), np.concatenate(weights), spans, depth=DEPTH)
 
 
 class MixtureLadder:
@@ -87,10 +33,12 @@ class MixtureLadder:
     def __init__(self, rows: FramedRows, diagonal: bool, generator: np.random.Generator) -> None:
         self.rows, self.diagonal, self._generator = rows, diagonal, generator
         self.candidates: list[Candidate] = []
-        self._gather = gather_in(rows.frame, rows.training)
+        self._gather, self._mirrors = rows.training.statistics, rows.frame.mirrors()
+        if self._mirrors is not None:
+            self._gather = self._mirrors.through(self._gather)
         height = 1 if diagonal else rows.points.shape[1]
         self._restraint = Restraint(
-            rows.training_size, rows.scales.floors, _POOLING, 0.0, _WIDENING * (height + 1)
+            rows.training_size, *rows.floors, _POOLING, 0.0, _WIDENING * (height + 1)
         )
 
     def resume(self, member: Mixtures) -> None:
@@ -171,17 +119,18 @@ class MixtureLadder:
         passes = min(passes, max(_PRODUCTS_PER_RUNG // products, _FEWEST_PASSES))
         tol = tolerance(n_parameters, rows.training_size)
         components = improve(components, self._gather, self._restraint, passes, tol).components
-        inside, image, logs = (
-            settled(components, rows.frame),
-            rows.frame.image,
-            np.empty(len(rows.points)),
-        )
-        for number, fold in enumerate(rows.folds):
-            logs[fold] = Gaussians(inside.mixture(number, F), image).log_density(rows.points[fold])
-        floor = (
-            np.partition(logs, len(logs) // 200)[len(logs) // 200]
-            - _OUTLYING
-            - 2 * len(components.unit)
-        )
+        logs = self._held_out(components)
+        rank = len(logs) // 200
+        floor = np.partition(logs, rank)[rank] - _OUTLYING - 2 * len(components.unit)
         member = Mixtures(rows.frame, components, F, self._restraint, float(floor))
-        return rows.candidate(member, logs + rows.log_slopes, n_parameters)
+        return rows.candidate(member, logs, n_parameters)
+
+    def _held_out(self, components: Components) -> np.ndarray:
+        """(m,) log-densities in the frame, each from the mixture that did not see that row."""
+        rows, image, F = self.rows, self.rows.frame.image, len(self.rows.folds)
+        if self._mirrors is not None:
+            components, image = self._mirrors.images(components), None
+        fits = [components.mixture(number, F) for number in range(F)]
+        models = fits if image is None else [Gaussians(moved_inside(f, image), image) for f in fits]
+        pairs = zip(models, rows.folds, strict=True)
+        return np.concatenate([model.log_density(rows.points[fold]) for model, fold in pairs])

@@ -9,7 +9,7 @@ from fastkde._mixtures.em import Gather, Rows, improve
 from fastkde._runtime.slices import Progress
 from fastkde._stacking.compacting import DEPTH, nearby_order
 from fastkde._stacking.kernel_ladders import FEW_COLUMNS, MOST_ROWS
-from fastkde._stacking.members import Kernels, Member, Mixtures, gather_in
+from fastkde._stacking.members import Kernels, Member, Mixtures
 from fastkde._stacking.mixture_ladders import tolerance
 from fastkde._stacking.observations import Blurred
 from fastkde._stacking.search import Stack
@@ -45,7 +45,8 @@ class Training:
         if weights is not None:
             weights = weights[self._order]
         rows = Rows(self._placed, weights, self._spans, self._member.log_floor, DEPTH)
-        return gather_in(self._member.frame, rows)
+        mirrors = self._member.frame.mirrors()
+        return rows.statistics if mirrors is None else mirrors.through(rows.statistics)
 
 
 def refitted(
@@ -87,5 +88,5 @@ def _on_all_rows(member: Kernels, stack: Stack, samples: Blurred) -> Kernels:
     if d > FEW_COLUMNS and n > MOST_ROWS:
         return member
     size = min(seen.population, n)
-    narrowing = (size / seen.training_size) ** (-1 / (d + 4))
+    narrowing = (size / seen.size) ** (-1 / (d + 4))
     return Kernels(member.frame, member.bandwidth.times(narrowing), samples)

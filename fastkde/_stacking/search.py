@@ -5,6 +5,7 @@ those, where they may also grow.
 """
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from fastkde._geometry.domain import Domain
 from fastkde._mixtures.starts import scales_of
 from fastkde._runtime.slices import Progress
 from fastkde._selection.samples import Samples
+from fastkde._stacking.framed_rows import ROWS_FOR_SCALES, Candidate, FramedRows
 from fastkde._stacking.frames import propose_frames
 from fastkde._stacking.kernel_ladders import FEW_COLUMNS, kernel_candidates
 from fastkde._stacking.members import Background, Kernels, Member, Mixtures
-from fastkde._stacking.mixture_ladders import ROWS_FOR_SCALES, Candidate, FramedRows, MixtureLadder
+from fastkde._stacking.mixture_ladders import MixtureLadder
 from fastkde._stacking.observations import Observations, observe
 from fastkde._stacking.weighing import best_weights, mixed_logs, stack_weights
 
@@ -28,7 +30,6 @@ _ALWAYS = 6  # components, up to which every ladder is patient
 _CHEAP = 1 << 19  # products in a pass; such rungs get more patience
 _STRAGGLING = 10.0  # nats
 _RESUMED = 3  # mixtures
-_PRICE = 2.0  # times the root of the number of parameters
 
 
 class Stack(NamedTuple):
@@ -63,25 +64,30 @@ class _Race:
         self.kernels: list[Candidate] = []
 
     def add_kernels(self) -> None:
-        """In the leading frame, and in few columns in every frame that has any weight."""
+        """In the leading frame, and in the next if that has some weight."""
         candidates, logs, prices = self._table()
         weights = best_weights(logs, self.observations.counts, prices)
         weights[0] += 1 / self.observations.size
         stacked = mixed_logs(logs, weights)
-        useful = {
-            id(own.member.frame) for own, w in zip(candidates, weights, strict=True) if w > 0.1
-        }
-        ladders = [own for own in self.ladders if not own.rows.frame.is_open]
-        ladders.sort(key=lambda ladder: -max(ladder.scores))
-        for rank, ladder in enumerate(ladders[: 1 + (self.observations.points.shape[1] <= 2)]):
-            if rank == 0 or id(ladder.rows.frame) in useful:
-                guide = max(ladder.candidates, key=lambda own: own.score).member
-                assert isinstance(guide, Mixtures)
-                self.kernels += kernel_candidates(ladder.rows, guide, stacked)
+        shares: dict[int, float] = defaultdict(float)
+        for own, weight in zip(candidates, weights, strict=True):
+            shares[id(own.member.frame)] += weight
+        guides: dict[FramedRows, Candidate] = {}
+        for ladder in sorted(self.ladders, key=lambda ladder: -max(ladder.scores)):
+            frame = ladder.rows.frame
+            # Beyond one column, a kernel sum with walls is too slow to be worth sharp ends.
+            quick = frame.domain is self.domain or ladder.rows.points.shape[1] == 1
+            if quick and not frame.is_open:
+                guides.setdefault(ladder.rows, max(ladder.candidates, key=lambda own: own.score))
+        for rank, (rows, guide) in enumerate(list(guides.items())[:2]):
+            if rank == 0 or shares[id(rows.frame)] > 0.1:
+                assert isinstance(guide.member, Mixtures)
+                self.kernels += kernel_candidates(rows, guide.member, stacked)
 
     def stack(self) -> Stack:
         candidates, logs, prices = self._table()
-        weights = stack_weights(logs, self.observations.counts, prices)
+        rough = np.array([isinstance(own.member, Kernels) for own in candidates])
+        weights = stack_weights(logs, self.observations.counts, prices, rough)
         weights[0] += 1 / self.observations.population
         kept = np.flatnonzero(weights)
         members = [candidates[k].member for k in kept]
@@ -91,10 +97,8 @@ class _Race:
         """The M candidates, their (M, m) log-densities and their (M,) prices."""
         mixtures = [own for ladder in self.ladders for own in ladder.candidates]
         candidates = [self.background, *mixtures, *self.kernels]
-        sizes = [
-            own.n_parameters + own.member.frame.n_parameters(self.domain) for own in candidates
-        ]
-        return candidates, np.array([own.logs for own in candidates]), _PRICE * np.sqrt(sizes)
+        prices = np.array([own.price for own in candidates])
+        return candidates, np.array([own.logs for own in candidates]), prices
 
 
 def _first_race(

@@ -9,32 +9,46 @@ from fastkde._inputs.weights import log_sum
 _WARM_UP_STEPS, _MOST_STEPS = 10, 50
 _ENOUGH = 1e-3  # nats, for all the rows
 _LEAST_ROWS = 0.1  # that a member must account for
-_CHANCE_GAIN = 2.0  # nats
+_CHANCE_GAIN = 4.0  # nats
+_DOUBT = 2.0  # nats of merit, for each factor e in the odds between single members
+_LEAST_ODDS = 0.1
+_MINOR_WEIGHT, _CLEAR_GAIN = 0.25, 3.0  # a rough member with less weight must add so many nats
 
 
-def stack_weights(logs: np.ndarray, counts: np.ndarray, prices: np.ndarray) -> np.ndarray:
-    """`best_weights`, drawn towards the best single member as far as chance explains their gain.
+def stack_weights(
+    logs: np.ndarray, counts: np.ndarray, prices: np.ndarray, rough: np.ndarray
+) -> np.ndarray:
+    """`best_weights`, drawn towards the best single members as far as chance explains their gain.
 
     Among many members, some mix always fits the held-out rows a little better than the truth.
-    Member 0 is the background, which stands behind both rivals.
+    A little of a `rough` member, of which this is an (M,) mask, would then speckle the density.
+    Member 0 is the background, which stands behind all the others.
     """
     weights, guard = best_weights(logs, counts, prices), logs[0] - np.log(counts.sum())
 
-    def merit(logs: np.ndarray, price: float) -> float:
+    def merit(weights: np.ndarray) -> float:
         with np.errstate(under="ignore"):
-            return float((counts * np.logaddexp(logs, guard)).sum()) - price
+            guarded = np.logaddexp(mixed_logs(logs, weights), guard)
+        return float((counts * guarded).sum() - (prices * weights).sum())
 
-    merits = [merit(*own) for own in zip(logs[1:], prices[1:], strict=True)]
-    gain = merit(mixed_logs(logs, weights), float((prices * weights).sum())) - max(merits)
-    trust = 1 - _CHANCE_GAIN / max(gain, _CHANCE_GAIN)
-    weights *= trust
-    weights[1 + np.argmax(merits)] += 1 - trust
-    return weights
+    for k in np.argsort(weights, kind="stable"):
+        if rough[k] and 0 < weights[k] < _MINOR_WEIGHT:
+            without = np.where(np.arange(len(weights)) == k, 0, weights / (1 - weights[k]))
+            if merit(without) > merit(weights) - _CLEAR_GAIN:
+                weights = without
+    merits = np.array([-np.inf, *map(merit, np.eye(len(logs))[1:])])
+    trust = 1 - _CHANCE_GAIN / max(merit(weights) - merits.max(), _CHANCE_GAIN)
+    with np.errstate(under="ignore"):
+        odds = np.exp((merits - merits.max()) / _DOUBT)
+    odds[odds < _LEAST_ODDS] = 0.0
+    return trust * weights + (1 - trust) * odds / odds.sum()
 
 
 def mixed_logs(logs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(m,): log Σ w f."""
-    return log_sum(logs[weights > 0] + np.log(weights[weights > 0])[:, None])
+    if len(used := np.flatnonzero(weights)) == 1:
+        return logs[used[0]] + np.log(weights[used[0]])
+    return log_sum(logs[used] + np.log(weights[used])[:, None])
 
 
 def best_weights(logs: np.ndarray, counts: np.ndarray, prices: np.ndarray) -> np.ndarray:
