@@ -6,7 +6,7 @@ import numpy as np
 
 from fastkde._tree.build import kd_order
 
-DEPTH = 12.0  # nats below a row's best component, at which another may ignore it
+DEPTH = 9.0  # nats below a row's best component, at which another may ignore it
 
 _FEWEST_TO_ORDER = 256
 _GROUPS_PER_ROOT = 4.0  # in one column, times the root of the number of rows

@@ -66,22 +66,25 @@ class FramedRows:
             self.observations.blur.rounding,
         )
         steps = np.transpose([own.steps_at(x) for own, x in zip(rounding, recorded.T, strict=True)])
+        steps = np.maximum(steps, np.median(steps, axis=0))
         if self.frame.warp is not None and steps.any():
             low, high = (self.frame.place(recorded + side * steps) for side in (-0.49, 0.49))
             steps = np.abs(high - low)
-        return steps * [_LEAST_UNEVEN_WIDTH if len(own.coarse) else _LEAST_WIDTH for own in rounding]
+        return steps * [
+            _LEAST_UNEVEN_WIDTH if len(own.coarse) else _LEAST_WIDTH for own in rounding
+        ]
 
     @cached_property
     def floors(self) -> tuple[np.ndarray, np.ndarray]:
         """The floors and the edges of a `Restraint`. Each stretch holds as many rows."""
         widths, (unit, _, _, floors) = self.least_widths, self.scales
         count = min(_STRETCHES, len(widths)) if widths.any() else 1
-        points, starts = self.points[: len(widths)], np.arange(count) * len(widths) // count
-        order = np.argsort(points, axis=0)
-        edges = np.take_along_axis(points, order[starts[1:]], axis=0) * unit
-        squares = np.square(np.take_along_axis(widths, order, axis=0) * unit)
-        means = np.add.reduceat(squares, starts) / np.diff(starts, append=len(widths))[:, None]
-        return np.maximum(means, floors).T.copy(), edges.T.copy()
+        order = np.argsort(self.points[: len(widths)], axis=0)
+        stretches = np.array_split(order, count)
+        firsts = np.array([rows[0] for rows in stretches])
+        edges = np.take_along_axis(self.points, firsts[1:], axis=0) * unit
+        usual = [np.median(np.take_along_axis(widths, rows, axis=0), axis=0) for rows in stretches]
+        return np.maximum(np.square(usual * unit), floors).T.copy(), edges.T.copy()
 
     @cached_property
     def training(self) -> Rows:

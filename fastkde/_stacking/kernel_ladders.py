@@ -19,12 +19,13 @@ from fastkde._stacking.observations import Blurred
 
 FEW_COLUMNS = 3  # as many as a fast transform serves
 MOST_ROWS = 1 << 14  # in more columns than that
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _ROWS_TO_TRUST_NORMAL = 20, 2000
 _RTOL = 1e-2
 _MOST_SIZES = 12
 _TRIAL_WEIGHT = 0.1
-_HOPELESS, _PROMISING = -0.01, 0.02  # nats a row, that the stack would gain at the trial weight
-_STEPS_HIDDEN = 0.9  # the share of the rows whose rounding a kernel must hide
+_PROMISING, _MOST_LOSS = 0.02, 0.01  # nats a row, that the stack gains or loses at that weight
+_MOST_TOTAL_LOSS = 2.0  # nats
+_STEPS_HIDDEN = 0.75  # the share of the rows whose rounding a kernel must hide
 
 
 def kernel_candidates(rows: FramedRows, guide: Mixtures, stacked: np.ndarray) -> list[Candidate]:
@@ -33,12 +34,16 @@ def kernel_candidates(rows: FramedRows, guide: Mixtures, stacked: np.ndarray) ->
     The kernel has the mean shape of the `guide`'s components. If that promises much, the shape
     that `KDE` would choose is tried too: it is slow to find, and often better in many columns.
     """
-    if rows.observations.size < _FEWEST_ROWS:
+    size, d = rows.observations.size, rows.points.shape[1]
+    is_normal = d > 2 and size > _ROWS_TO_TRUST_NORMAL and guide.n_components == 1
+    if size < _FEWEST_ROWS or is_normal:
         return []
-    ladder, d = _KernelLadder(rows, stacked), rows.points.shape[1]
-    rule_of_thumb = (ladder.size / guide.n_components) ** (-1 / (d + 4))
-    gain = ladder.descend(_pooled(guide.components).times(rule_of_thumb * ladder.ratio))
-    if d > 1 and gain > _PROMISING:
+    ladder = _KernelLadder(rows, stacked)
+    widest = (ladder.size / guide.n_components) ** (-1 / (d + 4)) * ladder.ratio
+    if d == 1 and rows.frame.image is not None:  # between walls, a wide kernel is flat
+        widest *= 4
+    enough = _PROMISING if d > 2 else math.inf
+    if ladder.descend(_pooled(guide.components).times(widest), enough) > _PROMISING and d > 1:
         with contextlib.suppress(ValueError):  # the selector's refusal, as of collinear columns
             samples = Samples(ladder.points, ladder.weights, False, Columns(d, None))
             ladder.descend(choose("auto", samples, GAUSSIAN).times(ladder.ratio))
@@ -59,8 +64,8 @@ class _KernelLadder:
         self.ratio = 2 ** min(1, math.sqrt(2 / d))  # of one size to the next
         self.candidates: list[Candidate] = []
 
-    def descend(self, widest: Bandwidth) -> float:
-        """Add ever narrower multiples, until they are of no use. Gives the best one's gain."""
+    def descend(self, widest: Bandwidth, enough: float = math.inf) -> float:
+        """Add ever narrower multiples, until they lose or gain `enough`. Gives the best gain."""
         best, volume, counts = -math.inf, math.inf, self._rows.observations.counts
         for step in range(_MOST_SIZES):
             bandwidth = self._floored(widest.times(self.ratio**-step))
@@ -69,9 +74,11 @@ class _KernelLadder:
             logs = self._held_out(bandwidth)
             ratios = np.exp((logs - self._stacked).clip(-50, 50))
             gain = np.average(np.log1p(_TRIAL_WEIGHT * (ratios - 1)), weights=counts)
-            if gain > _HOPELESS:
+            if useful := gain > -min(_MOST_LOSS, _MOST_TOTAL_LOSS / self.size):
                 self.candidates.append(self._candidate(bandwidth, logs))
-            elif gain < best:
+            if gain > enough:
+                return gain
+            if gain < best and not useful:
                 break
             best = max(best, gain)
         return best

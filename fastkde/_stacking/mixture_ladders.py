@@ -10,15 +10,14 @@ from fastkde._models.gaussians import Gaussians
 from fastkde._stacking.framed_rows import Candidate, FramedRows
 from fastkde._stacking.members import Mixtures
 
-_POOLING = 0.5
-_WIDENING = 1.0  # for each column
+_POOLING, _WIDENING = 0.1, 0.6  # imaginary rows, for each column
 _DECORRELATIONS = (0.25, 1.0, 4.0, 16.0)  # for each column
 _FEW = 4
 _CLEAR_GAIN = 3.0  # nats
 _PASSES, _TOLERANCE = 30, 0.02  # nats, for all the rows
-_TOLERANCE_PER_PARAMETER = 0.002
+_TOLERANCE_PER_PARAMETER = 0.005
 _FEWEST_PASSES, _PRODUCTS_PER_RUNG = 8, 1 << 32
-_MOST_COMPONENTS, _MOST_COST = 256, 1 << 15  # products for each row
+_MOST_COMPONENTS, _MOST_COST = 256, 1 << 16  # products for each row
 _OUTLYING = 15.0  # nats below every row that was seen
 
 
@@ -38,7 +37,7 @@ class MixtureLadder:
             self._gather = self._mirrors.through(self._gather)
         height = 1 if diagonal else rows.points.shape[1]
         self._restraint = Restraint(
-            rows.training_size, *rows.floors, _POOLING, 0.0, _WIDENING * (height + 1)
+            rows.training_size, *rows.floors, _POOLING * height, 0.0, _WIDENING * (height + 1)
         )
 
     def resume(self, member: Mixtures) -> None:
@@ -84,6 +83,11 @@ class MixtureLadder:
     @property
     def scores(self) -> list[float]:
         return [own.score for own in self.candidates]
+
+    @property
+    def counts(self) -> list[int]:
+        """Each rung's number of components."""
+        return [own.member.n_components for own in self.candidates]  # type: ignore[union-attr]
 
     @property
     def top(self) -> Mixtures:

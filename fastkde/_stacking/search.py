@@ -23,11 +23,11 @@ from fastkde._stacking.observations import Observations, observe
 from fastkde._stacking.weighing import best_weights, mixed_logs, stack_weights
 
 _FIRST_ROWS, _MOST_ROWS = 1 << 14, 1 << 17
-_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256)
 _MOST_TILTED_COLUMNS = 256
 _ROWS_PER_ENTRY = 8  # of a covariance; with fewer, diagonal ones are tried too
-_ALWAYS = 6  # components, up to which every ladder is patient
-_CHEAP = 1 << 19  # products in a pass; such rungs get more patience
+_ALWAYS, _MOST_FOR_RIVALS = 6, 32  # components, up to which all ladders run, and then the best two
+_CHEAP = 1 << 19  # products in a pass; any ladder may climb such rungs
 _STRAGGLING = 10.0  # nats
 _RESUMED = 3  # mixtures
 
@@ -125,28 +125,32 @@ def _first_race(
 
 
 def _takers(running: list[MixtureLadder], K: int) -> list[MixtureLadder]:
-    """The ladders that try K components. The best two take turns at the costly rungs."""
-    if K <= _ALWAYS or all(_is_cheap(ladder, K) for ladder in running):
+    """The ladders that try K components. At costly rungs splitting gains most for the time."""
+    if all(_is_cheap(ladder, K) for ladder in running):
         return running
-    best = sorted(running, key=lambda ladder: -max(ladder.scores))[:2]
+    best = sorted(running, key=lambda ladder: -max(ladder.scores))
     if K & (K - 1):
-        return best[-1:]
-    return [next((ladder for ladder in best if 2 * ladder.top.n_components >= K), best[0])]
+        return best[: K <= 2 * _ALWAYS]
+    return best[: 1 + (K <= _MOST_FOR_RIVALS)]
 
 
 def _is_cheap(ladder: MixtureLadder, K: int) -> bool:
-    return K * ladder.top.components.cost * len(ladder.rows.training.points) < _CHEAP
+    return (
+        K <= _ALWAYS or K * ladder.top.components.cost * len(ladder.rows.training.points) < _CHEAP
+    )
 
 
 def _goes_on(ladder: MixtureLadder, K: int, leader: float) -> bool:
     """Whether a ladder still gains, and quickly enough to catch the best score so far."""
-    scores = ladder.scores
-    cheap = K <= _ALWAYS or _is_cheap(ladder, K)
-    if not ladder.has_room_for(K) or len(scores) - 1 - np.argmax(scores) >= (3 if cheap else 2):
+    scores, counts = np.array(ladder.scores), np.array(ladder.counts)
+    patience = 2 if _is_cheap(ladder, K) else 1
+    stalled = counts[-1] >= max((1 + patience) * counts[scores.argmax()], 4)
+    if stalled or not ladder.has_room_for(K):
         return False
-    return (
-        len(scores) < 3 or leader - max(scores) < 2 * (max(scores) - max(scores[:-2])) + _STRAGGLING
-    )
+    if len(scores) < 3:
+        return True
+    from_doubling = scores.max() - scores[2 * counts <= counts[-1]].max()
+    return leader - scores.max() < patience * from_doubling + _STRAGGLING
 
 
 def _second_race(

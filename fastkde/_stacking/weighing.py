@@ -12,7 +12,7 @@ _LEAST_ROWS = 0.1  # that a member must account for
 _CHANCE_GAIN = 4.0  # nats
 _DOUBT = 2.0  # nats of merit, for each factor e in the odds between single members
 _LEAST_ODDS = 0.1
-_MINOR_WEIGHT, _CLEAR_GAIN = 0.25, 3.0  # a rough member with less weight must add so many nats
+_MINOR_WEIGHT, _CLEAR_GAIN = 0.25, 6.0  # a rough member with less weight must add so many nats
 
 
 def stack_weights(
@@ -73,12 +73,10 @@ def best_weights(logs: np.ndarray, counts: np.ndarray, prices: np.ndarray) -> np
     now = gain(weights)
     for _ in range(_MOST_STEPS):
         ratios = densities * (roots / mixed(weights))
-        curvature = np.einsum("ki,li->kl", ratios, ratios)
-        scales = np.sqrt(curvature.diagonal()) + 1e-8
-        lower = np.linalg.cholesky(curvature / scales / scales[:, None] + 1e-10 * np.eye(len(logs)))
-        slopes = (2 * np.einsum("ki,i->k", ratios, roots) - costs) / scales
-        target = solve_triangular(lower, slopes, lower=True, check_finite=False)
-        move, before = nnls(lower.T, target, maxiter=100 * len(logs))[0] / scales - weights, now
+        totals = np.einsum("ki,i->k", ratios, roots)
+        free = (weights > 0) | (totals > costs)  # the others would only fall below 0
+        move, before = np.zeros(len(logs)), now
+        move[free] = _newton_target(ratios[free], (2 * totals - costs)[free]) - weights[free]
         for step in 0.5 ** np.arange(14):
             if (now := gain(weights + step * move)) >= before:
                 weights += step * move
@@ -87,3 +85,12 @@ def best_weights(logs: np.ndarray, counts: np.ndarray, prices: np.ndarray) -> np
             break
     weights[weights < min(_LEAST_ROWS / counts.sum(), weights.max())] = 0.0
     return weights / weights.sum()
+
+
+def _newton_target(ratios: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The (M,) w ≥ 0 that maximise slopes·w − |ratiosᵀ w|² / 2, for (M, m) `ratios`."""
+    curvature, M = np.einsum("ki,li->kl", ratios, ratios), len(ratios)
+    scales = np.sqrt(curvature.diagonal()) + 1e-8
+    lower = np.linalg.cholesky(curvature / scales / scales[:, None] + 1e-10 * np.eye(M))
+    target = solve_triangular(lower, slopes / scales, lower=True, check_finite=False)
+    return nnls(lower.T, target, maxiter=100 * M)[0] / scales
