@@ -17,7 +17,7 @@ _CLEAR_GAIN = 3.0  # nats
 _PASSES, _TOLERANCE = 30, 0.02  # nats, for all the rows
 _TOLERANCE_PER_PARAMETER = 0.005
 _FEWEST_PASSES, _PRODUCTS_PER_RUNG = 8, 1 << 32
-_MOST_COMPONENTS, _MOST_COST = 256, 1 << 16  # products for each row
+_MOST_COMPONENTS, _MOST_COST = 256, 1 << 17  # products for each row
 _OUTLYING = 15.0  # nats below every row that was seen
 
 

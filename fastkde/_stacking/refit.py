@@ -14,7 +14,8 @@ from fastkde._stacking.mixture_ladders import tolerance
 from fastkde._stacking.observations import Blurred
 from fastkde._stacking.search import Stack
 
-_MOST_PASSES, _FEWEST_PASSES, _PRODUCTS = 10, 3, 1 << 30
+_MOST_PASSES, _FEWEST_PASSES, _PRODUCTS = 10, 3, 1 << 32
+_FEW_COMPONENTS = 4
 _ROWS_TO_SHARE = 1 << 18  # observations
 _ROWS_PER_BLOCK = 1 << 16
 
@@ -59,7 +60,7 @@ def refitted(
         for step, member in enumerate(stack.members):
             progress.reach(step)
             if isinstance(member, Mixtures):
-                member = for_size(member, stack.observations.population)
+                member = _for_all_rows(member, stack.observations.population)
                 member = improved(member, passes(member))
             elif isinstance(member, Kernels):
                 member = _on_all_rows(member, stack, samples)
@@ -67,9 +68,15 @@ def refitted(
     return members
 
 
-def for_size(member: Mixtures, size: float) -> Mixtures:
-    """The member, about to be fitted to so many observations."""
-    return member._replace(restraint=member.restraint._replace(size=size))
+def _for_all_rows(member: Mixtures, size: float) -> Mixtures:
+    """The member, about to be fitted to so many observations.
+
+    Fits of many components differ, and their mean is smooth enough with weaker priors.
+    """
+    restraint = member.restraint._replace(size=size)
+    if member.n_components > _FEW_COMPONENTS:
+        restraint = restraint._replace(widening=0.0, decorrelation=restraint.decorrelation / 2)
+    return member._replace(restraint=restraint)
 
 
 def improved(member: Mixtures, gather: Gather, share_of_work: float = 1.0) -> Mixtures:
