@@ -25,6 +25,8 @@ def fitted_models():
     X, weights = frame.to_numpy(), generator.integers(0, 4, 30)
     y = np.where(X.sum(axis=1) > 1, "high", "low")
     skewed = np.random.default_rng(1).lognormal(-1, 1.5, (150, 2))
+    # These rounded clumps get every kind of member.
+    clumps = (skewed[:40].repeat(3, axis=0) + 0.03 * np.abs(np.sin(99 * skewed[30:]))).round(3)
     on_domain = KDE(
         [0.3, 0.4],
         kernel="epanechnikov",
@@ -39,6 +41,8 @@ def fitted_models():
         "kde_on_domain": on_domain.fit(frame, sample_weight=weights),
         "spherical_kde": fastkde.SphericalKDE().fit(X, sample_weight=weights),
         "derived_density": wider.conditional({"mass": 1}).marginal(["size", "phase"]),
+        "gaussian_mixture": fastkde.GaussianMixtureDensity(2).fit(frame, sample_weight=weights),
+        "auto_density": fastkde.AutoDensity(bounds=[(0, None), None]).fit(clumps),
         "knn_density": KNNDensity(4, metric="manhattan").fit(X, sample_weight=weights),
         "gaussian_density": GaussianDensity(shrinkage=0.1).fit(frame),
         "bayes_default": BayesClassifier().fit(frame, y),
@@ -60,6 +64,8 @@ def answers(model):
     elif isinstance(model, fastkde.gaussian_kde):
         model.set_bandwidth()  # the rule is saved too
         parts = [model.logpdf(Q.T)]
+    elif isinstance(model, fastkde.GaussianMixtureDensity):
+        parts = [model.score_samples(Q), model.predict_proba(Q)]
     elif hasattr(model, "predict"):
         parts = [model.predict_proba(Q), model.predict(Q) == "high"]
     else:

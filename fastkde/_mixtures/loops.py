@@ -21,7 +21,7 @@ from fastkde._moments.loops import (
     lay_out,
 )
 from fastkde._runtime.bins import at
-from fastkde._runtime.elementary import LOG2_E, exp2, log, rough_exp2
+from fastkde._runtime.elementary import LOG2_E, exp2, log
 from fastkde._runtime.jit import helper
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import (
@@ -147,7 +147,7 @@ def _to_roots(
         found += bits(gap > -depth) != 0
     for i in range(found):
         gap, place = load(terms, i * WIDE, WIDE), places[at(i)]
-        root = where(gap > -depth, rough_exp2(0.5 * LOG2_E * gap), 0.0)
+        root = where(gap > -depth, exp2(0.5 * LOG2_E * gap), 0.0)
         store(terms, i * WIDE, root)
         store(totals, place, fma(root, root, load(totals, place, WIDE)))
     return found

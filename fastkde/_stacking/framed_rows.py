@@ -17,7 +17,9 @@ ROWS_FOR_SCALES = 4096
 # Anything narrower than so many steps of rounding would fit the blur that hides them. The blur
 # leaves gaps where steps are uneven, so those get more.
 _LEAST_WIDTH, _LEAST_UNEVEN_WIDTH = 0.5, 0.8
-_STRETCHES = 32  # of a rounded column, each with its own least width
+_LEAST_STEP = 0.75  # of a column's median one
+_LEAST_GAPS = 3.0  # between neighbouring rows, in one column
+_STRETCHES, _ROWS_PER_STRETCH = 32, 12  # of a column, each with its own least width
 _PRICE_OF_CHOICE = 3.0  # nats
 _PRICE_OF_SIZE = 4.0  # nats, times the log of the number of parameters
 
@@ -66,7 +68,7 @@ class FramedRows:
             self.observations.blur.rounding,
         )
         steps = np.transpose([own.steps_at(x) for own, x in zip(rounding, recorded.T, strict=True)])
-        steps = np.maximum(steps, np.median(steps, axis=0))
+        steps = np.maximum(steps, _LEAST_STEP * np.median(steps, axis=0))
         if self.frame.warp is not None and steps.any():
             low, high = (self.frame.place(recorded + side * steps) for side in (-0.49, 0.49))
             steps = np.abs(high - low)
@@ -78,8 +80,12 @@ class FramedRows:
     def floors(self) -> tuple[np.ndarray, np.ndarray]:
         """The floors and the edges of a `Restraint`. Each stretch holds as many rows."""
         widths, (unit, _, _, floors) = self.least_widths, self.scales
-        count = min(_STRETCHES, len(widths)) if widths.any() else 1
         order = np.argsort(self.points[: len(widths)], axis=0)
+        if widths.shape[1] == 1:  # a bump of a few rows would look like a mode
+            gaps = np.gradient(self.points[order[:, 0], 0]) * (len(widths) / len(self.points))
+            widths = widths.copy()
+            widths[order[:, 0], 0] = np.maximum(widths[order[:, 0], 0], _LEAST_GAPS * gaps)
+        count = min(_STRETCHES, 1 + len(widths) // _ROWS_PER_STRETCH) if widths.any() else 1
         stretches = np.array_split(order, count)
         firsts = np.array([rows[0] for rows in stretches])
         edges = np.take_along_axis(self.points, firsts[1:], axis=0) * unit

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastkde._mixtures.components import Components, joined
-from fastkde._mixtures.em import Restraint, improve
+from fastkde._mixtures.em import Gather, Restraint, improve
 from fastkde._mixtures.mirrors import moved_inside
 from fastkde._mixtures.starts import around_centres, split
 from fastkde._models.gaussians import Gaussians
@@ -11,12 +11,11 @@ from fastkde._stacking.framed_rows import Candidate, FramedRows
 from fastkde._stacking.members import Mixtures
 
 _POOLING, _WIDENING = 0.1, 0.6  # imaginary rows, for each column
-_DECORRELATIONS = (0.25, 1.0, 4.0, 16.0)  # for each column
-_FEW = 4
-_CLEAR_GAIN = 3.0  # nats
-_PASSES, _TOLERANCE = 30, 0.02  # nats, for all the rows
-_TOLERANCE_PER_PARAMETER = 0.005
-_FEWEST_PASSES, _PRODUCTS_PER_RUNG = 8, 1 << 32
+_DECORRELATIONS = (0.25, 1.0, 4.0, 16.0)  # the same
+_FEW = 4  # components, at which the decorrelation is chosen again
+_CLEAR_GAIN = 3.0  # nats, that a stronger one must bring there
+_PASSES, _FEWEST_PASSES, _PRODUCTS_PER_RUNG = 30, 8, 1 << 32
+_TOLERANCE, _TOLERANCE_PER_PARAMETER = 0.02, 0.005  # nats, for all the rows
 _MOST_COMPONENTS, _MOST_COST = 256, 1 << 17  # products for each row
 _OUTLYING = 15.0  # nats below every row that was seen
 
@@ -32,7 +31,8 @@ class MixtureLadder:
     def __init__(self, rows: FramedRows, diagonal: bool, generator: np.random.Generator) -> None:
         self.rows, self.diagonal, self._generator = rows, diagonal, generator
         self.candidates: list[Candidate] = []
-        self._gather, self._mirrors = rows.training.statistics, rows.frame.mirrors()
+        self._mirrors = rows.frame.mirrors()
+        self._gather: Gather = rows.training.statistics
         if self._mirrors is not None:
             self._gather = self._mirrors.through(self._gather)
         height = 1 if diagonal else rows.points.shape[1]
@@ -49,7 +49,7 @@ class MixtureLadder:
         ]
         self.candidates.append(self._fitted(joined(fits), _PASSES))
 
-    def double(self) -> None:
+    def climb_by_splitting(self) -> None:
         """Split every component of the last rung."""
         self.candidates.append(self._fitted(self._grown(2 * self.top.n_components), _PASSES))
 
@@ -134,7 +134,11 @@ class MixtureLadder:
         rows, image, F = self.rows, self.rows.frame.image, len(self.rows.folds)
         if self._mirrors is not None:
             components, image = self._mirrors.images(components), None
-        fits = [components.mixture(number, F) for number in range(F)]
-        models = fits if image is None else [Gaussians(moved_inside(f, image), image) for f in fits]
-        pairs = zip(models, rows.folds, strict=True)
-        return np.concatenate([model.log_density(rows.points[fold]) for model, fold in pairs])
+        logs = []
+        for number, fold in enumerate(rows.folds):
+            fit, points = components.mixture(number, F), rows.points[fold]
+            if image is None:
+                logs.append(fit.log_density(points))
+            else:
+                logs.append(Gaussians(moved_inside(fit, image), image).log_density(points))
+        return np.concatenate(logs)

@@ -2,6 +2,9 @@
 
 The whole race is run on a few thousand rows. If there are many more, its winners run again on
 those, where they may also grow.
+
+A ladder is a series of candidates of one kind in one frame, each more flexible than the last, and a
+rung is one of those.
 """
 
 import math
@@ -28,8 +31,8 @@ _MOST_TILTED_COLUMNS = 256
 _ROWS_PER_ENTRY = 8  # of a covariance; with fewer, diagonal ones are tried too
 _ALWAYS, _MOST_FOR_RIVALS = 6, 32  # components, up to which all ladders run, and then the best two
 _CHEAP = 1 << 19  # products in a pass; any ladder may climb such rungs
-_STRAGGLING = 10.0  # nats
-_RESUMED = 3  # mixtures
+_SLACK = 10.0  # nats, by which a ladder may trail beyond what it is likely to make up
+_RESUMED = 3  # mixtures that run again on more rows
 
 
 class Stack(NamedTuple):
@@ -150,33 +153,27 @@ def _goes_on(ladder: MixtureLadder, K: int, leader: float) -> bool:
     if len(scores) < 3:
         return True
     from_doubling = scores.max() - scores[2 * counts <= counts[-1]].max()
-    return leader - scores.max() < patience * from_doubling + _STRAGGLING
+    return leader - scores.max() < patience * from_doubling + _SLACK
 
 
 def _second_race(
     first: _Race, stack: Stack, observations: Observations, generator: np.random.Generator
 ) -> _Race:
     """The heaviest mixtures are fitted again, and the best of them doubled while that gains."""
-    race, weight_of = (
-        _Race(observations, first.domain),
-        dict(zip(map(id, stack.members), stack.weights, strict=True)),
-    )
+    race = _Race(observations, first.domain)
+    weight_of = dict(zip(map(id, stack.members), stack.weights, strict=True))
     entries = [(own, ladder) for ladder in first.ladders for own in ladder.candidates]
     entries.sort(key=lambda entry: (-weight_of.get(id(entry[0].member), 0), -entry[0].score))
-    framed: dict[int, FramedRows] = {}
+    framed: dict[FramedRows, FramedRows] = {}
     for rank, (candidate, old) in enumerate(entries[:_RESUMED]):
         if rank == 0 or id(candidate.member) in weight_of:
-            if id(old.rows) not in framed:
-                framed[id(old.rows)] = FramedRows(
-                    observations, old.rows.frame, race.guard, old.rows.scales
-                )
-            race.ladders.append(MixtureLadder(framed[id(old.rows)], old.diagonal, generator))
+            if (seen := old.rows) not in framed:
+                framed[seen] = FramedRows(observations, seen.frame, race.guard, seen.scales)
+            race.ladders.append(MixtureLadder(framed[seen], old.diagonal, generator))
             race.ladders[-1].resume(candidate.member)  # type: ignore[arg-type]
     ladder = max(race.ladders, key=lambda own: own.scores[0])
-    while ladder.scores[-1] == max(ladder.scores) and ladder.has_room_for(
-        2 * ladder.top.n_components
-    ):
-        ladder.double()
+    while ladder.scores[-1] == max(ladder.scores) and ladder.has_room_for(2 * ladder.counts[-1]):
+        ladder.climb_by_splitting()
     had_kernels = any(isinstance(member, Kernels) for member in stack.members)
     if had_kernels or observations.points.shape[1] <= FEW_COLUMNS:
         race.add_kernels()

@@ -9,7 +9,7 @@ from fastkde._inputs.weights import log_sum
 _WARM_UP_STEPS, _MOST_STEPS = 10, 50
 _ENOUGH = 1e-3  # nats, for all the rows
 _LEAST_ROWS = 0.1  # that a member must account for
-_CHANCE_GAIN = 4.0  # nats
+_CHANCE_GAIN = 3.5  # nats
 _DOUBT = 2.0  # nats of merit, for each factor e in the odds between single members
 _LEAST_ODDS = 0.1
 _MINOR_WEIGHT, _CLEAR_GAIN = 0.25, 6.0  # a rough member with less weight must add so many nats
@@ -37,7 +37,7 @@ def stack_weights(
             if merit(without) > merit(weights) - _CLEAR_GAIN:
                 weights = without
     merits = np.array([-np.inf, *map(merit, np.eye(len(logs))[1:])])
-    trust = 1 - _CHANCE_GAIN / max(merit(weights) - merits.max(), _CHANCE_GAIN)
+    trust = 1 - (_CHANCE_GAIN / max(merit(weights) - merits.max(), _CHANCE_GAIN)) ** 2
     with np.errstate(under="ignore"):
         odds = np.exp((merits - merits.max()) / _DOUBT)
     odds[odds < _LEAST_ODDS] = 0.0
