@@ -43,6 +43,24 @@ class _HelperLibrary(_Library):
         self._finalized = True
 
 
+class _Operator(types.Function):
+    """An operator's type, which finds each signature once. Numba tries every template each time."""
+
+    def __init__(self, templates: Any) -> None:
+        super().__init__(templates)
+        self._signatures: dict[Any, Any] = {}
+
+    def get_call_type(self, context: Any, args: Any, named: Any) -> Any:
+        if (signature := self._signatures.get(key := tuple(args))) is None:
+            signature = super().get_call_type(context, args, named)
+            if not signature.pysig:  # an overload's, whose code depends on the caller's options
+                self._signatures[key] = signature
+        return signature
+
+
+_operator_type = functools.cache(_Operator)
+
+
 class _RememberingTyper:
     """A typing context that resolves each call once. Inference asks again in each of its rounds."""
 
@@ -52,6 +70,11 @@ class _RememberingTyper:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
+
+    def resolve_value_type(self, value: Any) -> Any:
+        kind = self._context.resolve_value_type(value)
+        is_operator = inspect.isbuiltin(value) and value.__module__ == "_operator"
+        return _operator_type(kind.templates) if is_operator else kind
 
     def resolve_function_type(self, function: Any, args: Any, named: Any) -> Any:
         key = function, tuple(args), tuple(dict(named).items())
@@ -94,7 +117,7 @@ class EntryPipeline(compiler.Compiler):
             return [manager]
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        state.typingctx = _RememberingTyper(state.typingctx)
+        state.typingctx = state.targetctx.typing_context = _RememberingTyper(state.typingctx)
         state.targetctx.__class__ = lowering.Context  # it is this compilation's own copy
         self.adapt(state.targetctx)
         unused = {typed_passes.NopythonRewrites}  # it fuses expressions on whole arrays
