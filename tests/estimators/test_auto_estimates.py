@@ -65,6 +65,18 @@ def test_zeros_beside_a_normal_column_leave_the_rest_smooth(rng):
     assert summits(fit(np.c_[rain, rng.normal(size=2000)]), (1, 10), (-3, 3)) <= 2
 
 
+@pytest.mark.parametrize("decimals", [4, 15])
+def test_copies_beside_a_rounded_column_grow_no_ridges(rng, decimals):
+    X, Q = (np.c_[rng.beta(1, 3, 400).round(decimals), rng.integers(0, 6, 400)] for _ in range(2))
+    counts = rng.integers(1, 4, 400)
+    model = AutoDensity(bounds=[(0, 1), (0, 5)], weight_type="frequency")
+    alone = model.fit(X).score_samples(Q).mean()
+    assert model.fit(X, sample_weight=counts).score_samples(Q).mean() > alone - 0.05
+    nodes = np.arange(0.5, 100) / 100
+    density = model.pdf(np.stack(np.meshgrid(nodes, 5 * nodes), axis=-1).reshape(-1, 2))
+    assert 5 * density.mean() == pytest.approx(1, abs=0.005)
+
+
 def test_class_midpoints(rng):
     edges = np.array([0, 10, 20, 30, 40, 50, 75, 100, 150, 250, 500])
     truth = stats.lognorm(0.6, scale=45)
