@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastkde._runtime import thread_limit as _thread_limit  # noqa: F401  (registers itself)
 from fastkde._runtime.collector import collector_paused as _collector_paused
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from fastkde._grids.grid import Grid as Grid
