@@ -27,7 +27,7 @@ _MOST_VALUES = 1 << 27
 _POWERS = [KERNELS[name] for name in ("tophat", "epanechnikov", "biweight", "triweight")]
 
 
-class Terms(NamedTuple):
+class SectionTerms(NamedTuple):
     """Σ exp(log_weights[i]) K(H^(-1/2) (x − points[i])) / |H|^½."""
 
     points: np.ndarray  # (n, d)
@@ -47,8 +47,8 @@ def marginal_kernel(kernel: Kernel, bandwidth: Bandwidth, count: int) -> Kernel:
 
 
 def section(
-    terms: Terms, kernel: Kernel, domain: Domain, axes: np.ndarray, values: np.ndarray
-) -> Terms:
+    terms: SectionTerms, kernel: Kernel, domain: Domain, axes: np.ndarray, values: np.ndarray
+) -> SectionTerms:
     """The terms of the other variables, before folding, where `axes` have these `values`.
 
     The points and the values lie in the domain. Terms too light to matter are left out.
@@ -62,17 +62,17 @@ def section(
             found = _tilted_section(terms, domain, axes, rest, values)
         else:
             for axis, value in zip(axes[:, None], values[:, None], strict=True):
-                own = Terms(points[:, axis], log_weights, on_axes(bandwidth, axis))
+                own = SectionTerms(points[:, axis], log_weights, on_axes(bandwidth, axis))
                 images = _images(own, kernel, domain.on_axes(axis), value, DEPTH)
                 log_weights = np.full(len(points), -np.inf)
                 for image in images:
                     np.logaddexp(log_weights, _log_terms(own, kernel, image)[0], out=log_weights)
-            found = Terms(points[:, rest], log_weights, on_axes(bandwidth, rest))
+            found = SectionTerms(points[:, rest], log_weights, on_axes(bandwidth, rest))
     kept = _heavy(found.log_weights, found.log_weights.max(initial=-np.inf), DEPTH)
-    return Terms(found.points[kept], found.log_weights[kept], found.bandwidth)
+    return SectionTerms(found.points[kept], found.log_weights[kept], found.bandwidth)
 
 
-def folded_inside(terms: Terms, domain: Domain) -> Iterator[Terms]:
+def folded_inside(terms: SectionTerms, domain: Domain) -> Iterator[SectionTerms]:
     """Terms that lie in the domain and fold to the same density.
 
     A reflection mirrors a tilted kernel too, so there is a group for each mirror image of H.
@@ -80,24 +80,24 @@ def folded_inside(terms: Terms, domain: Domain) -> Iterator[Terms]:
     points, log_weights, (scales, factor) = terms
     inside = domain.fold(points.copy())
     if factor is None:
-        yield Terms(inside, log_weights, terms.bandwidth)
+        yield SectionTerms(inside, log_weights, terms.bandwidth)
         return
     mirrored = domain.mirrors(points)
     patterns, groups = np.unique(mirrored ^ mirrored[:, :1], axis=0, return_inverse=True)
     for group, signs in enumerate(np.where(patterns, -1.0, 1.0)):
         rows = groups.ravel() == group
         bandwidth = Bandwidth(scales, factor * signs * signs[:, None])
-        yield Terms(inside[rows], log_weights[rows], bandwidth)
+        yield SectionTerms(inside[rows], log_weights[rows], bandwidth)
 
 
 def _tilted_section(
-    terms: Terms, domain: Domain, axes: np.ndarray, rest: np.ndarray, values: np.ndarray
-) -> Terms:
+    terms: SectionTerms, domain: Domain, axes: np.ndarray, rest: np.ndarray, values: np.ndarray
+) -> SectionTerms:
     """With H = L Lᵀ and the fixed axes first, a kernel moves by L₂₁ z and keeps L₂₂."""
     points, log_weights, bandwidth = terms
     k, (scales, lower) = len(axes), on_axes(bandwidth, np.append(axes, rest))
     assert lower is not None
-    fixed = Terms(points[:, axes], log_weights, Bandwidth(scales[:k], lower[:k, :k].copy()))
+    fixed = SectionTerms(points[:, axes], log_weights, Bandwidth(scales[:k], lower[:k, :k].copy()))
     moves, others = lower[k:, :k].T * scales[k:], points[:, rest]
     # Each further axis with images multiplies their number, so only one affords the full depth.
     depth = DEPTH if np.count_nonzero(domain.confined[axes]) < 2 else _DEPTH_ON_SEVERAL_AXES
@@ -119,11 +119,11 @@ def _tilted_section(
     norms = np.hypot.reduce(lower[k:, k:], axis=1)
     factor = lower[k:, k:] / norms[:, None] if np.tril(lower[k:, k:], -1).any() else None
     left = Bandwidth(scales[k:] * norms, factor)
-    return Terms(np.concatenate(centres), np.concatenate(weights), left)
+    return SectionTerms(np.concatenate(centres), np.concatenate(weights), left)
 
 
 def _images(
-    terms: Terms, kernel: Kernel, domain: Domain, point: np.ndarray, depth: float
+    terms: SectionTerms, kernel: Kernel, domain: Domain, point: np.ndarray, depth: float
 ) -> np.ndarray:
     """(k, d): a point, and all its images but some that add under exp(−depth) of its density."""
     if not domain.confined.any():
@@ -135,7 +135,9 @@ def _images(
     return np.vstack([point, *(batch.points for batch in batches)])
 
 
-def _log_terms(terms: Terms, kernel: Kernel, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _log_terms(
+    terms: SectionTerms, kernel: Kernel, point: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """(n,) logs of the terms at a point, and its (n, d) whitened offsets from them."""
     points, log_weights, bandwidth = terms
     gaps, log_volume = point - points, bandwidth.log_volume() + kernel.log_volume(len(point))

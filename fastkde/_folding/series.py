@@ -14,7 +14,7 @@ from fastkde._folding import gridded, route_costs
 from fastkde._folding.left_out import Shares
 from fastkde._folding.series_loops import (
     BLOCK,
-    Terms,
+    SeriesTerms,
     Waves,
     sum_over_points,
     sum_over_terms,
@@ -39,7 +39,7 @@ class Expansion(NamedTuple):
     """Σ coefficient · term, and a bound on its error anywhere, in units of the uniform density."""
 
     waves: Waves
-    terms: Terms
+    terms: SeriesTerms
     coefficients: np.ndarray
     error: float
 
@@ -101,7 +101,7 @@ class FoldedSeries:
         return Waves(self._origins, self.spectrum.cycles, self.spectrum.orders.astype(np.int64))
 
     @cached_property
-    def _sample_terms(self) -> Terms:
+    def _sample_terms(self) -> SeriesTerms:
         return terms_of(self.spectrum.needed)
 
     @cached_property
@@ -157,6 +157,6 @@ def _expansion(waves: Waves, coefficients: np.ndarray, error: float, budget: flo
     return Expansion(waves, terms, coefficients.take(terms.places), error)
 
 
-def _points_per_task(n: int, terms: Terms) -> int:
+def _points_per_task(n: int, terms: SeriesTerms) -> int:
     least, most = (products / (len(terms.last) + 100) for products in _PRODUCTS_PER_TASK)
     return BLOCK * math.ceil(min(max(n / _TASKS_FOR_BALANCE, least), most) / BLOCK)

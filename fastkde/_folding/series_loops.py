@@ -36,7 +36,7 @@ class Waves(NamedTuple):
     orders: np.ndarray
 
 
-class Terms(NamedTuple):
+class SeriesTerms(NamedTuple):
     """Some terms, in runs that differ only on the last axis. A wave is its offset in the table."""
 
     shared: np.ndarray  # (runs, d − 1)
@@ -46,7 +46,7 @@ class Terms(NamedTuple):
     table_size: int
 
 
-def terms_of(mask: np.ndarray) -> Terms:
+def terms_of(mask: np.ndarray) -> SeriesTerms:
     """The terms where such an array holds. Like runs are neighbours, which suits the cache."""
     offsets, rows = np.cumsum((0, *mask.shape)), mask.reshape(-1, mask.shape[-1])
     runs, counts = np.flatnonzero(rows.any(axis=1)), rows.sum(axis=1)
@@ -55,7 +55,7 @@ def terms_of(mask: np.ndarray) -> Terms:
     shared = (np.column_stack(np.unravel_index(firsts, mask.shape))[:, :-1] + offsets[:-2]) * BLOCK
     owners, waves = rows[runs].nonzero()
     starts, last = np.append(0, counts[runs].cumsum()), (waves + offsets[-2]) * BLOCK
-    return Terms(shared, starts, last, firsts[owners] + waves, int(offsets[-1]) * BLOCK)
+    return SeriesTerms(shared, starts, last, firsts[owners] + waves, int(offsets[-1]) * BLOCK)
 
 
 @helper
@@ -93,7 +93,7 @@ def _parts(table: np.ndarray, wave: int) -> tuple[Vector, Vector, Vector]:
 
 
 @inline
-def _add_over_points(terms: Terms, table: np.ndarray, sums: np.ndarray) -> None:
+def _add_over_points(terms: SeriesTerms, table: np.ndarray, sums: np.ndarray) -> None:
     for run in range(len(terms.shared)):
         a = b = c = splat(1.0, SPAN)
         for axis in range(terms.shared.shape[1]):
@@ -106,7 +106,7 @@ def _add_over_points(terms: Terms, table: np.ndarray, sums: np.ndarray) -> None:
 
 @inline
 def _add_over_terms(
-    terms: Terms, table: np.ndarray, coefficients: np.ndarray, sums: np.ndarray
+    terms: SeriesTerms, table: np.ndarray, coefficients: np.ndarray, sums: np.ndarray
 ) -> None:
     for run in range(len(terms.shared)):
         a = b = c = splat(0.0, SPAN)
@@ -126,7 +126,7 @@ def _add_over_terms(
 def sum_over_points(
     task: int,
     waves: Waves,
-    terms: Terms,
+    terms: SeriesTerms,
     points: np.ndarray,
     weights: np.ndarray,
     per_task: int,
@@ -149,7 +149,7 @@ def sum_over_points(
 def sum_over_terms(
     task: int,
     waves: Waves,
-    terms: Terms,
+    terms: SeriesTerms,
     points: np.ndarray,
     coefficients: np.ndarray,
     per_task: int,

@@ -18,7 +18,7 @@ import numpy as np
 
 from fastkde._geometry.bandwidth import inverse_factor
 from fastkde._geometry.ranges import column_ranges
-from fastkde._grids.lattice_loops import STENCIL, TAPS, filter_axis, spread_samples
+from fastkde._grids.lattice_loops import STENCIL, TAPS, convolve_axis, spread_samples
 from fastkde._grids.patches import grid_steps, sum_by_patches
 from fastkde._grids.task import NO_ERRORS, Axes, BoundedSums, GridTask, accumulate
 from fastkde._runtime.elementary import LOG2_E
@@ -136,7 +136,7 @@ class SpreadSamples(NamedTuple):
                 per_task,
             )
             n_tasks = task_count(shifts.size * len(axes[k]), per_task)
-            run(filter_axis, n_tasks, source, *arguments, values.reshape(-1))
+            run(convolve_axis, n_tasks, source, *arguments, values.reshape(-1))
         return _aliasing(joint, d)
 
 

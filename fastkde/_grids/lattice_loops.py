@@ -93,7 +93,7 @@ def _add_rows(
 
 
 @parallel
-def filter_axis(
+def convolve_axis(
     task: int,
     source: np.ndarray,
     shifts: np.ndarray,

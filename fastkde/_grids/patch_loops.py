@@ -35,7 +35,7 @@ SQUARED, WIDEST, ROOTED = range(3)  # |u|² − 1, max |uᵢ| − 1, |u| − 1
 FADING = 3  # as ROOTED, and the kernel is the polynomial's fourth power: accurate in a long tail
 
 
-class Tiling(NamedTuple):
+class PatchLayout(NamedTuple):
     """How space is cut into cells, and the grid into patches."""
 
     shape: tuple[int, ...]  # cells on each axis
@@ -64,7 +64,7 @@ class SortedSamples(NamedTuple):
 
 
 @inline
-def _position(tiling: Tiling, points: np.ndarray, row: int, axis: int) -> float:
+def _position(tiling: PatchLayout, points: np.ndarray, row: int, axis: int) -> float:
     offset = points[np.uint64(row), axis] - tiling.origin[axis]
     return offset * tiling.per_unit[axis] + tiling.first[axis]
 
@@ -72,7 +72,7 @@ def _position(tiling: Tiling, points: np.ndarray, row: int, axis: int) -> float:
 @parallel
 def count_cells(
     task: int,
-    tiling: Tiling,
+    tiling: PatchLayout,
     points: np.ndarray,
     weights: np.ndarray,
     homes: np.ndarray,
@@ -96,7 +96,7 @@ def count_cells(
 @parallel
 def place_records(
     task: int,
-    tiling: Tiling,
+    tiling: PatchLayout,
     points: np.ndarray,
     weights: np.ndarray,
     homes: np.ndarray,
@@ -215,7 +215,7 @@ def _add_run(
 @parallel
 def sum_patches(
     task: int,
-    tiling: Tiling,
+    tiling: PatchLayout,
     samples: SortedSamples,
     stencil: Stencil,
     own_cells: np.ndarray,

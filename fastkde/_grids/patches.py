@@ -11,9 +11,9 @@ from fastkde._grids.patch_loops import (
     RUN,
     SQUARED,
     WIDEST,
+    PatchLayout,
     SortedSamples,
     Stencil,
-    Tiling,
     count_cells,
     make_proxies,
     place_records,
@@ -78,7 +78,7 @@ def sum_shape(task: GridTask, shape: KernelPolynomial) -> BoundedSums | None:
     pads = pads.astype(np.int64)
     cells = tuple((n_patches + 2 * pads).tolist())
     origin = np.array([axis[0] for axis in axes])
-    tiling = Tiling(cells, origin, 1 / (steps * patch), pads + 0.5 / patch, matrix)
+    tiling = PatchLayout(cells, origin, 1 / (steps * patch), pads + 0.5 / patch, matrix)
     stencil = _stencil(tiling, pads, patch, shape, slip, blur, task.tol)
     proxies_pay = np.count_nonzero(stencil.smooth) > _CELLS_TO_REPAY_PROXIES
     samples = _sorted(task, tiling, shape.coefficients is not None and bool(proxies_pay))
@@ -147,7 +147,7 @@ def _rounding(
 
 
 def _stencil(
-    tiling: Tiling,
+    tiling: PatchLayout,
     pads: np.ndarray,
     patch: np.ndarray,
     shape: KernelPolynomial,
@@ -186,7 +186,7 @@ def _stencil(
     return Stencil(offsets[kept] @ strides, points, smooth, errors)
 
 
-def _sorted(task: GridTask, tiling: Tiling, with_proxies: bool) -> SortedSamples:
+def _sorted(task: GridTask, tiling: PatchLayout, with_proxies: bool) -> SortedSamples:
     """A counting sort, in which each task has its own run of places in every cell."""
     points, weights, (least, most) = task.model.points, task.weights, _SAMPLES_PER_SORT_TASK
     (n, d), n_cells = points.shape, math.prod(tiling.shape) + 1

@@ -11,7 +11,7 @@ from fastkde._distribution.boxes import box_masses
 from fastkde._distribution.cumulative import Cumulative
 from fastkde._distribution.intervals import Unfolded, as_boxes, unfold
 from fastkde._distribution.sampling import draw_samples, has_even_offsets, typical_samples
-from fastkde._distribution.sections import Terms, folded_inside, marginal_kernel, section
+from fastkde._distribution.sections import SectionTerms, folded_inside, marginal_kernel, section
 from fastkde._folding.domain_sum import DomainSum
 from fastkde._geometry.bandwidth import on_axes
 from fastkde._geometry.domain import Domain
@@ -132,7 +132,9 @@ class KernelModel(Model):
     def section(self, axes: np.ndarray, values: np.ndarray) -> Section | None:
         sums, weights, given = self.sums, self.sums.weights, self.domain.on_axes(axes)
         logs = np.zeros(weights.n) if weights.given is None else np.log(weights.given)
-        whole = Terms(self.domain.wrap(sums.points), logs - weights.log_total, sums.bandwidth)
+        whole = SectionTerms(
+            self.domain.wrap(sums.points), logs - weights.log_total, sums.bandwidth
+        )
         terms = section(whole, sums.kernel, self.domain, axes, given.wrap(values[None])[0])
         if given.outside(values[None]) is not None or not len(terms.points):
             return None

@@ -25,7 +25,7 @@ from fastkde._neighbours.packets import (
     measure_far_corner,
     measure_leaf,
 )
-from fastkde._neighbours.rings import Edge, Ring, select, weight_of
+from fastkde._neighbours.rings import Edge, Ring, select_in_ring, weight_of
 from fastkde._neighbours.sketch import (
     Sketch,
     may_reach,
@@ -267,7 +267,7 @@ def find_kth(
                 elif not low.weight < goal <= high.weight:
                     bracket = next_bracket(low, high, goal, slope, misses)
                 else:
-                    measure = select(ring, size, weights, inner, low, high, goal)
+                    measure = select_in_ring(ring, size, weights, inner, low, high, goal)
                     if measure < np.inf:
                         distances[row] = math.sqrt(measure) if is_squared(metric) else measure
                         off = learn(guesses, packet, lane, math.log(measure), n_solved)

@@ -115,7 +115,7 @@ def _rank_few(
 
 
 @helper
-def select(
+def select_in_ring(
     ring: Ring,
     size: int,
     weights: np.ndarray | None,

@@ -27,7 +27,7 @@ _FARTHEST_WALL = 3.0  # of the widest size; an image beyond it adds little to an
 _POOLS_PER_WIDTH = 16  # of the widest size, which is 2 at the narrowest
 
 
-class Sources(NamedTuple):
+class KernelCentres(NamedTuple):
     """The centres of n kernels, in an order that keeps neighbours together."""
 
     points: np.ndarray  # (n, d)
@@ -103,13 +103,13 @@ def ladder_scores(rows: WarpedRows, widest: Bandwidth, rungs: np.ndarray, count:
     return logs.take(places[wanted], axis=1) + rows.log_slopes[:count]
 
 
-def _one_for_each_row(rows: WarpedRows, rungs: np.ndarray) -> Sources:
+def _one_for_each_row(rows: WarpedRows, rungs: np.ndarray) -> KernelCentres:
     order, of_row = rows.spatial_order, np.empty(len(rungs), np.intp)
     of_row[order], shares = np.arange(len(order)), rows.shares[order]
-    return Sources(rows.points.take(order, axis=0), rungs[order], shares, shares, of_row)
+    return KernelCentres(rows.points.take(order, axis=0), rungs[order], shares, shares, of_row)
 
 
-def _pooled(rows: WarpedRows, widest: Bandwidth, rungs: np.ndarray) -> Sources:
+def _pooled(rows: WarpedRows, widest: Bandwidth, rungs: np.ndarray) -> KernelCentres:
     """In one column, the rows of a rung that are far closer than its width act as their mean."""
     order = rows.spatial_order[np.argsort(rungs[rows.spatial_order], kind="stable")]
     x, rungs, shares = rows.points[order, 0], rungs[order], rows.shares[order]
@@ -122,7 +122,7 @@ def _pooled(rows: WarpedRows, widest: Bandwidth, rungs: np.ndarray) -> Sources:
         of_row[order], parts = pools, shares / totals[pools]
         means = x[starts] + np.add.reduceat(parts * (x - x[starts][pools]), starts)
         left_out = np.minimum(np.add.reduceat(parts * shares, starts), totals)
-    return Sources(means[:, None], rungs[starts], totals, left_out, of_row)
+    return KernelCentres(means[:, None], rungs[starts], totals, left_out, of_row)
 
 
 def _with_images(

@@ -18,7 +18,7 @@ from fastkde._selection.scorable import scorable
 _NAMES = ("log", "logit", "auto")
 
 
-class Request(NamedTuple):
+class EstimateSettings(NamedTuple):
     bandwidth: Any  # not checked yet
     warp: list[str | None]  # None, "log", "logit" or "auto" for each column
     adaptive: bool | str
@@ -47,9 +47,9 @@ class Request(NamedTuple):
 
 def read_request(
     bandwidth: Any, warp: Any, adaptive: Any, bw_adjust: Any, columns: Columns
-) -> Request:
+) -> EstimateSettings:
     warps = _read_warp(warp, columns)
-    return Request(bandwidth, warps, _read_adaptive(adaptive), _read_adjustment(bw_adjust))
+    return EstimateSettings(bandwidth, warps, _read_adaptive(adaptive), _read_adjustment(bw_adjust))
 
 
 def _read_warp(warp: Any, columns: Columns) -> list[str | None]:

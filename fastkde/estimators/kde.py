@@ -22,7 +22,7 @@ from fastkde._models.model import Model
 from fastkde._runtime.arrays import for_loops
 from fastkde._selection.estimate import plain_bandwidth
 from fastkde._selection.held_out import folds_needed, held_out_log_density
-from fastkde._selection.request import Request, read_request
+from fastkde._selection.request import EstimateSettings, read_request
 from fastkde._selection.samples import Samples, read_weighted
 from fastkde._sums.kernel_sum import ALGORITHMS
 from fastkde.estimators.fitted_warp import FittedWarp
@@ -215,7 +215,7 @@ class KDE(ModelDensity, KernelEstimator):
             read_choice(self.weight_type, ("relative", "frequency"), "weight_type") == "frequency",
         )
 
-    def _read_request(self, columns: Columns) -> Request:
+    def _read_request(self, columns: Columns) -> EstimateSettings:
         return read_request(self.bandwidth, self.warp, self.adaptive, self.bw_adjust, columns)
 
     def _log_density_left_out(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from fastkde._inputs.conversion import real_array
 from fastkde._selection.samples import read_weighted
 from fastkde.estimators.base import Density
 from fastkde.estimators.questions import ModelDensity
-from fastkde.plot.panels import Panels, panels_of_model, panels_of_samples
+from fastkde.plot.panels import CornerDensities, panels_of_model, panels_of_samples
 from fastkde.plot.triangle import Triangle
 from fastkde.plot.view import read_contour_masses
 
@@ -138,7 +138,7 @@ def _read_truths(truths: Any, columns: Columns) -> np.ndarray:
     return values
 
 
-def _draw(triangle: Triangle, places: list[int], panels: Panels, colour: Any) -> None:
+def _draw(triangle: Triangle, places: list[int], panels: CornerDensities, colour: Any) -> None:
     for place, ((axis,), density) in zip(places, panels.lines, strict=True):
         triangle.axes[place, place].plot(axis, density, color=colour, linewidth=1.3)
     for (first, second), (grid, levels) in panels.pairs.items():

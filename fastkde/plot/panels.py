@@ -28,13 +28,13 @@ _ROOM, _MARGIN = 0.2, 0.07  # of the view, on each side: for tails that have val
 Limits = list[tuple[float | None, float | None]]
 
 
-class Panels(NamedTuple):
+class CornerDensities(NamedTuple):
     limits: np.ndarray  # (d, 2)
     lines: list[Grid]
     pairs: dict[tuple[int, int], tuple[Grid, np.ndarray]]  # with a level for each mass
 
 
-def panels_of_samples(samples: Samples, masses: np.ndarray, limits: Limits) -> Panels:
+def panels_of_samples(samples: Samples, masses: np.ndarray, limits: Limits) -> CornerDensities:
     """The region above a level holds that share of the samples' weight."""
     margins, n = Margins(samples), len(samples.points)
     domain = samples.domain or Domain.free(samples.columns.width)
@@ -51,7 +51,7 @@ def panels_of_samples(samples: Samples, masses: np.ndarray, limits: Limits) -> P
     return _panels(margins.curve, pair, points, domain, masses, limits)
 
 
-def panels_of_model(model: Model, masses: np.ndarray, limits: Limits) -> Panels:
+def panels_of_model(model: Model, masses: np.ndarray, limits: Limits) -> CornerDensities:
     """The region above a level holds that share of the model's mass."""
 
     def curve(axis: int, x: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ def _panels(
     domain: Domain,
     masses: np.ndarray,
     given: Limits,
-) -> Panels:
+) -> CornerDensities:
     """The (n, d) `points` stand for equal shares of the mass.
 
     `curve` gives a column's density along an axis. `model_of_pair` takes two columns and the
@@ -123,7 +123,7 @@ def _panels(
             refuse_undrawable(density.max(), lengths[list(pair)].tolist())
             heights = interpolate(density, *map(places_of, pair, sizes, strict=True))
             pairs[pair] = Grid(axes, density), np.sort(heights)[ranks]
-    return Panels(limits, lines, pairs)
+    return CornerDensities(limits, lines, pairs)
 
 
 def _view(values: np.ndarray, mass: float) -> tuple[float, float]:

@@ -24,7 +24,7 @@ _MOST_BINS = 1 << 20
 _SMALLEST_FLOOR = 1e-280  # smaller sums lose digits to underflow
 
 
-class Stencil(NamedTuple):
+class BlockNodes(NamedTuple):
     """The nodes that the points of a block share. Node j of an axis is at j + ½ − `half` cells."""
 
     spacing: float  # Δ, the side of a cell
@@ -42,16 +42,16 @@ class Stencil(NamedTuple):
         return (1 + 2.001 * math.exp(-0.5 * (math.pi / self.spacing) ** 2)) ** DIMENSION - 1
 
 
-def stencil_for(tolerance: float) -> Stencil:
+def stencil_for(tolerance: float) -> BlockNodes:
     """Half the tolerance goes to aliasing, and half to the nodes that are out of reach."""
     spacing = math.pi / math.sqrt(2 * math.log(4 * DIMENSION / min(tolerance, 0.02)))
     reach = math.sqrt(math.log(_MARGIN / tolerance))
     half = min(max(math.ceil(reach / spacing - 0.5), 4), _WIDEST_HALF)
-    return Stencil(spacing, half, (1, 2, 2 + -(2 * half + 2) % ROWS, 8 + -2 * half % 8))
+    return BlockNodes(spacing, half, (1, 2, 2 + -(2 * half + 2) % ROWS, 8 + -2 * half % 8))
 
 
 def survey_weight(
-    stencil: Stencil,
+    stencil: BlockNodes,
     cells: np.ndarray,
     samples: np.ndarray,
     weights: np.ndarray | None,
@@ -96,7 +96,7 @@ def survey_weight(
     return (lost.ravel()[bins] + beyond) * (1.001 + stencil.aliasing), guess.ravel()[bins]
 
 
-def _most_lost(stencil: Stencil, nearest: np.ndarray, farthest: np.ndarray) -> np.ndarray:
+def _most_lost(stencil: BlockNodes, nearest: np.ndarray, farthest: np.ndarray) -> np.ndarray:
     """The most that missing nodes take from g(r) on one axis, for r in each of some ranges."""
     reach = (stencil.half + 0.5) * stencil.spacing
     nodes = reach + stencil.spacing * np.arange(4 * stencil.half)[:, None]

@@ -15,7 +15,7 @@ from fastkde._runtime.jit import inline
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import REGISTER_LANES, fma, load, splat, store, sum_lanes
 from fastkde._sums.pairs.leaves import aligned_scratch
-from fastkde._sums.planes.design import ROWS, Stencil
+from fastkde._sums.planes.design import ROWS, BlockNodes
 
 _BATCH = 48  # points whose factors stay in the fastest cache
 _WIDTH = 24  # the most nodes that a stencil has on an axis
@@ -24,7 +24,7 @@ _NARROW = (0,) * 8  # the length of such a tuple tells the compiler how many lan
 _WIDE = (0,) * (2 * REGISTER_LANES)
 
 
-class Blocks(NamedTuple):
+class SortedPoints(NamedTuple):
     """Points sorted by their block on the last three axes, and then by their cell on the first."""
 
     positions: np.ndarray  # (k, 4), in cells
@@ -46,7 +46,7 @@ def _first_from(positions: np.ndarray, start: int, stop: int, cell: int) -> int:
 
 @inline
 def _fill_factors(
-    stencil: Stencil,
+    stencil: BlockNodes,
     positions: np.ndarray,
     weights: np.ndarray,
     corner: tuple[int, int, int, int],
@@ -115,8 +115,8 @@ def _exchange(
 def sweep_planes(
     task: int,
     spreading: bool,
-    stencil: Stencil,
-    blocks: Blocks,
+    stencil: BlockNodes,
+    blocks: SortedPoints,
     planes: np.ndarray,
     jobs: np.ndarray,
 ) -> None:

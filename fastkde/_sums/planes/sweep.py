@@ -8,19 +8,19 @@ import numpy as np
 from fastkde._runtime.arrays import aligned_empty
 from fastkde._runtime.slices import Progress, run, task_count
 from fastkde._sums import costs
-from fastkde._sums.planes.design import DIMENSION, Stencil
-from fastkde._sums.planes.loops import Blocks, sweep_planes
+from fastkde._sums.planes.design import DIMENSION, BlockNodes
+from fastkde._sums.planes.loops import SortedPoints, sweep_planes
 
 _POINTS_TO_SPREAD, _POINTS_TO_GATHER = 1 << 18, 1 << 11  # for each task
 
 
-def nodes_for(stencil: Stencil, cells: np.ndarray) -> np.ndarray:
+def nodes_for(stencil: BlockNodes, cells: np.ndarray) -> np.ndarray:
     """(4,): how many nodes a box of so many cells needs on each axis."""
     return -(-cells // stencil.block) * stencil.block + 2 * stencil.half
 
 
 def sums_by_planes(
-    stencil: Stencil,
+    stencil: BlockNodes,
     cells: np.ndarray,
     samples: np.ndarray,
     weights: np.ndarray,
@@ -32,9 +32,9 @@ def sums_by_planes(
     """
     order, starts = _sort(stencil, cells, samples)
     weights[:] = weights[order]
-    sources = Blocks(samples, weights, starts)
+    sources = SortedPoints(samples, weights, starts)
     order, starts = _sort(stencil, cells, queries)
-    targets = Blocks(queries, np.zeros(len(queries)), starts)
+    targets = SortedPoints(queries, np.zeros(len(queries)), starts)
     n_planes, *shape = nodes_for(stencil, cells).tolist()
     planes = aligned_empty((costs.planes_at_once(math.prod(shape)), *shape))
     to_spread, to_gather = _runs(sources, _POINTS_TO_SPREAD), _runs(targets, _POINTS_TO_GATHER)
@@ -56,7 +56,7 @@ def sums_by_planes(
 
 
 def _sort(
-    stencil: Stencil, cells: np.ndarray, positions: np.ndarray
+    stencil: BlockNodes, cells: np.ndarray, positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sort `positions` into blocks. Gives the row that each came from, and the blocks' starts."""
     keys = np.zeros(len(positions), np.int64)
@@ -73,7 +73,7 @@ def _sort(
     return order, np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
 
 
-def _runs(blocks: Blocks, size: int) -> list[tuple[int, int]]:
+def _runs(blocks: SortedPoints, size: int) -> list[tuple[int, int]]:
     """Ranges of whole blocks with about so many points each."""
     marks = np.append(np.arange(0, len(blocks.values), size), len(blocks.values))
     return list(itertools.pairwise(np.unique(blocks.starts.searchsorted(marks)).tolist()))
