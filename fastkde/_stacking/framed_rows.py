@@ -63,10 +63,8 @@ class FramedRows:
     @cached_property
     def least_widths(self) -> np.ndarray:
         """(k, d): the narrowest deviation that rounding allows at each of the first k rows."""
-        recorded, rounding = (
-            self.observations.recorded[:ROWS_FOR_SCALES],
-            self.observations.blur.rounding,
-        )
+        recorded = self.observations.recorded[:ROWS_FOR_SCALES]
+        rounding = self.observations.blur.rounding
         steps = np.transpose([own.steps_at(x) for own, x in zip(rounding, recorded.T, strict=True)])
         steps = np.maximum(steps, _LEAST_STEP * np.median(steps, axis=0))
         if self.frame.warp is not None and steps.any():

@@ -17,7 +17,7 @@ _CLEAR_GAIN = 3.0  # nats, that a stronger one must bring there
 _PASSES, _FEWEST_PASSES, _PRODUCTS_PER_RUNG = 30, 8, 1 << 32
 _TOLERANCE, _TOLERANCE_PER_PARAMETER = 0.02, 0.005  # nats, for all the rows
 _MOST_COMPONENTS, _MOST_COST = 256, 1 << 17  # products for each row
-_OUTLYING = 15.0  # nats below every row that was seen
+_OUTLYING = 15.0  # nats below all but the lowest half per cent of the rows
 
 
 def tolerance(n_parameters: int, size: float) -> float:

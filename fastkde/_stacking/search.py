@@ -28,7 +28,7 @@ from fastkde._stacking.weighing import best_weights, mixed_logs, stack_weights
 _FIRST_ROWS, _MOST_ROWS = 1 << 14, 1 << 17
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256)
 _MOST_TILTED_COLUMNS = 256
-_ROWS_PER_ENTRY = 8  # of a covariance; with fewer, diagonal ones are tried too
+_ROWS_PER_ENTRY = 8  # of a full covariance; with fewer, diagonal ones are tried too
 _ALWAYS, _MOST_FOR_RIVALS = 6, 32  # components, up to which all ladders run, and then the best two
 _CHEAP = 1 << 19  # products in a pass; any ladder may climb such rungs
 _SLACK = 10.0  # nats, by which a ladder may trail beyond what it is likely to make up

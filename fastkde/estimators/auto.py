@@ -130,11 +130,8 @@ class AutoDensity(ModelDensity):
         self._require_fitted()
         if (training := self._fitted["training"]) is None:
             raise ValueError("A model that was fitted on Dask holds no samples to leave out.")
-        points, blurred, copies = (
-            training["points"],
-            Blurred(**training["blurred"]),
-            training["frequencies"],
-        )
+        points, copies = training["points"], training["frequencies"]
+        blurred = Blurred(**training["blurred"])
         kept = np.zeros(len(points)) if copies is None else np.maximum(copies - 1, 0) / copies
         logs, members = np.full(len(points), -np.inf), self._ranked()
         with Progress(len(members)) as progress:
@@ -184,11 +181,8 @@ class AutoDensity(ModelDensity):
             progress.reach(1)
             blur = stack.observations.blur
             blurred = blur.of_samples(samples, generator)
-            return (
-                refitted(stack, blurred, passes(blur) if passes else None),
-                stack.weights,
-                blurred,
-            )
+            members = refitted(stack, blurred, passes(blur) if passes else None)
+        return members, stack.weights, blurred
 
     def _adopt(
         self,

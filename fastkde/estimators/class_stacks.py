@@ -42,9 +42,8 @@ def fit_class_stacks(
             elif not scales.varies[step].all():
                 noise = np.random.default_rng(0).standard_normal(table.values.shape)
                 points = table.values + noise * (scales.borrowed[step] * ~scales.varies[step])
-                if (
-                    domain is not None and domain.outside(table.values) is None
-                ):  # else `fit` objects
+                # Rows that were outside the bounds must stay there, for `fit` to refuse.
+                if domain is not None and domain.outside(table.values) is None:
                     points = domain.fold(points)
                 table = table._replace(values=points)
             with naming_class(label):
