@@ -14,6 +14,7 @@ from fastkde._inputs.weights import Weights
 from fastkde._selection.chains import independent_lag
 from fastkde._selection.distinct_rows import draw_rows, with_safe_weights, without_majority
 from fastkde._selection.near_copies import first_copies
+from fastkde._selection.rounded_copies import first_recorded_copies
 from fastkde._selection.rounding import Rounding, find_rounding
 from fastkde._selection.samples import Population, Samples
 
@@ -79,9 +80,12 @@ def clean(samples: Samples, most: int) -> Cleaned:
     if not (heaped := not kept.all()):
         rounding = [own._replace(heaps=np.empty(0)) for own in rounding]
     rows, points, weights = rows[kept], points[kept], weights[kept]
+    originals = first_recorded_copies(points, rounding)
     for column, own in zip(points.T, rounding, strict=True):
         if own.step or len(own.coarse):
             column += own.steps_at(column) * (generator.random(len(column)) - 0.5)
+    if originals is not None:
+        points = points[originals]
     if samples.domain is not None:
         points = samples.domain.fold(points)
 

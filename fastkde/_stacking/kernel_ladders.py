@@ -14,12 +14,14 @@ from fastkde._moments.covariances import convolved, from_root
 from fastkde._selection.samples import Samples
 from fastkde._selection.selectors import choose
 from fastkde._stacking.framed_rows import Candidate, FramedRows
+from fastkde._stacking.frames import Frame
 from fastkde._stacking.members import Kernels, Mixtures
 from fastkde._stacking.observations import Blurred
 
 FEW_COLUMNS = 3  # as many as a fast transform serves
-MOST_ROWS = 1 << 14  # in more columns than that
+_MOST_ROWS = 1 << 14  # in more columns than that
 _FEWEST_ROWS, _ROWS_TO_TRUST_NORMAL = 20, 2000
+_MOST_IMAGES = 32  # that are allowed for
 _RTOL = 1e-2
 _MOST_SIZES = 12
 _TRIAL_WEIGHT = 0.1
@@ -50,12 +52,24 @@ def kernel_candidates(rows: FramedRows, guide: Mixtures, stacked: np.ndarray) ->
     return ladder.candidates
 
 
+def affordable_rows(frame: Frame, n: int, d: int) -> int:
+    """How many of n rows a kernel estimate may keep.
+
+    In many columns a query costs a term for each row, and that again for each image in the walls.
+    """
+    if d <= FEW_COLUMNS:
+        return n
+    walls = 0 if (image := frame.image) is None else int(np.isfinite([image.low, image.high]).sum())
+    pairs = _MOST_ROWS**2 / min(2**walls, _MOST_IMAGES)
+    return min(n, _MOST_ROWS, int(pairs / min(n, _MOST_ROWS)))
+
+
 class _KernelLadder:
     """The `candidates` on as many of the rows as a kernel sum can afford."""
 
     def __init__(self, rows: FramedRows, stacked: np.ndarray) -> None:
         (m, d), seen = rows.points.shape, rows.observations
-        used = slice(m if d <= FEW_COLUMNS else MOST_ROWS)
+        used = slice(affordable_rows(rows.frame, m, d))
         self._rows, self._stacked = rows, stacked - rows.log_slopes
         self._samples = Blurred(seen.points[used].copy(), seen.counts[used], seen.rows[used])
         self._least = np.quantile(rows.least_widths, _STEPS_HIDDEN, axis=0)

@@ -10,7 +10,6 @@ from fastkde._inputs.weights import Weights
 from fastkde._selection.cleaning import Cleaned, clean
 from fastkde._selection.rounding import Rounding, find_rounding
 from fastkde._selection.samples import Samples
-from fastkde._stacking.copies import with_copies_merged
 
 _HEAP_WIDTH = 0.25  # of a rule-of-thumb bandwidth
 _MOST_COPIES = 1 << 18
@@ -100,7 +99,6 @@ class Observations(NamedTuple):
 def observe(samples: Samples, most: int, generator: np.random.Generator) -> Observations:
     """At most about `most` observations of the samples."""
     cleaned = clean(samples, most)
-    cleaned = with_copies_merged(cleaned, samples.points[cleaned.rows])
     recorded = samples.points[cleaned.rows]
     set_aside = any(len(own.heaps) for own in cleaned.rounding)
     rounding = cleaned.rounding

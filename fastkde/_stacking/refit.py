@@ -8,7 +8,7 @@ import numpy as np
 from fastkde._mixtures.em import Gather, Rows, improve
 from fastkde._runtime.slices import Progress
 from fastkde._stacking.compacting import DEPTH, nearby_order
-from fastkde._stacking.kernel_ladders import FEW_COLUMNS, MOST_ROWS
+from fastkde._stacking.kernel_ladders import affordable_rows
 from fastkde._stacking.members import Kernels, Member, Mixtures
 from fastkde._stacking.mixture_ladders import tolerance
 from fastkde._stacking.observations import Blurred
@@ -92,7 +92,7 @@ def improved(member: Mixtures, gather: Gather, share_of_work: float = 1.0) -> Mi
 def _on_all_rows(member: Kernels, stack: Stack, samples: Blurred) -> Kernels:
     """In many columns a kernel sum costs a term for each row, so it keeps to a limited number."""
     (n, d), seen = samples.points.shape, stack.observations
-    if d > FEW_COLUMNS and n > MOST_ROWS:
+    if affordable_rows(member.frame, n, d) < n:
         return member
     size = min(seen.population, n)
     narrowing = (size / seen.size) ** (-1 / (d + 4))

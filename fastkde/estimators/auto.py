@@ -176,7 +176,7 @@ class AutoDensity(ModelDensity):
         """
         generator = read_generator(self.random_state)
         _check_spread(samples)
-        with Progress(2) as progress:
+        with Progress(2) as progress, np.errstate(under="ignore"):
             stack = choose_stack(samples, generator)
             progress.reach(1)
             blur = stack.observations.blur

@@ -269,3 +269,11 @@ def test_a_gross_outlier_beside_bounded_columns_can_be_scored(far, walled):
     for model in (plain, KDE(bounds=bounds)):
         assert model.fit(X).loo_score_samples().argmin() == 0
         assert np.isfinite(model.score_samples([[far / 2, 0.5, 0.5, 0.5]])).all()
+
+
+def test_copies_beside_a_rounded_column_grow_no_ridges():
+    random = np.random.default_rng(0)
+    X, Q = (np.c_[random.beta(1, 3, 400).round(4), random.integers(0, 6, 400)] for _ in range(2))
+    repeated = X.repeat(random.integers(1, 4, 400), axis=0)
+    alone = KDE().fit(X).score_samples(Q).mean()
+    assert KDE().fit(repeated).score_samples(Q).mean() > alone - 0.1
