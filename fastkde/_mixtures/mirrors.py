@@ -5,12 +5,13 @@ import itertools
 import numpy as np
 
 from fastkde._geometry.domain import Domain
-from fastkde._mixtures.components import Components
+from fastkde._mixtures.components import Components, joined
 from fastkde._mixtures.em import Gather, Statistics
 from fastkde._moments.loops import PRODUCTS, SUM
 
 _REACH = 10.0  # standard deviations
-_MOST_IMAGES = 1024
+# For the images of one component at one query. Beyond it, finding each query's own is quicker.
+_MOST_PRODUCTS = 13_000
 
 
 class Mirrors:
@@ -60,18 +61,23 @@ class Mirrors:
 def all_images(components: Components, domain: Domain) -> Components | None:
     """The images that reach into the domain, or None if there may be too many to list."""
     low, high = domain.low * components.unit, domain.high * components.unit
-    deviations = components.deviations()
     with np.errstate(over="ignore"):
-        reaches = _REACH * deviations.max(axis=0) / components.unit
-        laps = np.divide(
-            reaches, domain.lengths, where=domain.lengths < np.inf, out=0 * components.unit
+        reaches = _REACH * components.deviations() / components.unit
+        closed = domain.lengths < np.inf
+        laps = np.floor(
+            np.divide(reaches, domain.lengths, where=closed, out=np.zeros(reaches.shape))
         )
-        counts = 1 + np.isfinite([low, high]).sum(axis=0) + 2 * np.floor(laps)
-        if not counts.prod() <= _MOST_IMAGES:
+        counts = 1 + np.isfinite([low, high]).sum(axis=0) + 2 * laps
+        if not counts.prod(axis=1).mean() * components.cost <= _MOST_PRODUCTS:
             return None
-    images = Mirrors(domain, reaches).images(components)
-    beyond = np.maximum(low - images.means, images.means - high)
-    return images.take((beyond < _REACH * images.deviations()).all(axis=1))
+    # Components that cross the domain equally often share their mirrors, so a wide one costs alone.
+    parts, groups = [], np.unique(laps, axis=0, return_inverse=True)[1]
+    for group in range(groups.max() + 1):
+        own = groups == group
+        images = Mirrors(domain, reaches[own].max(axis=0)).images(components.take(own))
+        beyond = np.maximum(low - images.means, images.means - high)
+        parts.append(images.take((beyond < _REACH * images.deviations()).all(axis=1)))
+    return joined(parts)
 
 
 def moved_inside(components: Components, domain: Domain) -> Components:
