@@ -3,6 +3,9 @@
 An implicit binary tree holds each node's moments Mₖ = Σ wᵢ eᵢᵏ / k!, where eᵢ = (r − xᵢ) / h and r
 is its last sample. A narrow node then adds Σ Mₖ G⁽ᵏ⁾((x − r) / h). In the lower tail those terms
 are positive, which keeps the relative accuracy of F however small it is.
+
+Close queries share one Taylor series of F. Except for the Gaussian, G is made of pieces, and the
+few samples that pass from one piece to another between those queries are added one by one.
 """
 
 import math
@@ -21,6 +24,8 @@ SAMPLES_PER_LEAF = 32
 LEAVES_PER_TASK = 1024
 QUERIES_PER_TASK = 2048
 _WIDEST = 2.0  # bandwidths; a wider node holds only its weight
+_GROUP, _PASSING = 10, 256  # queries, if they are as many as the samples; samples
+_LONGEST_WAY = 0.05  # bandwidths, so that the terms of a polynomial do not cancel
 _GAUSSIAN = GAUSSIAN.shape.code
 _NEGLIGIBLE = 1e-17
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(k) for k in range(TERMS)])
@@ -74,14 +79,22 @@ def merge_nodes(tree: MomentTree) -> None:
 
 @helper
 def _walk(
-    tree: MomentTree, x: float, least: float, ahead: float, scratch: np.ndarray, series: np.ndarray
-) -> float:
-    """F(x) of the samples from `least` on.
+    tree: MomentTree,
+    x: float,
+    least: float,
+    ahead: float,
+    scratch: np.ndarray,
+    series: np.ndarray,
+    passing: np.ndarray,
+) -> tuple[float, int]:
+    """F(x) of the samples from `least` on, and a count of those left out of it.
 
-    A Gaussian's derivatives go to `series`, if they are wanted for so many bandwidths ahead.
+    Its derivatives go to `series`, if they are wanted for so many bandwidths ahead. The samples
+    that change pieces on that way are left out and listed in `passing`. If it fills, the walk ends.
     """
     shape, scale, values, weights, moments, full, empty = tree
     terms, total, derivatives = moments.shape[1], 0.0, splat(0.0, TERMS)
+    count, way = 0, 0.0 if shape.code == _GAUSSIAN else ahead
     node, start, span = 1, 0, len(moments) // 2 * SAMPLES_PER_LEAF
     while start < len(values):
         last, whole = values[min(start + span, len(values)) - 1], values[start] >= least
@@ -92,7 +105,7 @@ def _walk(
             total += moments[node, 0]
         elif high < 0 and moments[node, 0] * mass_below(shape, high + ahead) <= _NEGLIGIBLE * total:
             pass
-        elif whole and has_series(shape, low, high):
+        elif whole and has_series(shape, low, high + way):
             differentiate(shape, low, 2 * TERMS if ahead else terms, scratch)
             part = 0.0
             for k in range(terms):
@@ -113,6 +126,11 @@ def _walk(
                     part += weights[i]
                 elif z + ahead < -empty:
                     break
+                elif way and not has_series(shape, z, z + way):
+                    passing[count] = i
+                    count += 1
+                    if count == len(passing):
+                        return total, count
                 else:
                     part += weights[i] * mass_below(shape, z)
                     if ahead:
@@ -124,36 +142,53 @@ def _walk(
             node, span = node // 2, span * 2
         node += 1
     store(series, 0, derivatives)
-    return total
+    return total, count
 
 
 @parallel
 def sum_below(
     task: int, tree: MomentTree, total: float, queries: np.ndarray, out: np.ndarray
 ) -> None:
-    """F at ascending queries, over the `total` weight. Close ones share a Gaussian's series."""
-    scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
+    """F at ascending queries, over the `total` weight."""
+    shape, scale = tree.shape, tree.scale
+    scratch, series, passing = np.zeros(2 * TERMS), np.empty(TERMS), np.empty(_PASSING, np.int64)
+    terms, is_smooth = tree.moments.shape[1], shape.code == _GAUSSIAN
+    # This balances the walk that a group shares against the samples that pass while it lasts.
+    group = int(min(_GROUP * math.sqrt(len(queries) / len(tree.values)), 4 * _GROUP))
     row, stop = task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))
     while row < stop:
-        x = queries[row]
-        value = _walk(tree, x, -np.inf, 0.0, scratch, series)
-        out[row] = value / total
-        row += 1
-        if tree.shape.code != _GAUSSIAN:
-            continue
-        # No sample that matters is farther away than one that held all the weight would be.
-        ahead = SERIES_SPAN / (3 + math.sqrt(-2 * math.log(min(max(value / total, 1e-320), 1.0))))
-        if row + 2 >= stop or not (queries[row + 2] - x) / tree.scale <= ahead:
-            continue
-        _walk(tree, x, -np.inf, ahead, scratch, series)
-        for k in range(TERMS):
+        x, end, ahead = queries[row], row + 1, 0.0
+        if not is_smooth and group > 2:
+            end = min(row + group, stop)
+            ahead = (queries[end - 1] - x) / scale
+        elif is_smooth:
+            share = _walk(tree, x, -np.inf, 0.0, scratch, series, passing)[0] / total
+            # No sample that matters is farther away than one that held all the weight would be.
+            ahead = SERIES_SPAN / (3 + math.sqrt(-2 * math.log(min(max(share, 1e-320), 1.0))))
+            while end < stop and (queries[end] - x) / scale <= ahead:
+                end += 1
+            if end < row + 4:
+                out[row] = share
+                row += 1
+                continue
+        value, count = 0.0, _PASSING
+        if ahead <= _LONGEST_WAY or is_smooth:
+            value, count = _walk(tree, x, -np.inf, ahead, scratch, series, passing)
+        for k in range(terms):
             series[k] *= _INVERSE_FACTORIALS[k]
-        while row < stop and (queries[row] - x) / tree.scale <= ahead:
-            offset, rise = (queries[row] - x) / tree.scale, 0.0
-            for k in range(TERMS - 1, 0, -1):
-                rise = (rise + series[k]) * offset
-            out[row] = (value + rise) / total
-            row += 1
+        for own in range(row, end):
+            if count == _PASSING:
+                out[own] = _walk(tree, queries[own], -np.inf, 0.0, scratch, series, passing)[0]
+            else:
+                offset, rise = (queries[own] - x) / scale, 0.0
+                for k in range(terms - 1 if ahead else 0, 0, -1):
+                    rise = (rise + series[k]) * offset
+                for j in range(count):
+                    z = (queries[own] - tree.values[passing[j]]) / scale
+                    rise += tree.weights[passing[j]] * mass_below(shape, z)
+                out[own] = value + rise
+            out[own] /= total
+        row = end
 
 
 @parallel
@@ -166,9 +201,9 @@ def sum_parts_below(
     out: np.ndarray,
 ) -> None:
     """F at any queries, each over only the samples from its `least` on."""
-    scratch, series = np.zeros(2 * TERMS), np.empty(TERMS)
+    scratch, series, passing = np.zeros(2 * TERMS), np.empty(TERMS), np.empty(1, np.int64)
     for row in range(task * QUERIES_PER_TASK, min((task + 1) * QUERIES_PER_TASK, len(queries))):
-        out[row] = _walk(tree, queries[row], least[row], 0.0, scratch, series) / total
+        out[row] = _walk(tree, queries[row], least[row], 0.0, scratch, series, passing)[0] / total
 
 
 @parallel

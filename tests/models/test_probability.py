@@ -235,3 +235,16 @@ def test_named_corners_go_by_label():
 def test_what_cannot_be_done_says_so(kernel, d, ask, message):
     with pytest.raises(ValueError, match=message):
         ask(KDE(1, kernel=kernel).fit(np.zeros((1, d))))
+
+
+@pytest.mark.parametrize("kernel", ["tophat", "epanechnikov", "cosine", "tricube", "exponential"])
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_dense_queries_share_a_series_across_a_kernels_pieces(kernel, decimals):
+    """The ties that one decimal makes pass a kernel's edge in their hundreds."""
+    random = np.random.default_rng(2)
+    X, weights = random.normal(size=9000).round(decimals), 10 ** random.uniform(-6, 6, 9000)
+    x = np.concatenate([random.normal(size=20_000), X.min() - 0.3 + np.geomspace(1e-3, 0.1, 500)])
+    model = KDE(0.3, kernel=kernel, rtol=0).fit(X, sample_weight=weights)
+    rows = np.r_[0:20_000:80, 20_000:20_500:10]
+    alone = [model.probability(None, value) for value in x[rows]]
+    assert_allclose(model.cdf(x)[rows], alone, 3e-12, TINY)
