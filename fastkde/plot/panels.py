@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkde._geometry.domain import Domain
+from fastkde._grids.floors import within_peak
 from fastkde._grids.grid import Grid
 from fastkde._grids.uneven import Places, blended_axis, interpolate, places_on
 from fastkde._inputs.weights import Weights
 from fastkde._models.model import Model
 from fastkde._models.warped import Warped
+from fastkde._runtime.arrays import scattered
 from fastkde._runtime.slices import Progress
 from fastkde._selection.margins import Margins
 from fastkde._selection.samples import Samples
@@ -22,7 +24,7 @@ _POINTS = 1 << 15  # that set the levels, to about 0.003 in mass
 _LINE_SIZE, _SIZES = 512, (96, 192, 384, 768)
 _WIDTHS_IN_A_STEP = 1.5  # of a kernel, across a cell of a grid
 _FINEST_SHARE = 1 / 600  # of the view, which is under a pixel
-_TOLERANCE = 1e-3
+_TOLERANCE, _PROBES = 1e-3, 4
 _ROOM, _MARGIN = 0.2, 0.07  # of the view, on each side: for tails that have values, and beyond them
 
 Limits = list[tuple[float | None, float | None]]
@@ -108,6 +110,7 @@ def _panels(
         return places_on(axis_of(column, size), points[:, column])
 
     lines, pairs, ranks = [], {}, ((1 - masses) * (len(points) - 1)).astype(np.intp)
+    probes = scattered(points, _PROBES)  # the highest of them is a quick guess at a panel's peak
     with Progress(d * (d + 1) // 2) as progress:
         for column in range(d):
             progress.reach(column)
@@ -119,7 +122,9 @@ def _panels(
             needed = lengths[list(pair)] / widths / _WIDTHS_IN_A_STEP
             sizes = np.take(_SIZES, np.searchsorted(_SIZES, needed), mode="clip").tolist()
             axes = tuple(map(axis_of, pair, sizes, strict=True))
-            density = model.on_grid(axes, _TOLERANCE)
+            with np.errstate(over="ignore", under="ignore"):
+                guess = np.exp(model.log_density(probes.take(pair, axis=1)).max())
+            density = within_peak(model.grid_with_floor, axes, _TOLERANCE, np.nan_to_num(guess))
             refuse_undrawable(density.max(), lengths[list(pair)].tolist())
             heights = interpolate(density, *map(places_of, pair, sizes, strict=True))
             pairs[pair] = Grid(axes, density), np.sort(heights)[ranks]
