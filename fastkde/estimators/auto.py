@@ -138,11 +138,7 @@ class AutoDensity(ModelDensity):
             for step, (weight, member) in enumerate(members):
                 progress.reach(step)
                 add_logs(logs, held_out_logs(member, points, blurred, kept), float(np.log(weight)))
-        if (present := training["present"]) is None:
-            return logs
-        every = np.empty(len(present))
-        every[present], every[~present] = logs, self._log_density(training["absent_points"])
-        return every
+        return self._with_absent_rows(logs, training)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         plain: str = super().__repr__(N_CHAR_MAX)

@@ -125,6 +125,17 @@ class Density(DensityMixin, Estimator):
         """The log-density at checked points, of which there may be none."""
         raise NotImplementedError
 
+    def _with_absent_rows(self, logs: np.ndarray, training: dict[str, Any]) -> np.ndarray:
+        """A score for every training row: `logs` if it has weight, and else the log-density.
+
+        `training` says which rows are `present` (None if all are), and holds the `absent_points`.
+        """
+        if (present := training["present"]) is None:
+            return logs
+        every = np.empty(len(present))
+        every[present], every[~present] = logs, self._log_density(training["absent_points"])
+        return every
+
     @also_named_q
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Compute the log-density at each query.

@@ -20,10 +20,12 @@ from fastkde._models.adaptive import factors_of
 from fastkde._models.estimate import Estimate, build_model, warped_samples
 from fastkde._models.model import Model
 from fastkde._runtime.arrays import for_loops
+from fastkde._selection.choice import Choice
 from fastkde._selection.estimate import plain_bandwidth
 from fastkde._selection.held_out import folds_needed, held_out_log_density
 from fastkde._selection.request import EstimateSettings, read_request
 from fastkde._selection.samples import Samples, read_weighted
+from fastkde._selection.scorable import scorable
 from fastkde._sums.kernel_sum import ALGORITHMS
 from fastkde.estimators.fitted_warp import FittedWarp
 from fastkde.estimators.kernel_estimator import KernelEstimator
@@ -204,7 +206,7 @@ class KDE(ModelDensity, KernelEstimator):
         """
         self._require_fitted()
         with np.errstate(under="ignore"):
-            return self._with_absent_rows(self._log_density_left_out())
+            return self._with_absent_rows(self._log_density_left_out(), self._fitted)
 
     def _read_settings(self) -> tuple[Kernel, float, str, bool]:
         """The kernel, the tolerance, the algorithm, and whether weights are frequencies."""
@@ -233,9 +235,13 @@ class KDE(ModelDensity, KernelEstimator):
         if warp is not None:
             domain, points = warped_samples(warp, domain, points)
 
+        placed = samples._replace(points=points, domain=domain)
+
         def choose(points: np.ndarray, weights: np.ndarray | None) -> Bandwidth:
-            part = samples._replace(points=points, weights=weights, domain=domain)
-            return plain_bandwidth(part, kernel, selector, None)
+            own = plain_bandwidth(
+                placed._replace(points=points, weights=weights), kernel, selector, None
+            )
+            return scorable(Choice(own), placed).bandwidth if selector == "auto" else own
 
         def build(rows: np.ndarray, bandwidth: Bandwidth) -> Model:
             estimate = Estimate(bandwidth, None, None if rungs is None else rungs[rows])

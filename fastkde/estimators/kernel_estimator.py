@@ -2,8 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from fastkde._inputs.columns import Columns
 from fastkde._models.model import Model
 from fastkde.estimators.base import Density
@@ -29,11 +27,3 @@ class KernelEstimator(Density):
         if self.__sklearn_is_fitted__():
             self._fitted = {**self._fitted, "early_calls": early_calls}
             self._engine = self._build_engine()
-
-    def _with_absent_rows(self, logs: np.ndarray) -> np.ndarray:
-        """A score for every training row: `logs` if it has weight, and else the log-density."""
-        if (present := self._fitted["present"]) is None:
-            return logs
-        every = np.empty(len(present))
-        every[present], every[~present] = logs, self._log_density(self._fitted["absent_points"])
-        return every

@@ -131,7 +131,7 @@ class SphericalKDE(SampledDensity, KernelEstimator):
         """
         self._require_fitted()
         logs = self._engine.log_density_left_out(frequencies=self._fitted["frequencies"])
-        return self._with_absent_rows(logs)
+        return self._with_absent_rows(logs, self._fitted)
 
     def grid(self, size: Any = None, *, limits: Any = None, tol: float = 1e-4) -> Grid:
         """The density for each unit of area, on a regular grid of latitudes and longitudes.

@@ -277,3 +277,12 @@ def test_copies_beside_a_rounded_column_grow_no_ridges():
     repeated = X.repeat(random.integers(1, 4, 400), axis=0)
     alone = KDE().fit(X).score_samples(Q).mean()
     assert KDE().fit(repeated).score_samples(Q).mean() > alone - 0.1
+
+
+def test_the_folds_of_a_small_table_can_score_a_gross_outlier_too():
+    random = np.random.default_rng(1)
+    X = np.c_[np.append(random.normal(size=99), 1e7), random.poisson(3, 100)]
+    model = KDE(bounds=[(None, 1e7), (0, X[:, 1].max())])
+    assert (
+        model.fit(X, sample_weight=random.lognormal(0, 2, 100)).loo_score_samples().argmin() == 99
+    )
