@@ -37,7 +37,7 @@ ROUGH_EXP2_ERROR = 1.2e-7
 # Minimax fits in float32. The errors of their powers of two include the rounding of every step.
 _EXP2_SINGLE = (0.009570102, 0.055917867, 0.24024744, 0.6931218, 0.9999993)
 _EXP2_COARSE = (0.23842898, 0.7034483, 1.0004432)
-SINGLE_EXP2_ERROR, COARSE_EXP2_ERROR = 3e-6, 1.73e-3
+SINGLE_EXP2_ERROR, COARSE_EXP2_ERROR, CRUDE_EXP2_ERROR = 3e-6, 1.73e-3, 0.03
 # cos(π √s / 2) / (1 - s) on [0, 1]:
 COSINE_RATIO = (
     -6.30616956165683e-11,
@@ -57,6 +57,8 @@ ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOWEST_POWER = -1000.0
 _SINGLE_ROUNDER = 1.5 * 2.0**23 + 127  # in float32, and with the bias of an exponent
 _LOWEST_SINGLE_POWER = -100.0
+# Under the exponent of 512, a float32 has 9 bits before the point. The fraction centres the error.
+CRUDE_BIAS = 512 + 127 - 0.0437
 
 
 def _horner(builder: Any, coefficients: tuple[float, ...], x: Any) -> Any:
@@ -115,6 +117,24 @@ def _single_power_of_two(coefficients: tuple[float, ...]) -> Any:
         return vector(vector, total), generate
 
     return evaluate
+
+
+@intrinsic
+def add_crude_exp2(typing: Any, biased: Any, total: Any) -> Any:
+    """Like `add_single_exp2`, given x + `CRUDE_BIAS`, and linear between whole powers.
+
+    That sum holds x in fixed point, so its low bits are the exponent and mantissa of the result.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats = args[0].type
+        words = context.get_value_type(VectorType(types.int32, biased.width))
+        lowest = constant(floats, _LOWEST_SINGLE_POWER + CRUDE_BIAS)
+        x = builder.select(builder.fcmp_ordered(">", args[0], lowest), args[0], lowest)
+        power = builder.shl(builder.bitcast(x, words), constant(words, 9))
+        return builder.fadd(args[1], builder.bitcast(power, floats))
+
+    return biased(biased, total), generate
 
 
 add_single_exp2 = _single_power_of_two(_EXP2_SINGLE)

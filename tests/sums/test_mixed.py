@@ -18,17 +18,18 @@ METHODS = [MixedTreeMethod, MixedProductMethod, ProductMethod]
 
 
 @pytest.mark.parametrize(
-    ("add_power", "error"),
+    ("add_power", "bias", "error"),
     [
-        (elementary.add_single_exp2, elementary.SINGLE_EXP2_ERROR),
-        (elementary.add_coarse_exp2, elementary.COARSE_EXP2_ERROR),
+        (elementary.add_single_exp2, 0.0, elementary.SINGLE_EXP2_ERROR),
+        (elementary.add_coarse_exp2, 0.0, elementary.COARSE_EXP2_ERROR),
+        (elementary.add_crude_exp2, elementary.CRUDE_BIAS, elementary.CRUDE_EXP2_ERROR),
     ],
 )
-def test_float32_powers_of_two_are_within_their_stated_error(add_power, error):
+def test_float32_powers_of_two_are_within_their_stated_error(add_power, bias, error):
     @numba.njit
     def powers(x, out):
         for i in range(0, len(x), 8):
-            store(out, i, add_power(load(x, i, 8), splat(np.float32(0), 8)))
+            store(out, i, add_power(load(x, i, 8) + bias, splat(np.float32(0), 8)))
 
     x = np.append(np.linspace(-1, 1, 1 << 21), np.linspace(-100, 120, 1 << 16)).astype(np.float32)
     powers(x, out := np.empty_like(x))
@@ -67,6 +68,17 @@ def test_any_size_and_bandwidth(method, n, m, h):
         oracle.assert_within_contract(found, oracle.log_density(X, Q, h, weights=weights), rtol)
         right = oracle.log_density_left_out(X, range(n)[-20:], h, weights=weights)
         oracle.assert_within_contract(left_out[-20:], right, rtol)
+
+
+@pytest.mark.parametrize("rtol", [0.1, 1e-2, 1e-4, 1e-6])
+def test_errors_of_one_sign_stay_within_the_budget(rtol):
+    """A far cluster's terms are all alike, so the errors of their crude powers do not cancel."""
+    X = 1e-6 * np.random.default_rng(0).normal(size=(8192, 4))
+    X[128:, 0] += 8
+    Q = np.outer(np.linspace(-1, 9, 400), [1, 0, 0, 0])
+    with planned_as(MixedTreeMethod):
+        found = KDE(1.0, rtol=rtol).fit(X).score_samples(Q)
+    oracle.assert_within_contract(found, oracle.log_density(X, Q, 1.0), rtol)
 
 
 def test_the_tree_takes_its_queries_in_slices(monkeypatch):

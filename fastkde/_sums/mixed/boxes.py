@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._runtime.elementary import log2_below
+from fastkde._runtime.elementary import LOG2_E, log2_below
 from fastkde._runtime.jit import helper, inline
 from fastkde._runtime.simd import (
     Vector,
@@ -22,6 +22,7 @@ from fastkde._tree.tree import LEAF
 
 BLOCKS = 8  # of `LEAF` queries, in a group
 BUCKETS, _BUCKETS_PER_OCTAVE = 1024, 32  # of the squared distances by which panels are sorted
+_NARROWING = 0.7  # of a panel's variance, since its samples have shorter tails than a normal's
 
 
 class Boxes(NamedTuple):
@@ -33,6 +34,9 @@ class Boxes(NamedTuple):
     log2_totals: np.ndarray  # (N,): of the weights
     middles: np.ndarray  # (d, N')
     lightness: np.ndarray  # (N',): how far `log2_totals` is below its largest
+    # A panel's sum at the offset t is guessed as 2^(peak − Σ (slope t + intercept)²) of its weight.
+    lines: np.ndarray  # (N, d, 2) float32: the slope and the intercept on each axis
+    peaks: np.ndarray  # (N,) float32
 
 
 def boxes_of(panels: Panels, low: np.ndarray, high: np.ndarray) -> Boxes:
@@ -44,7 +48,21 @@ def boxes_of(panels: Panels, low: np.ndarray, high: np.ndarray) -> Boxes:
         shares = np.exp2(panels.log2_weights.reshape(len(low), -1) - panels.tops[:, None])
     totals = np.log2(shares.sum(axis=1)) + panels.tops
     padded = np.minimum(np.arange(len(low) + -len(low) % LEAF), len(low) - 1)
-    return Boxes(low, high, halves, totals, centres[padded].T.copy(), totals.max() - totals[padded])
+    middles, lightness = centres[padded].T.copy(), totals.max() - totals[padded]
+    return Boxes(low, high, halves, totals, middles, lightness, *_normal_fits(panels))
+
+
+def _normal_fits(panels: Panels) -> tuple[np.ndarray, np.ndarray]:
+    """`lines` and `peaks`, as if each panel's samples were normal, with independent axes."""
+    x = panels.strips.reshape(len(panels.tops), -1, *panels.strips.shape[1:])[:, :, 1:]
+    with np.errstate(under="ignore"):
+        means = np.einsum("psal->pa", x) / panels.size
+        variances = np.einsum("psal,psal->pa", x, x) / panels.size - means * means
+        widening = 1 + np.maximum(variances, 0) * (_NARROWING / LOG2_E)
+        slopes = np.sqrt(0.5 / widening)
+        # With many columns, a normal's mean term comes from closer samples than a panel has.
+        peaks = np.log2(widening).sum(axis=1) / -2 - x.shape[2] ** 2 / 120
+        return np.stack([slopes, -slopes * means], axis=-1), peaks
 
 
 @inline

@@ -10,9 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._runtime.elementary import COARSE_EXP2_ERROR, LOG2_E, SINGLE_EXP2_ERROR
+from fastkde._runtime.elementary import (
+    COARSE_EXP2_ERROR,
+    LOG2_E,
+    SINGLE_EXP2_ERROR,
+    add_single_exp2,
+    exp2,
+    rough_exp2,
+)
 from fastkde._runtime.jit import inline
-from fastkde._sums.mixed.panels import UNIT
+from fastkde._runtime.simd import SPAN, load, max_lanes, maximum, narrow, splat, sum_lanes, widen
+from fastkde._sums.mixed.panels import STRIP, UNIT
 from fastkde._sums.profile import Profile
 
 DECAY = 1 - 4 * UNIT  # a factor on each update of the slack, so that rounding never adds to it
@@ -105,3 +113,38 @@ def add_to_sum(running: RunningSums, query: int, value: float, earned: float) ->
     """`earned` is the slack that the value brings, less its own error."""
     running.sums[query] += value
     running.slack[query] = (running.slack[query] + earned) * DECAY
+
+
+@inline
+def sum_of_powers(precision: Precision, powers: np.ndarray, constant: float) -> float:
+    """Σ 2^(power + constant), in the type of `powers`."""
+    if powers.itemsize == 4:
+        totals = splat(np.float32(0), STRIP)
+        for i in range(0, len(powers), STRIP):
+            totals = add_single_exp2(narrow(load(powers, i, STRIP)) + constant, totals)
+        return np.float64(sum_lanes(totals))
+    total = splat(0.0, SPAN)
+    for i in range(0, len(powers), SPAN):
+        x = widen(load(powers, i, SPAN)) + constant
+        total += rough_exp2(x) if precision.rough else exp2(x)
+    return sum_lanes(total)
+
+
+@inline
+def largest(values: np.ndarray) -> float:
+    peaks = load(values, 0, SPAN)
+    for i in range(SPAN, len(values), SPAN):
+        peaks = maximum(peaks, load(values, i, SPAN))
+    return np.float64(max_lanes(peaks))
+
+
+@inline
+def add_exact_terms(
+    precision: Precision, running: RunningSums, query: int, terms: np.ndarray
+) -> None:
+    """Add terms in float64, given as their unshifted log₂. Their number is a multiple of `SPAN`."""
+    peak = largest(terms)
+    if peak + running.shifts[query] > LARGEST_EXACT:
+        follow_peak(running, query, peak)
+    value = sum_of_powers(precision, terms, running.shifts[query])
+    add_to_sum(running, query, value, precision.tolerance * value)

@@ -13,31 +13,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkde._runtime.elementary import add_single_exp2, exp2, log2_below, rough_exp2
+from fastkde._runtime.elementary import exp2, log2_below
 from fastkde._runtime.jit import helper, inline
 from fastkde._runtime.parallel import parallel
 from fastkde._runtime.simd import (
+    SPAN,
     bits,
     fma,
     load,
     lowest_bit,
-    max_lanes,
-    maximum,
-    narrow,
     prefetch,
     splat,
     store,
     sum_lanes,
-    widen,
 )
 from fastkde._sums.mixed.budget import (
-    LARGEST_EXACT,
     LARGEST_SINGLE,
     SHARE_DROPPED_UNSEEN,
     Precision,
     RunningSums,
+    add_exact_terms,
     add_to_sum,
-    follow_peak,
+    largest,
+    sum_of_powers,
 )
 from fastkde._sums.mixed.panels import STRIP, Panels, exponent_error, scaled_offset, scratch_for
 from fastkde._sums.pairs.leaves import aligned_scratch
@@ -46,7 +44,6 @@ TOGETHER = 6  # queries that share each load of the samples
 DEEPEST = 2.0**45  # beyond it, float64 holds too few digits of a logarithm's fraction
 _MOST_CLAIMS = 12  # a panel may spend one part in so many of the slack, or more near the end
 _DEEPEST_STEP = 6.0  # powers of two
-_LANES = 32 if STRIP > 32 else STRIP
 _HALF_STRIP = STRIP // 2
 _BYTES_AHEAD_PER_STEP = STRIP // 4
 _LN2 = math.log(2)
@@ -101,29 +98,6 @@ def _log2_below(x: float) -> float:
 
 
 @inline
-def _sum_of_powers(precision: Precision, powers: np.ndarray, constant: float) -> float:
-    """Σ 2^(power + constant), in the type of `powers`."""
-    if powers.itemsize == 4:
-        totals = splat(np.float32(0), STRIP)
-        for i in range(0, len(powers), STRIP):
-            totals = add_single_exp2(narrow(load(powers, i, STRIP)) + constant, totals)
-        return np.float64(sum_lanes(totals))
-    total = splat(0.0, _LANES)
-    for i in range(0, len(powers), _LANES):
-        x = widen(load(powers, i, _LANES)) + constant
-        total += rough_exp2(x) if precision.rough else exp2(x)
-    return sum_lanes(total)
-
-
-@inline
-def _largest(values: np.ndarray) -> float:
-    peaks = load(values, 0, _LANES)
-    for i in range(_LANES, len(values), _LANES):
-        peaks = maximum(peaks, load(values, i, _LANES))
-    return np.float64(max_lanes(peaks))
-
-
-@inline
 def _add_exactly(
     precision: Precision,
     panels: Panels,
@@ -145,14 +119,9 @@ def _add_exactly(
         for axis in range(whole, d):
             squared += (points[sample, axis] - running.points[row, axis]) ** 2
         terms[i] = panels.log2_weights[sample] - 0.5 * panels.scale**2 * squared
-    for i in range(len(samples), len(samples) + -len(samples) % _LANES):
+    for i in range(len(samples), len(samples) + -len(samples) % SPAN):
         terms[i] = -np.inf
-    terms = terms[: len(samples) + -len(samples) % _LANES]
-    peak = _largest(terms)
-    if peak + running.shifts[query] > LARGEST_EXACT:
-        follow_peak(running, query, peak)
-    value = _sum_of_powers(precision, terms, running.shifts[query])
-    add_to_sum(running, query, value, precision.tolerance * value)
+    add_exact_terms(precision, running, query, terms[: len(samples) + -len(samples) % SPAN])
 
 
 @inline
@@ -176,7 +145,7 @@ def _add_panel(
         lift = panels.tops[panel] + running.shifts[query]
         error = exponent_error(panels, panel, squared, lift)
         # With this added, each power is an upper bound on its shifted term's.
-        constant, peak = lift - squared / 2 + error, _largest(powers)
+        constant, peak = lift - squared / 2 + error, largest(powers)
         negligible = SHARE_DROPPED_UNSEEN * tolerance / n * running.sums[query]
         if peak + constant < _log2_below(negligible):
             return
@@ -186,7 +155,7 @@ def _add_panel(
         allowed, excess = part * running.slack[query], relative - tolerance / 2 * middle
         affordable = min(_log2_below(allowed / max(excess, 1e-30)), LARGEST_SINGLE) - constant
         if peak < affordable:
-            most = _sum_of_powers(precision, powers, constant)
+            most = sum_of_powers(precision, powers, constant)
             if most * excess <= allowed:
                 add_to_sum(running, query, most * middle, most * (tolerance * middle - relative))
                 return

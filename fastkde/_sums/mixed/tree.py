@@ -10,8 +10,9 @@ from fastkde._sums import costs
 from fastkde._sums.method import SumMethod
 from fastkde._sums.mixed.boxes import Boxes, boxes_of
 from fastkde._sums.mixed.budget import finish_sums, precision_for, start_sums
+from fastkde._sums.mixed.panel_sums import LARGEST_GROUP, PANEL
 from fastkde._sums.mixed.panels import Panels, pack_panels
-from fastkde._sums.mixed.tree_loops import DEEPEST, LARGEST_GROUP, PANEL, sum_near_panels
+from fastkde._sums.mixed.tree_loops import DEEPEST, sum_near_panels
 from fastkde._sums.pairs.pruned import TreeMethod
 from fastkde._sums.problem import Problem, Request
 from fastkde._sums.profile import Profile, is_plain_gaussian
